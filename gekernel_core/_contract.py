@@ -1,0 +1,94 @@
+"""Holds a kernel's answers to its contract."""
+
+from collections.abc import Sequence
+
+from gekernel_core._entries import KernelInfo
+from gekernel_core._errors import NotChanged, ParamInvalid, describe
+from gekernel_core._op import OpDesc, with_inputs
+from gekernel_core._result import Result, Status
+from gekernel_core._tensor import Tensor, TensorDesc, admits
+
+
+class BrokenContract(Exception):
+    """A kernel answered something that it may not. The message continues its name."""
+
+
+def refusal(entry: KernelInfo, error: BaseException) -> Result:
+    """The result that stands for an exception out of a kernel. Ctrl-C goes on its way."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    if isinstance(error, NotChanged | ParamInvalid):
+        status = Status.NOT_CHANGED if isinstance(error, NotChanged) else Status.PARAM_INVALID
+        return Result(status, reason=str(error) or f"{entry} declined without a reason")
+    if isinstance(error, BrokenContract):
+        return Result(Status.FAILED, reason=f"{entry} {error}")
+    from traceback import format_exception
+
+    trace = "".join(format_exception(error))
+    return Result(Status.FAILED, reason=f"{entry} raised {describe(error)}", traceback=trace)
+
+
+def require_tensors(inputs: Sequence[object]) -> None:
+    """Catch the caller's mistake before it can look like the kernel's."""
+    for tensor in inputs:
+        if tensor is not None and not isinstance(tensor, Tensor):
+            raise TypeError(f"an input is a Tensor, not a {type(tensor).__name__}; wrap it in one")
+
+
+def described(op: OpDesc, inputs: Sequence[Tensor | None]) -> OpDesc:
+    """`op` with as full a description of each input as the tensors allow."""
+    if op.inputs is None:
+        return with_inputs(op, tuple([None if t is None else t.desc for t in inputs]))
+    descs = list(op.inputs)
+    for position, (desc, tensor) in enumerate(zip(op.inputs, inputs, strict=False)):
+        if tensor is None:
+            continue
+        if desc is None:
+            descs[position] = tensor.desc
+        elif not admits(desc, tensor.array):
+            raise NotChanged(f"input {position} is {tensor.desc}, but the op describes {desc}")
+        elif desc.shape != tensor.array.shape:
+            descs[position] = TensorDesc(desc.dtype, tensor.array.shape, desc.format)
+    return with_inputs(op, tuple(descs))
+
+
+def checked_descs(op: OpDesc, descs: Sequence[TensorDesc]) -> tuple[TensorDesc, ...]:
+    """The answer of `infer`, if it is one description for each output."""
+    _require_list(op, descs, TensorDesc, "infer")
+    return tuple(descs)
+
+
+def checked_outputs(
+    op: OpDesc, outputs: Sequence[Tensor], inferred: Sequence[TensorDesc]
+) -> tuple[Tensor, ...]:
+    """The outputs, if they are what `infer` announced, in the formats that the op describes."""
+    _require_list(op, outputs, Tensor, "computing")
+    if inferred and len(inferred) != len(outputs):
+        raise BrokenContract(f"returned {len(outputs)} outputs, but inferred {len(inferred)}")
+    for position, tensor in enumerate(outputs):
+        array = tensor.array
+        if inferred and not admits(inferred[position], array):
+            raise BrokenContract(f"returned {tensor.desc}, but inferred {inferred[position]}")
+        if array.dtype.hasobject and not all(isinstance(e, str | bytes) for e in array.flat):
+            raise BrokenContract("returned an object array that holds something other than text")
+    if op.outputs is None:
+        return tuple(outputs)
+    return tuple(
+        tensor if desc is None or desc.format is tensor.format else Tensor(tensor, desc.format)
+        for tensor, desc in zip(outputs, op.outputs, strict=True)
+    )
+
+
+def _require_list(op: OpDesc, answer: object, cls: type, source: str) -> None:
+    if not isinstance(answer, list | tuple):
+        raise BrokenContract(
+            f"returned {type(answer).__name__} from {source}, not a list of {cls.__name__}"
+        )
+    for item in answer:
+        if not isinstance(item, cls):
+            raise BrokenContract(
+                f"returned {type(item).__name__} from {source}, where a {cls.__name__} belongs"
+            )
+    if not answer or (op.outputs is not None and len(answer) != len(op.outputs)):
+        wanted = "at least one" if op.outputs is None else len(op.outputs)
+        raise BrokenContract(f"returned {len(answer)} outputs from {source}; the op has {wanted}")

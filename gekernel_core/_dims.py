@@ -1,0 +1,339 @@
+"""Symbolic integers: polynomials over the sizes that are not known until run time."""
+
+from collections.abc import Callable, Iterable
+from math import inf, prod
+from typing import TypeAlias
+
+_Bounds: TypeAlias = tuple[float, float]
+_Monomial: TypeAlias = tuple["_Atom", ...]
+_Int: TypeAlias = "int | Dim"
+
+# A larger expression becomes a plain symbol, which keeps the cost of every operation constant.
+_MAX_WEIGHT = 48
+
+
+class _Atom:
+    """A symbol, equal only to itself, or a function of dims that arithmetic cannot expand."""
+
+    __slots__ = ("args", "bounds", "function", "hash", "weight")
+
+    def __init__(
+        self,
+        bounds: _Bounds,
+        function: Callable[..., _Int] | None = None,
+        args: tuple[_Int, ...] = (),
+    ) -> None:
+        self.bounds = bounds
+        self.function = function
+        self.args = args
+        self.weight: int = 1 + sum(arg._weight for arg in args if isinstance(arg, Dim))
+        self.hash = hash((function, args)) if function else id(self)
+
+    def __hash__(self) -> int:
+        return self.hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, _Atom)
+            and self.function is not None
+            and (self.function, self.args) == (other.function, other.args)
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.function.__name__}{self.args}" if self.function else f"d{id(self) % 9973}"
+
+
+class Dim:
+    """An integer that is known only at run time, such as `batch` or `past + seq`.
+
+    `+`, `-`, `*`, `//` and `%` work as on integers, and give an `int` when the symbols cancel.
+    `a == b` means *provably* equal; for the run-time comparisons there are `equal` and `less`. The
+    static methods take any mix of `int` and `Dim`. Make a symbol with `size` or `unknown`.
+    """
+
+    __slots__ = ("_bounds", "_hash", "_terms", "_weight")
+
+    _terms: dict[_Monomial, int]
+    _bounds: _Bounds
+    _weight: int
+    _hash: int
+
+    @staticmethod
+    def size() -> "Dim":
+        """A new symbol that is zero or more."""
+        return _of_atom(_Atom((0, inf)))
+
+    @staticmethod
+    def unknown() -> "Dim":
+        """A new symbol of any sign."""
+        return _of_atom(_Atom((-inf, inf)))
+
+    @staticmethod
+    def bounds(x: _Int) -> _Bounds:
+        """The least and the greatest value that `x` might have; either may be infinite."""
+        return x._bounds if isinstance(x, Dim) else (x, x)
+
+    @staticmethod
+    def less(a: _Int, b: _Int) -> _Int:
+        """1 where `a < b`, else 0."""
+        difference = a - b
+        low, high = Dim.bounds(difference)
+        if high < 0 or low >= 0:
+            return int(high < 0)
+        return _applied(Dim.less, (difference, 0), (0, 1))
+
+    @staticmethod
+    def equal(a: _Int, b: _Int) -> _Int:
+        """1 where `a` and `b` are equal at run time, else 0."""
+        difference = a - b
+        low, high = Dim.bounds(difference)
+        if low > 0 or high < 0 or isinstance(difference, int):
+            return int(difference == 0)
+        return _applied(Dim.equal, _unordered(a, b), (0, 1))
+
+    @staticmethod
+    def select(condition: _Int, a: _Int, b: _Int) -> _Int:
+        """`a` where the condition is not 0, else `b`."""
+        if isinstance(condition, int) or a == b:
+            return b if condition == 0 else a
+        return _applied(Dim.select, (condition, a, b), _hull(a, b))
+
+    @staticmethod
+    def minimum(a: _Int, b: _Int) -> _Int:
+        """The smaller of two."""
+        if (ordered := _ordered(a, b)) is not None:
+            return ordered[0]
+        low, high = map(min, Dim.bounds(a), Dim.bounds(b))
+        return _applied(Dim.minimum, _unordered(a, b), (low, high))
+
+    @staticmethod
+    def maximum(a: _Int, b: _Int) -> _Int:
+        """The larger of two."""
+        if (ordered := _ordered(a, b)) is not None:
+            return ordered[1]
+        low, high = map(max, Dim.bounds(a), Dim.bounds(b))
+        return _applied(Dim.maximum, _unordered(a, b), (low, high))
+
+    @staticmethod
+    def broadcast(a: _Int, b: _Int) -> _Int:
+        """The size that two sizes broadcast to, given that they do."""
+        if a == b:
+            return a
+        for one, other in ((a, b), (b, a)):
+            if other == 1 or Dim.equal(one, 1) == 0:
+                return one
+        for one, other in ((a, b), (b, a)):
+            atom = _lone_atom(one)
+            if atom and atom.function is Dim.broadcast and other in atom.args:
+                return one
+            # `one` gives way only when it is 1. If `other` is then 1 too, it never matters.
+            if atom and _substituted(other, atom, 1) == 1:
+                return one
+        return _applied(Dim.broadcast, _unordered(a, b), (0, _hull(a, b)[1]))
+
+    @staticmethod
+    def nonzero_or(a: _Int, b: _Int) -> _Int:
+        """The size `a`, or the size `b` where `a` is 0."""
+        if a == b or Dim.equal(a, 0) == 0:
+            return a
+        if isinstance(a, int):
+            return b
+        if len(a._terms) == 1:
+            (factors,) = a._terms
+            if all(f.bounds[0] > 0 or _substituted(b, f, 0) == 0 for f in factors):
+                return a
+        low = min(Dim.bounds(b)[0], 1) if a._bounds[0] >= 0 else a._bounds[0]
+        return _applied(Dim.nonzero_or, (a, b), (low, _hull(a, b)[1]))
+
+    def __add__(self, other: _Int) -> _Int:
+        return _of_terms([*self._terms.items(), *_terms(other)])
+
+    __radd__ = __add__
+
+    def __neg__(self) -> _Int:
+        return self * -1
+
+    def __sub__(self, other: _Int) -> _Int:
+        return _of_terms([*self._terms.items(), *((m, -c) for m, c in _terms(other))])
+
+    def __rsub__(self, other: int) -> _Int:
+        return -self + other
+
+    def __mul__(self, other: _Int) -> _Int:
+        return _of_terms(
+            (tuple(sorted(m + n, key=hash)), c * d)
+            for m, c in self._terms.items()
+            for n, d in _terms(other)
+        )
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: _Int) -> _Int:
+        return _floordiv(self, other)
+
+    def __rfloordiv__(self, other: int) -> _Int:
+        return _floordiv(other, self)
+
+    def __mod__(self, other: _Int) -> _Int:
+        return _mod(self, other)
+
+    def __rmod__(self, other: int) -> _Int:
+        return _mod(other, self)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Dim) and self._terms == other._terms)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __bool__(self) -> bool:
+        raise TypeError("the truth of a Dim is not known until run time")
+
+    def __repr__(self) -> str:
+        return " + ".join(
+            "*".join(
+                map(repr, monomial if coefficient == 1 and monomial else (coefficient, *monomial))
+            )
+            for monomial, coefficient in self._terms.items()
+        )
+
+
+def is_arbitrary(x: _Int) -> bool:
+    """Whether `x` comes from run-time data, not from sizes, so that arithmetic on it may wrap."""
+    return any(atom.bounds[0] == -inf for monomial, _ in _terms(x) for atom in monomial)
+
+
+def magnitude(x: _Int) -> int:
+    """The sum of the sizes of the coefficients."""
+    return sum(abs(coefficient) for _, coefficient in _terms(x))
+
+
+def _terms(x: _Int) -> Iterable[tuple[_Monomial, int]]:
+    return x._terms.items() if isinstance(x, Dim) else [((), x)]
+
+
+def _new(terms: dict[_Monomial, int], bounds: _Bounds, weight: int) -> Dim:
+    dim = Dim()
+    dim._terms, dim._bounds, dim._weight = terms, bounds, weight
+    dim._hash = hash(frozenset(terms.items()))
+    return dim
+
+
+def _of_atom(atom: _Atom) -> Dim:
+    return _new({(atom,): 1}, atom.bounds, atom.weight)
+
+
+def _of_terms(pairs: Iterable[tuple[_Monomial, int]]) -> _Int:
+    sums: dict[_Monomial, int] = {}
+    for monomial, coefficient in pairs:
+        sums[monomial] = sums.get(monomial, 0) + coefficient
+    terms = {monomial: coefficient for monomial, coefficient in sums.items() if coefficient}
+    if not any(terms):
+        return terms.get((), 0)
+    low: float = 0
+    high: float = 0
+    weight = 0
+    for monomial, coefficient in terms.items():
+        bounds: _Bounds = (coefficient, coefficient)
+        for atom in monomial:
+            corners = [x * y if x and y else 0 for x in bounds for y in atom.bounds]
+            bounds = (min(corners), max(corners))
+            weight += atom.weight
+        low, high = low + bounds[0], high + bounds[1]
+    if weight > _MAX_WEIGHT:
+        return Dim.size() if low >= 0 else Dim.unknown()
+    return _new(terms, (low, high), weight)
+
+
+def _applied(function: Callable[..., _Int], args: tuple[_Int, ...], bounds: _Bounds) -> _Int:
+    if bounds[0] == bounds[1]:
+        return int(bounds[0])
+    atom = _Atom(bounds, function, args)
+    return _of_atom(atom if atom.weight <= _MAX_WEIGHT else _Atom(bounds))
+
+
+def _lone_atom(x: _Int) -> _Atom | None:
+    (monomial, coefficient), *others = _terms(x)
+    return monomial[0] if not others and coefficient == 1 and len(monomial) == 1 else None
+
+
+def _substituted(x: _Int, atom: _Atom, value: int) -> _Int:
+    def factor(each: _Atom) -> _Int:
+        if each == atom:
+            return value
+        if each.function is None:
+            return _of_atom(each)
+        return each.function(*(_substituted(arg, atom, value) for arg in each.args))
+
+    return sum(prod(map(factor, monomial), start=c) for monomial, c in _terms(x))
+
+
+def _unordered(a: _Int, b: _Int) -> tuple[_Int, _Int]:
+    return (a, b) if hash(a) <= hash(b) else (b, a)
+
+
+def _ordered(a: _Int, b: _Int) -> tuple[_Int, _Int] | None:
+    """The smaller and the larger, if that is the same at every size."""
+    for small, large in ((a, b), (b, a)):
+        below, above = _lone_atom(small), _lone_atom(large)
+        if (
+            Dim.bounds(large - small)[0] >= 0
+            or (below and below.function is Dim.minimum and large in below.args)
+            or (above and above.function is Dim.maximum and small in above.args)
+        ):
+            return small, large
+    return None
+
+
+def _hull(a: _Int, b: _Int) -> _Bounds:
+    (low_a, high_a), (low_b, high_b) = Dim.bounds(a), Dim.bounds(b)
+    return min(low_a, low_b), max(high_a, high_b)
+
+
+def _divided(a: _Int, b: _Int) -> tuple[_Int, _Int]:
+    """A quotient and a rest with `a == quotient * b + rest`, taking out the terms that divide."""
+    if a == b:
+        return 1, 0
+    (divisor, scale), *others = _terms(b)
+    if others:
+        return 0, a
+    quotient, rest = [], []
+    for monomial, coefficient in _terms(a):
+        if coefficient % scale or any(monomial.count(f) < divisor.count(f) for f in divisor):
+            rest.append((monomial, coefficient))
+            continue
+        factors = list(monomial)
+        for factor in divisor:
+            factors.remove(factor)
+        quotient.append((tuple(factors), coefficient // scale))
+    return _of_terms(quotient), _of_terms(rest)
+
+
+def _floordiv(a: _Int, b: _Int) -> _Int:
+    if b == 0:
+        return Dim.unknown()
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b
+    quotient, rest = _divided(a, b)
+    if rest == 0:
+        return quotient
+    if isinstance(rest, int) and isinstance(b, int):
+        return quotient + rest // b
+    low, high = Dim.bounds(rest)
+    if isinstance(b, int) and b > 0:
+        bounds = (low if low == -inf else low // b, high if high == inf else high // b)
+    else:
+        bounds = (0, high) if low >= 0 and Dim.bounds(b)[0] >= 0 else (-inf, inf)
+    return quotient + _applied(_floordiv, (rest, b), bounds)
+
+
+def _mod(a: _Int, b: _Int) -> _Int:
+    if b == 0:
+        return Dim.unknown()
+    rest = _divided(a, b)[1]
+    if rest == 0:
+        return 0
+    if isinstance(rest, int) and isinstance(b, int):
+        return rest % b
+    low, high = Dim.bounds(b)
+    return _applied(_mod, (rest, b), (min(low + 1, 0), max(high - 1, 0)))

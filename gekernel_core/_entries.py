@@ -1,0 +1,89 @@
+"""The records that a registry keeps of kernels, plugins and their problems."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from operator import index
+
+from gekernel_core._kernel import Kernel
+
+_OVERLOADS = ("compute", "compute_from_descs", "can_bypass", "infer", "compute_dim")
+
+
+@dataclass(frozen=True)
+class PluginInfo:
+    """A loaded plugin: its entry point's name, and the distribution that ships it."""
+
+    name: str
+    distribution: str
+    version: str
+    frontends: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A plugin that could not be loaded, or one of its kernels that lost to another."""
+
+    plugin: str
+    distribution: str
+    cause: str
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin!r} ({self.distribution}): {self.cause}"
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    """A registered kernel. `plugin` is `None` if it was added by `Registry.register`."""
+
+    type: str
+    domain: str
+    versions: range | frozenset[int] | None
+    kernel: Kernel
+    overloads: frozenset[str]
+    override: bool
+    plugin: PluginInfo | None
+
+    def __str__(self) -> str:
+        origin = type(self.kernel).__qualname__
+        if self.plugin:
+            origin = f"plugin {self.plugin.name!r} ({self.plugin.distribution})"
+        return f"the {self.domain}::{self.type} kernel of {origin}"
+
+
+def kernel_info(
+    op_type: str,
+    kernel: Kernel,
+    domain: str,
+    versions: Iterable[int] | int | None,
+    override: bool,
+    plugin: PluginInfo | None,
+) -> KernelInfo:
+    """Validate the arguments of a `register` call."""
+    if not (isinstance(op_type, str) and op_type and isinstance(domain, str)):
+        raise TypeError(f"an op type and a domain are strings; got {op_type!r} and {domain!r}")
+    if isinstance(kernel, type) and issubclass(kernel, Kernel):
+        raise TypeError(f"{op_type}: register an instance, {kernel.__name__}(), not the class")
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"{op_type}: {kernel!r:.80} is not a gekernel_core.Kernel")
+    if isinstance(versions, int):
+        versions = frozenset([versions])
+    elif versions is not None and not isinstance(versions, range):
+        versions = frozenset(map(index, versions))
+    if versions is not None and not versions:
+        raise ValueError(f"{op_type}: versions is empty; leave it out to serve every version")
+    return KernelInfo(op_type, domain, versions, kernel, _overloads(type(kernel)), override, plugin)
+
+
+@cache
+def _overloads(cls: type) -> frozenset[str]:
+    return frozenset(name for name in _OVERLOADS if getattr(cls, name) is not getattr(Kernel, name))
+
+
+def overlap(first: KernelInfo, second: KernelInfo) -> bool:
+    """Whether two kernels of one op type serve a version in common."""
+    if first.versions is None or second.versions is None:
+        return True
+    fewer, more = sorted((first.versions, second.versions), key=len)
+    return any(version in more for version in fewer)

@@ -1,0 +1,25 @@
+"""What discovery needs to know of a model format. The rest is in `gekernel_core.folding`."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gekernel_core._registry import Registry
+    from gekernel_core.folding import Model, Options
+
+
+class Frontend(ABC):
+    """A model format. Import the format's library in `open`, so that discovery stays quick."""
+
+    name: str
+    suffixes: tuple[str, ...] = ()
+    """Endings, such as ".onnx", of files to open when no front end recognizes their content."""
+
+    @abstractmethod
+    def recognizes(self, path: Path, head: bytes) -> bool:
+        """Whether this is the format's file, judged by its first 4 KiB (none for a folder)."""
+
+    @abstractmethod
+    def open(self, path: Path, options: "Options", registry: "Registry") -> "Model":
+        """Read a model, or raise `FoldError` with the cause and the remedy."""

@@ -1,0 +1,1 @@
+"""Kernels for gekernel that gather, join, split and fill tensors."""

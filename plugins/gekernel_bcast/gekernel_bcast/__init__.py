@@ -1,0 +1,1 @@
+"""The BroadcastGradientArgs and BroadcastArgs kernels for gekernel."""

@@ -1,0 +1,1 @@
+"""The Cast kernel for gekernel."""

@@ -1,0 +1,1 @@
+"""Transpose and memory layout kernels for gekernel."""

@@ -1,0 +1,1 @@
+"""Kernels for gekernel that fold the rarer ONNX ops through onnx.reference."""

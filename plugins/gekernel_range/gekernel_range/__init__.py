@@ -1,0 +1,1 @@
+"""The Range kernel for gekernel."""

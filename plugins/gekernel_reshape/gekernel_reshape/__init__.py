@@ -1,0 +1,1 @@
+"""The Reshape, Squeeze, Unsqueeze and ExpandDims kernels for gekernel."""

@@ -1,0 +1,1 @@
+"""Kernels for gekernel that need only their inputs' shapes."""

@@ -1,0 +1,1 @@
+"""The SliceD, Slice and StridedSlice kernels for gekernel."""

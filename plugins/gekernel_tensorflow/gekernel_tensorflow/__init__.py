@@ -1,0 +1,1 @@
+"""The TensorFlow GraphDef front end for gekernel."""
