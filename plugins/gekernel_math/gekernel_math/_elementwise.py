@@ -1,0 +1,144 @@
+"""The one kernel class behind every elementwise op."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import copysign, prod
+from typing import Any
+
+import numpy as np
+
+from gekernel_core import Dim, Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
+from gekernel_math._common import (
+    Array,
+    DType,
+    Families,
+    Known,
+    Shape,
+    broadcast,
+    descs,
+    empty,
+    family,
+    require_family,
+    require_finite,
+    require_unwrapped,
+    working,
+)
+
+# Larger results are computed in pieces, so temporaries stay in the cache and never add up.
+_BLOCK = 2**15
+_BOOL = np.dtype(bool)
+
+
+@dataclass(eq=False)
+class Elementwise(Kernel):
+    arity: int
+    families: Families
+    function: Callable[..., Any]
+    """Maps arrays to an array. Floats arrive as float32 or float64."""
+    predicate: bool = False
+    """The result is bool."""
+    wraps: bool = False
+    """An integer result may overflow; `function` then runs again on float64 to find out."""
+    second: Families = ()
+    """What input 1 may be, if it need not have the dtype of input 0."""
+    neutral: Mapping[str, float] = field(default_factory=dict)
+    """For each family, the value of input 1 that leaves every bit of input 0 as it is."""
+    symbolic: Callable[..., int | Dim | None] | None = None
+
+    @property
+    def dtypes(self) -> str:
+        return ", ".join(self.families)
+
+    def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
+        return [TensorDesc(*self._plan(op, inputs))]
+
+    def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
+        shape: Any
+        dtype, shape = self._plan(op, inputs)
+        arrays = [tensor.array for tensor in inputs]
+        size = prod(shape)
+        if 0 < size <= _BLOCK:
+            return [Tensor(self._evaluate(arrays, dtype))]
+        result = empty(shape, dtype)
+        if size:
+            access: Any = [["readonly"]] * len(arrays) + [["writeonly"]]
+            with np.nditer(
+                [*arrays, result],
+                ["buffered", "external_loop", "refs_ok"],
+                access,
+                order="C",
+                buffersize=_BLOCK,
+            ) as blocks:
+                for *pieces, destination in blocks:
+                    destination[...] = self._evaluate(pieces, dtype)
+        return [Tensor(result)]
+
+    def _plan(self, op: OpDesc, inputs: Known) -> tuple[DType, Shape | None]:
+        guards.arity(op, inputs, self.arity)
+        given = descs(op)
+        a, b = given[0], given[-1]
+        dtype, shape = a.dtype, a.shape
+        require_family(dtype, self.families)
+        if self.second:
+            require_family(b.dtype, self.second)
+        elif b.dtype != dtype:
+            raise NotChanged(f"the inputs must share a dtype, got {dtype} and {b.dtype}")
+        if shape != b.shape:
+            shape = None if shape is None or b.shape is None else broadcast(shape, b.shape)
+        return _BOOL if self.predicate else dtype, shape
+
+    def _evaluate(self, arrays: list[Array], dtype: DType) -> Array:
+        source = arrays[0].dtype
+        result: Array
+        if (wide := working(source)) == source:
+            result = self.function(*arrays)
+        else:
+            widened = [x.astype(wide) if x.dtype == source else x for x in arrays]
+            result = self.function(*widened)
+        result = np.asarray(result, dtype)
+        if dtype.kind in "iu":
+            if self.wraps:
+                require_unwrapped(result, self.function(*[x.astype(np.float64) for x in arrays]))
+        elif dtype.kind != "b":
+            require_finite(result, lambda: np.isfinite(arrays[0]) & np.isfinite(arrays[-1]))
+        return result
+
+
+class _Bypassing(Elementwise):
+    def can_bypass(self, op: OpDesc, inputs: Known) -> bool:
+        dtype, _ = self._plan(op, inputs)
+        neutral, operand = self.neutral.get(family(dtype) or ""), inputs[1]
+        if neutral is None:
+            return False
+        if operand is None:
+            raise NotChanged("the value of input 1 is unknown")
+        values = operand.array
+        # The first element spares reading a large weight, which is hardly ever neutral.
+        if values.size and values.flat[0] != neutral:
+            return False
+        if family(dtype) == "float" and (np.signbit(values) != (copysign(1, neutral) < 0)).any():
+            return False
+        return bool((values == neutral).all())
+
+
+class _Symbolic(Elementwise):
+    def compute_dim(self, op: OpDesc, elements: Sequence[int | Dim]) -> int | Dim | None:
+        families = {family(desc.dtype) for desc in op.inputs or () if desc is not None}
+        if self.symbolic is None or len(elements) != self.arity or len(families) > 1:
+            return None
+        if not families <= {"int", "uint", "bool"}.intersection(self.families):
+            return None
+        result = self.symbolic(*elements)
+        if result is not None and "uint" in families and Dim.bounds(result)[0] < 0:
+            return None
+        return result
+
+
+class _BypassingSymbolic(_Bypassing, _Symbolic):
+    pass
+
+
+def row(arity: int, families: Families, function: Callable[..., Any], **traits: Any) -> Elementwise:
+    """A kernel with these traits. The registry reads what it can do from its class."""
+    classes = (_BypassingSymbolic, _Symbolic) if "symbolic" in traits else (_Bypassing, Elementwise)
+    return classes["neutral" not in traits](arity, families, function, **traits)

@@ -1,0 +1,103 @@
+"""Matrix products, with the meaning of `numpy.matmul`."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gekernel_core import Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
+from gekernel_math._common import (
+    NUMBERS,
+    Array,
+    Known,
+    Shape,
+    broadcast,
+    descs,
+    empty,
+    extremes,
+    ranked,
+    require_family,
+    require_finite,
+    require_unwrapped,
+    working,
+)
+
+# Multiply-adds that take about a second on one core: with BLAS, and in numpy's integer loop.
+_MAX_FLOAT_WORK = 2**34
+_MAX_INTEGER_WORK = 2**27
+
+
+class MatMul(Kernel):
+    dtypes = ", ".join(NUMBERS)
+
+    def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
+        shape, _, _ = self._plan(op, inputs)
+        return [TensorDesc(descs(op)[0].dtype, shape)]
+
+    def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
+        shape: Any
+        shape, transpose_a, transpose_b = self._plan(op, inputs)
+        a, b = inputs[0].array, inputs[1].array
+        a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+        dtype, work = a.dtype, prod(shape) * a.shape[-1]
+        if not work:
+            zeros = empty(shape, dtype)
+            zeros[...] = 0
+            return [Tensor(zeros)]
+        is_integer = dtype.kind in "iu"
+        if work > (limit := _MAX_INTEGER_WORK if is_integer else _MAX_FLOAT_WORK):
+            raise NotChanged(f"{work:,} multiply-adds are over the limit of {limit:,} for {dtype}")
+        if is_integer:
+            return [Tensor(_integer_product(a, b))]
+        result = np.asarray(_for_blas(a) @ _for_blas(b), dtype)
+        require_finite(result, lambda: _finite_along(a, -1) @ _finite_along(b, max(b.ndim - 2, 0)))
+        return [Tensor(result)]
+
+    def _plan(self, op: OpDesc, inputs: Known) -> tuple[Shape, bool, bool]:
+        guards.arity(op, inputs, 2)
+        left, right = descs(op)
+        require_family(left.dtype, NUMBERS)
+        if left.dtype != right.dtype:
+            raise NotChanged(f"the inputs must share a dtype, got {left.dtype} and {right.dtype}")
+        a, b = ranked(left), ranked(right)
+        if not a or not b:
+            raise NotChanged("cannot multiply a scalar as a matrix")
+        transpose_a = transpose_b = False
+        if op.attrs:
+            if transpose_a := op.get_bool("transpose_x1", False):
+                a = _transposed(a)
+            if transpose_b := op.get_bool("transpose_x2", False):
+                b = _transposed(b)
+        inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
+        if a[-1] != inner and a[-1] is not None and inner is not None:
+            raise NotChanged(f"the inner dims of {list(a)} and {list(b)} differ")
+        return broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns, transpose_a, transpose_b
+
+
+def _transposed(shape: Shape) -> Shape:
+    if len(shape) < 2:
+        raise NotChanged("cannot transpose a vector")
+    return (*shape[:-2], shape[-1], shape[-2])
+
+
+def _for_blas(x: Array) -> Array:
+    """Dense, in rows or in columns: numpy may take other strides through a far slower loop."""
+    by_columns = not x.flags.c_contiguous and x.ndim > 1 and x.mT.flags.c_contiguous
+    return x.astype(working(x.dtype), order="K" if by_columns else "C", copy=False)
+
+
+def _finite_along(x: Array, axis: int) -> Array:
+    return np.asarray(np.isfinite(x).all(axis, keepdims=True))
+
+
+def _integer_product(a: Array, b: Array) -> Array:
+    result = np.asarray(a @ b)
+    terms, bits = a.shape[-1], 8 * a.itemsize
+    bound = terms * max(map(abs, extremes(a))) * max(map(abs, extremes(b)))
+    if bound >> (bits - 1):
+        # Terms this large can cancel, and leave a float64 estimate with no correct digit.
+        if (terms * bound) >> (bits + 48):
+            raise NotChanged(f"the products overflow {a.dtype}")
+        require_unwrapped(result, a.astype(np.float64, order="C") @ b.astype(np.float64, order="C"))
+    return result
