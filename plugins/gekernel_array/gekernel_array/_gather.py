@@ -1,9 +1,11 @@
 """Ops that read elements at given indices.
 
-They index instead of calling `np.take`, which first copies the whole of a strided input.
+They index instead of calling `np.take`, which first copies the whole of a strided input. A closing
+`...` keeps a single string inside an array.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +79,8 @@ class GatherNd(Kernel):
         if not columns:  # An empty index tuple names the whole of its batch entry.
             spread = (slice(None),) * batch + (None,) * (indices.ndim - 1 - batch)
             return [Tensor(np.broadcast_to(x[(*spread, ...)], shape))]
-        return [Tensor(x[(*_positions(x.shape[:batch], indices.ndim - 1), *columns, ...)])]
+        key: Any = (*_positions(x.shape[:batch], indices.ndim - 1), *columns, ...)
+        return [Tensor(x[key])]
 
     def _plan(self, op: OpDesc, inputs: Known) -> tuple[int, Shape]:
         guards.arity(op, inputs, 2)

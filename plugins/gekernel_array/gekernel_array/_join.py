@@ -123,8 +123,9 @@ class Unpack(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, count, _ = self._plan(op, inputs)
-        x, before = inputs[0].array, (slice(None),) * axis
-        return [Tensor(x[(*before, position, ...)]) for position in range(count)]
+        x = inputs[0].array
+        slices = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
+        return [Tensor(slices[position, ...]) for position in range(count)]
 
     def _plan(self, op: OpDesc, inputs: Known) -> tuple[int, int, Shape]:
         guards.arity(op, inputs, 1, outputs=None)

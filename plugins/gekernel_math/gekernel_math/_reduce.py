@@ -55,7 +55,7 @@ class Reduce(Kernel):
             return [Tensor(self._of_nothing(x, axes, keep))]
         if x.dtype.kind in "biu":
             return [Tensor(self._of_integers(x, axes, keep))]
-        result = self._ufunc.reduce(x, axes, working(x.dtype), None, keep)
+        result = self._ufunc.reduce(x, axes, working(x.dtype), keepdims=keep)
         if self._mean:
             result /= x.size // result.size
         result = np.asarray(result, x.dtype)
@@ -93,9 +93,9 @@ class Reduce(Kernel):
 
     def _of_integers(self, x: Array, axes: tuple[int, ...], keep: bool) -> Array:
         dtype = np.dtype(f"{x.dtype.kind}8") if self._mean else x.dtype
-        result: Array = self._ufunc.reduce(x, axes, dtype, None, keep)
+        result: Array = self._ufunc.reduce(x, axes, dtype, keepdims=keep)
         if self._can_overflow:
-            require_unwrapped(result, self._ufunc.reduce(x, axes, _FLOAT64, None, keep))
+            require_unwrapped(result, self._ufunc.reduce(x, axes, _FLOAT64, keepdims=keep))
         if self._mean:
             result = truncate_div(result, np.array(x.size // result.size, dtype)).astype(x.dtype)
         return result
