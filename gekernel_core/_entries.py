@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from operator import index
 
 from gekernel_core._kernel import Kernel
@@ -73,11 +72,11 @@ def kernel_info(
         versions = frozenset(map(index, versions))
     if versions is not None and not versions:
         raise ValueError(f"{op_type}: versions is empty; leave it out to serve every version")
-    return KernelInfo(op_type, domain, versions, kernel, _overloads(type(kernel)), override, plugin)
+    return KernelInfo(op_type, domain, versions, kernel, _overloads(kernel), override, plugin)
 
 
-@cache
-def _overloads(cls: type) -> frozenset[str]:
+def _overloads(kernel: Kernel) -> frozenset[str]:
+    cls = type(kernel)
     return frozenset(name for name in _OVERLOADS if getattr(cls, name) is not getattr(Kernel, name))
 
 

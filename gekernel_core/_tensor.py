@@ -135,7 +135,7 @@ class Tensor:
         if view.dtype not in _PLAIN_DTYPES:
             view = view.astype(canonical(view.dtype), copy=False)
         view = view.view()
-        view.setflags(False)
+        view.setflags(False)  # type: ignore[call-arg]  # By keyword it takes twice as long.
         if type(format) is not Format:
             raise TypeError(f"format must be a Format, such as Format.NCHW, not {format!r}")
         fields = self.__dict__

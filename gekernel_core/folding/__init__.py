@@ -1,0 +1,34 @@
+"""The folder, and what a front end needs in order to bring a model format to it."""
+
+from gekernel_core._frontend import Frontend
+from gekernel_core.folding import shapes
+from gekernel_core.folding._constants import Constant, FileConstant
+from gekernel_core.folding._evaluator import Evaluator, NoKernel
+from gekernel_core.folding._files import replacing
+from gekernel_core.folding._fold import fold, fold_model
+from gekernel_core.folding._graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._model import Model
+from gekernel_core.folding._options import Options
+from gekernel_core.folding._report import Cause, Check, Kept, Report
+
+__all__ = [
+    "Cause",
+    "Check",
+    "Constant",
+    "Evaluator",
+    "FileConstant",
+    "Frontend",
+    "Graph",
+    "Kept",
+    "Model",
+    "NoKernel",
+    "Node",
+    "NotConstant",
+    "Options",
+    "Report",
+    "Value",
+    "fold",
+    "fold_model",
+    "replacing",
+    "shapes",
+]

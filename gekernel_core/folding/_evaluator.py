@@ -1,0 +1,119 @@
+"""Runs kernels on values that are known, partly known or unknown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gekernel_core._entries import KernelInfo
+from gekernel_core._errors import NotChanged
+from gekernel_core._op import OpDesc
+from gekernel_core._registry import Registry
+from gekernel_core._result import Status
+from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core.folding import _partial
+from gekernel_core.folding._constants import ArrayConstant
+from gekernel_core.folding._graph import NotConstant, Value
+from gekernel_core.folding._refusals import Failure, outputs_of
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# What makes an op a no-op is small: a shape, a one, a zero. Weights stay unread.
+_BYPASS_OPERAND_BYTES = 4096
+
+
+class NoKernel(NotChanged):
+    """No installed plugin computes an op."""
+
+    def __init__(self, domain: str, op_type: str) -> None:
+        super().__init__(f"no installed plugin has a kernel for {domain}::{op_type}")
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Bypass(Value):
+    """An unknown result that is `original` if their descriptions turn out equal."""
+
+    original: Value | None = None
+
+
+class Evaluator:
+    """What a lowering runs `ge` ops with.
+
+    An op on constants gives constants, and on partly known shapes partly known values. Otherwise
+    it raises `NotConstant`, unless its kernel can bypass it: return that result to have the folder
+    look for a no-op.
+    """
+
+    def __init__(self, registry: Registry, *, computes: bool = True) -> None:
+        self._registry = registry
+        self._computes = computes
+        self._last: KernelInfo | None = None
+
+    def run(self, op_type: str, /, *inputs: "Value | ArrayLike", **attrs: Any) -> Value:
+        """The first output of a `ge` op. Plain numbers, lists and arrays stand for constants."""
+        return self.run_all(op_type, *inputs, **attrs)[0]
+
+    def run_all(self, op_type: str, /, *inputs: "Value | ArrayLike", **attrs: Any) -> list[Value]:
+        """All outputs of a `ge` op."""
+        values = [each if isinstance(each, Value) else Value.of(each) for each in inputs]
+        return self._apply(self._kernel(op_type), values, attrs=attrs)
+
+    def require(self, op_type: str) -> None:
+        """Decline unless a `ge` op has a kernel; for a lowering that answers without running it."""
+        self._kernel(op_type)
+
+    def _kernel(self, op_type: str) -> KernelInfo:
+        entry = self._registry.find(op_type)
+        if entry is None:
+            raise NoKernel("ge", op_type)
+        return entry
+
+    def _apply(
+        self, entry: KernelInfo, values: Sequence[Value | None], **fields: Any
+    ) -> list[Value]:
+        self._last = entry
+        present = [value for value in values if value is not None]
+        if any(value.dtype is None for value in present):
+            raise NotConstant
+        constant = all(value.constant is not None for value in present)
+
+        def op(described: bool = True) -> OpDesc:
+            descs = descs_of(values) if described else None
+            return OpDesc(entry.type, domain=entry.domain, inputs=descs, **fields)
+
+        if self._computes:
+            if "compute_from_descs" in entry.overloads:
+                result = self._registry.compute_from_descs(op())
+                last_resort = constant and "compute" not in entry.overloads
+                if result.status is not Status.NOT_CHANGED or last_resort:
+                    return _constants(outputs_of(result))
+            if constant:
+                tensors: list[Any] = [value and Tensor(value.array) for value in values]
+                return _constants(outputs_of(self._registry.compute(op(False), tensors)))
+            if len(present) == len(values) and _partial.applies(entry, present):
+                known = _partial.evaluate(self._registry, entry, op(), present)
+                if known is not None:
+                    return known
+        if "can_bypass" in entry.overloads and values and values[0] is not None:
+            result = self._registry.can_bypass(op(), small_tensors(values, _BYPASS_OPERAND_BYTES))
+            if result.status is Status.SUCCESS:
+                return [Bypass(original=values[0])]
+            if result.status is Status.FAILED:
+                raise Failure(result.reason, result.traceback)
+        raise NotConstant
+
+
+def descs_of(values: Sequence[Value | None]) -> list[TensorDesc | None]:
+    return [None if value is None else value.desc for value in values]
+
+
+def small_tensors(values: Sequence[Value | None], most_bytes: int) -> list[Tensor | None]:
+    """The values that are constant and cheap to read, and `None` for the others."""
+    return [
+        Tensor(v.array) if v and v.constant and v.constant.nbytes <= most_bytes else None
+        for v in values
+    ]
+
+
+def _constants(tensors: Sequence[Tensor]) -> list[Value]:
+    return [Value.of(ArrayConstant(tensor.array)) for tensor in tensors]

@@ -1,0 +1,141 @@
+"""A fold from start to finish."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from gekernel_core._discovery import discover
+from gekernel_core._errors import FoldError, suggestion
+from gekernel_core._registry import Registry
+from gekernel_core.folding._budget import Budget, Plan
+from gekernel_core.folding._deferred import Deferred
+from gekernel_core.folding._files import frontend_for, require_writable
+from gekernel_core.folding._graph import NotConstant, Value
+from gekernel_core.folding._model import Model
+from gekernel_core.folding._options import Options
+from gekernel_core.folding._report import Cause, Report
+from gekernel_core.folding._scratch import Scratch
+from gekernel_core.folding._walk import Walk
+
+_INTERMEDIATE_BYTES = 64 * 2**20
+_WIDEST_CAST = 16
+
+
+def fold(
+    src: str | PathLike[str],
+    dst: str | PathLike[str],
+    *,
+    registry: Registry | None = None,
+    **options: Any,
+) -> Report:
+    """Fold the model in `src` and write it to `dst`, which may be the same file.
+
+    `registry` defaults to `discover()`. The other keywords mirror the command's options: `outputs`,
+    `input_shapes`, `dims`, `max_growth`, `freeze_defaults`, `keep_functions`, `skip_ops`, `strict`,
+    `external_data`, `check`, `feeds` and `progress`; see `gekernel_core.folding.Options`.
+
+    Raises `FoldError`, and leaves `dst` as it was, if the model cannot be read or written.
+    """
+    started = perf_counter()
+    source, target, chosen = Path(src), Path(dst), Options(**options)
+    registry = discover() if registry is None else registry
+    try:
+        frontend = frontend_for(source, registry)
+        require_writable(target)
+        model = frontend.open(source, chosen, registry)
+        _, report = fold_model(model, registry, chosen, target)
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise FoldError(
+            f"cannot fold {source} into {target}: {error.strerror or error}{where}; check the "
+            "paths, their permissions and the free space"
+        ) from None
+    return replace(report, seconds=perf_counter() - started)
+
+
+def fold_model(
+    model: Model, registry: Registry, options: Options, target: Path | None = None
+) -> tuple[Model, Report]:
+    """Fold an opened model and, given a `target`, save it; without one all stays in memory.
+
+    The model that is returned holds the output. It is another object if `model` had to `retreat`.
+    """
+    started = perf_counter()
+    before = dict(model.count_ops())
+    allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
+    largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * model.nbytes + allowance
+    largest = min(largest, registry.max_result_bytes)
+    with closing(Scratch(target and target.parent)) as scratch:
+        while True:
+            walk = Walk(model, registry, options, scratch, largest)
+            walk.run(model.graph)
+            budget = Budget(model, walk, allowance)
+            plan = _settled(budget, options)
+            if plan.nbytes <= budget.limit:
+                break
+            model = _retreated(model, plan.nbytes - model.nbytes)
+        check = model.save(target) if target else None
+    for node, reason in plan.left.items():
+        walk.refusals.add(node, Cause.OVER_BUDGET, reason)
+    kept = walk.refusals.by_node
+    return model, Report(
+        ops_before=before,
+        ops_after=dict(model.count_ops()),
+        bytes_before=model.nbytes,
+        bytes_after=plan.nbytes,
+        seconds=perf_counter() - started,
+        kept=tuple(kept[node] for node in model.graph.all_nodes() if node in kept),
+        notes=(*model.notes(), *_advice(registry, options, walk)),
+        problems=tuple(map(str, registry.problems)),
+        check=check,
+    )
+
+
+def _settled(budget: Budget, options: Options) -> Plan:
+    """Plan, and compute the large results that the plan wants. If one declines, plan again."""
+    while True:
+        plan = budget.fit()
+        if plan.nbytes > budget.limit or _build(plan.stored, options):
+            return plan
+
+
+def _build(stored: Sequence[Value], options: Options) -> bool:
+    promises = [value.constant for value in stored if isinstance(value.constant, Deferred)]
+    complete = True
+    for done, promise in enumerate(promises, 1):
+        try:
+            promise.built()
+        except NotConstant:
+            complete = False
+        options.progress("computing weights", done, len(promises))
+    return complete
+
+
+def _retreated(model: Model, growth: int) -> Model:
+    smaller = model.retreat()
+    if smaller is None:
+        raise FoldError(
+            f"the least that the model can grow by is {growth:,} bytes; raise --max-growth to that"
+        )
+    return smaller
+
+
+def _advice(registry: Registry, options: Options, walk: Walk) -> list[str]:
+    advice = []
+    if not registry.kernels:
+        advice.append(
+            "No kernel is loaded, so nothing was computed. Install the kernel plugins "
+            "(gekernel-math, gekernel-array and the others) as the README shows."
+        )
+    if options.skip_ops:
+        present = {node.type for nodes in walk.nodes.values() for node in nodes}
+        advice += [
+            f"--skip-op: the model has no {op_type!r} node.{suggestion(op_type, sorted(present))}"
+            for op_type in options.skip_ops
+            if op_type not in present
+        ]
+    return advice

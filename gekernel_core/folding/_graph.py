@@ -1,0 +1,210 @@
+"""The neutral graph: what the folder knows of a model, whatever its format."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from gekernel_core._dims import Dim
+from gekernel_core._dtypes import Array, DType
+from gekernel_core._errors import NotChanged
+from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core.folding._constants import ArrayConstant, Constant
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Shape: TypeAlias = tuple[int | Dim, ...]
+
+MAX_ELEMENTS = 256
+"""The largest tensor whose elements are followed one by one."""
+
+
+class NotConstant(NotChanged):
+    """A value that is needed is not known before the model runs. This is not reported."""
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    """An edge of the graph, with what is known of it. `None` stands for not known."""
+
+    name: str = ""
+    dtype: DType | None = None
+    shape: Shape | None = None
+    constant: Constant | None = None
+    elements: Array | None = None
+    """For a partly known value: an object array of numbers and `Dim`s."""
+    declared: DType | None = None
+    """The dtype that the model records. It can fail a kernel's result, and decides nothing else."""
+    source: Any = None
+    """The front end's own."""
+    producer: "Node | None" = None
+    after: "tuple[Value, ...]" = ()
+    """For a constant: the values that must exist before it does (control dependencies)."""
+    anchored: bool = False
+    """Whether it descends from an `ordered` node or a control dependency."""
+    replacement: "Value | None" = None
+
+    @classmethod
+    def of(cls, content: "Constant | ArrayLike", name: str = "", source: Any = None) -> "Value":
+        """A constant. Python integers, and lists of them, become int64."""
+        if isinstance(content, list | tuple) and not content:
+            content = np.empty(0, np.int64)
+        if not isinstance(content, Constant):
+            content = ArrayConstant(Tensor(content).array)
+        return cls(name, content.dtype, content.shape, content, source=source)
+
+    @classmethod
+    def of_dims(cls, dims: "Sequence[int | Dim] | int | Dim | Array", dtype: DType) -> "Value":
+        """A vector or scalar of dims: constant if they all are, else partly known."""
+        elements = np.array(dims, object)
+        if any(isinstance(element, Dim) for element in elements.flat):
+            return cls("", dtype, elements.shape, None, elements)
+        return cls.of(elements.astype(dtype))
+
+    @property
+    def array(self) -> Array:
+        """The constant's elements. Raises `NotConstant` for any other value."""
+        if self.constant is None:
+            raise NotConstant
+        return self.constant.array()
+
+    @property
+    def dims(self) -> list[int | Dim]:
+        """The elements of a short integer tensor, flat. Raises `NotConstant` if there are none."""
+        if self.dtype is None or self.dtype.kind not in "iu":
+            raise NotConstant
+        if self.elements is not None:
+            return list(self.elements.flat)
+        if self.constant is None or prod(self.constant.shape) > MAX_ELEMENTS**2:
+            raise NotConstant
+        dims: list[int | Dim] = self.array.reshape(-1).tolist()
+        return dims
+
+    @property
+    def ints(self) -> list[int]:
+        """As `dims`, when all of them are known."""
+        dims = self.dims
+        ints = [dim for dim in dims if isinstance(dim, int)]
+        if len(ints) != len(dims):
+            raise NotConstant
+        return ints
+
+    @property
+    def known_shape(self) -> Shape:
+        """The shape. Raises `NotConstant` if not even the rank is known."""
+        if self.shape is None:
+            raise NotConstant
+        return self.shape
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        """The shape. Raises `NotConstant` unless every dim is known."""
+        shape = self.known_shape
+        static = tuple([dim for dim in shape if isinstance(dim, int)])
+        if len(static) != len(shape):
+            raise NotConstant
+        return static
+
+    @property
+    def desc(self) -> TensorDesc | None:
+        """The description that a kernel sees, in which a symbol is an unknown dim."""
+        if self.dtype is None:
+            return None
+        if self.shape is None:
+            return TensorDesc(self.dtype)
+        return TensorDesc(self.dtype, [d if isinstance(d, int) else None for d in self.shape])
+
+    def resolved(self) -> "Value":
+        """The value that stands for this one, after merges and bypasses."""
+        value = self
+        while value.replacement is not None:
+            value = value.replacement
+        return value
+
+    def __repr__(self) -> str:
+        return f"<Value {self.name!r}: {self.desc}{', constant' if self.constant else ''}>"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """One op. An omitted input or output is `None`."""
+
+    type: str
+    domain: str
+    inputs: list[Value | None]
+    outputs: list[Value | None]
+    name: str = ""
+    version: int | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    key: Hashable | None = None
+    """Nodes with equal keys and inputs are merged. Leave it `None` unless the op is pure."""
+    bodies: "Sequence[Graph]" = ()
+    pinned: str = ""
+    """If set, why the node is never folded, bypassed, merged or rewritten."""
+    essential: bool = False
+    """Whether it stays, unless it folds, even when nothing uses its outputs."""
+    after: tuple[Value, ...] = ()
+    """The values that must exist before it runs (control dependencies)."""
+    ordered: bool = False
+    """Whether it matters if and when it runs, so that what is folded from its outputs waits."""
+    source: Any = None
+    """The front end's own."""
+
+    def __post_init__(self) -> None:
+        for value in self.outputs:
+            if value is not None:
+                value.producer = self
+
+    def input(self, position: int) -> Value:
+        """A required input. Declines if it is missing."""
+        value = self.optional(position)
+        if value is None:
+            raise NotChanged(f"input {position} is missing")
+        return value
+
+    def optional(self, position: int) -> Value | None:
+        """An input that may be omitted."""
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are not omitted."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def results(self) -> list[Value]:
+        """The outputs that are not omitted."""
+        return [value for value in self.outputs if value is not None]
+
+    @property
+    def label(self) -> str:
+        """What to call the node in a message: its name, or that of its first output."""
+        return self.name or next((value.name for value in self.results), "")
+
+    def __repr__(self) -> str:
+        return f"<Node {self.label!r}: {self.domain}::{self.type}>"
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    """Nodes in an order in which they can run. A body may use the values of the graphs around it.
+
+    In a cycle, such as a loop's back edge, a node may come before the producer of an input.
+    """
+
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    constants: list[Value] = field(default_factory=list)
+    inputs: list[Value] = field(default_factory=list)
+    source: Any = None
+    """The front end's own."""
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Every node, those of the bodies included."""
+        for node in self.nodes:
+            yield node
+            for body in node.bodies:
+                yield from body.all_nodes()

@@ -1,0 +1,48 @@
+"""Reduces the walked graph to what its outputs need."""
+
+from collections.abc import Set
+
+from gekernel_core.folding._graph import Graph, Node, Value
+from gekernel_core.folding._walk import Walk
+
+
+def prune(main: Graph, walk: Walk, unfolded: Set[Node]) -> list[Value]:
+    """Leave in each graph its live nodes and constants, and return all of the latter.
+
+    The `unfolded` nodes run in the model although their results are known.
+    """
+    live: set[Node] = set()
+    needed: set[Value] = set()
+    graphs: list[Graph] = []
+    pending: list[Value | Node | Graph] = [main]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Value):
+            if item.constant is None or item.producer in unfolded:
+                if item.producer is not None:
+                    pending.append(item.producer)
+            elif item not in needed:
+                needed.add(item)
+                item.after = _resolved(item.after)
+                pending += item.after
+        elif isinstance(item, Graph):
+            graphs.append(item)
+            item.outputs = [value.resolved() for value in item.outputs]
+            pending += item.outputs
+            pending += (node for node in walk.nodes[item] if node.essential)
+        elif item not in live:
+            live.add(item)
+            item.inputs = [value and value.resolved() for value in item.inputs]
+            item.after = _resolved(item.after)
+            pending += (*item.operands, *item.after, *item.bodies)
+    for graph in graphs:
+        graph.nodes = [node for node in walk.nodes[graph] if node in live]
+        graph.constants = []
+    stored = [value for value in walk.homes if value in needed and value.producer not in live]
+    for value in stored:
+        walk.homes[value].constants.append(value)
+    return stored
+
+
+def _resolved(values: tuple[Value, ...]) -> tuple[Value, ...]:
+    return values and tuple(dict.fromkeys(value.resolved() for value in values))

@@ -1,0 +1,63 @@
+"""What the folder asks of an opened model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gekernel_core.folding._evaluator import Evaluator, NoKernel
+from gekernel_core.folding._graph import Graph, Node, Value
+from gekernel_core.folding._report import Check
+
+
+class Model(ABC):
+    """A model file, mapped to a neutral graph. `Frontend.open` makes one.
+
+    The folder visits each node once, with `infer`, `lower` and `rewrite`. It then reduces `graph`
+    to what is still needed and calls `apply`, again if the result is too large, and last `save`.
+    """
+
+    graph: Graph
+    nbytes: int
+    """The size on disk, weights included."""
+
+    @abstractmethod
+    def infer(self, node: Node) -> None:
+        """Set the `dtype` and `shape` of the node's outputs as far as they are certain."""
+
+    def enter(self, node: Node) -> None:  # noqa: B027
+        """Set the `dtype` and `shape` of the inputs of the node's bodies, before their visit."""
+
+    def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
+        """The node's outputs, by running `ge` ops. An input returned as it is marks a no-op.
+
+        Raise `NotChanged` to decline. It is called whether or not the inputs are constant.
+        """
+        raise NoKernel(node.domain, node.type)
+
+    def rewrite(self, node: Node) -> Graph | None:
+        """Simpler nodes whose outputs replace this node's. They are visited next."""
+        return None
+
+    def retreat(self) -> "Model | None":
+        """The model opened in a way that takes less room, when even the least fold is too large."""
+        return None
+
+    @abstractmethod
+    def size_of(self, item: Value | Node) -> int:
+        """About how many bytes a constant or a node takes in the file."""
+
+    @abstractmethod
+    def apply(self) -> int:
+        """Build the output from `graph`, without loading large constants, and give its size."""
+
+    @abstractmethod
+    def count_ops(self) -> Mapping[str, int]:
+        """The nodes by op type, constants aside: of the output once it is built, else the input."""
+
+    def notes(self) -> Sequence[str]:
+        """What the user should know about the output."""
+        return ()
+
+    @abstractmethod
+    def save(self, target: Path) -> Check | None:
+        """Write the output whole or not at all. If a check was asked for, give its outcome."""

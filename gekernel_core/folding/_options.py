@@ -1,0 +1,63 @@
+"""The user's choices, as the folder and the front ends see them."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+
+from gekernel_core._errors import FoldError
+
+
+def _unseen(stage: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `fold`. A front end refuses those that its format cannot honour."""
+
+    outputs: Sequence[str] = ()
+    """Keep only these outputs and what they need."""
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Pin inputs to these shapes."""
+    dims: Mapping[str, int] = field(default_factory=dict)
+    """Pin named dims to these sizes."""
+    max_growth: int | None = None
+    """The bytes by which the model may grow; by default 1% plus 64 KiB."""
+    freeze_defaults: bool = False
+    """Treat the inputs that have a default value as constants."""
+    keep_functions: bool = False
+    """Leave calls of local functions as they are."""
+    skip_ops: Collection[str] = ()
+    """Leave nodes of these op types as they are."""
+    strict: bool = False
+    """Stop at a malformed node or a kernel that fails."""
+    external_data: bool = False
+    """Write the weights to a file beside the model."""
+    check: bool = False
+    """Run both models and compare their outputs before the target is replaced."""
+    feeds: str | Path | None = None
+    """An .npz file of inputs for the check, which it implies."""
+    progress: Callable[[str, int, int], None] = _unseen
+    """Called now and then with a stage's name, the work done and the work in all."""
+
+    def __post_init__(self) -> None:
+        for name in ("outputs", "skip_ops"):
+            given = getattr(self, name) or ()
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        shapes = {
+            name: tuple(_size(dim, f"each dim of input {name!r}") for dim in shape)
+            for name, shape in (self.input_shapes or {}).items()
+        }
+        dims = {name: _size(size, f"dim {name!r}") for name, size in (self.dims or {}).items()}
+        object.__setattr__(self, "input_shapes", shapes)
+        object.__setattr__(self, "dims", dims)
+        object.__setattr__(self, "check", self.check or self.feeds is not None)
+        if self.max_growth is not None:
+            _size(self.max_growth, "the growth limit")
+
+
+def _size(value: object, what: str) -> int:
+    if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
+        raise FoldError(f"{what} must be a whole number from 0 to 2**63 - 1, not {value!r}")
+    return int(value)

@@ -1,0 +1,157 @@
+"""Runs an ordinary kernel on partly known tensors, with stand-ins for the symbols."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from gekernel_core import _contract as contract
+from gekernel_core._dims import Dim, is_arbitrary, magnitude
+from gekernel_core._dtypes import Array, DType
+from gekernel_core._entries import KernelInfo
+from gekernel_core._op import OpDesc
+from gekernel_core._registry import Registry
+from gekernel_core._result import Result, Status
+from gekernel_core._tensor import Tensor
+from gekernel_core.folding._graph import MAX_ELEMENTS, Value
+from gekernel_core.folding._refusals import Failure
+
+_SIZE_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+_EXACT_IN_PYTHON = frozenset(map(np.dtype, "?bhiqBHIQefd"))
+_LONGEST_SHAPE = 16
+
+
+def name_elements(value: Value) -> None:
+    """Give a symbol to each element of a run-time value that may well be a shape or a dim."""
+    shape = value.shape
+    if shape is None or len(shape) > 1 or value.dtype is None or value.dtype not in _SIZE_TYPES:
+        return
+    count = shape[0] if shape else 1
+    if isinstance(count, int) and 0 < count <= _LONGEST_SHAPE:
+        symbols = np.array([Dim.unknown() for _ in range(count)], object)
+        value.elements = symbols.reshape(value.static_shape)
+
+
+def applies(entry: KernelInfo, values: Sequence[Value]) -> bool:
+    """Whether the kernel can work on these values, of which some are not constant."""
+    if entry.kernel.moved_inputs is None and "compute_dim" not in entry.overloads:
+        return False
+    return all(
+        value.elements is not None
+        or (
+            value.constant is not None
+            and value.dtype in _EXACT_IN_PYTHON
+            and prod(value.constant.shape) <= MAX_ELEMENTS
+        )
+        for value in values
+    )
+
+
+def evaluate(
+    registry: Registry, entry: KernelInfo, op: OpDesc, values: Sequence[Value]
+) -> list[Value] | None:
+    """The outputs as far as they are known, or `None` if the kernel will not have stand-ins."""
+    if entry.kernel.moved_inputs is not None:
+        return _move(registry, op, values, entry.kernel.moved_inputs)
+    return _map(registry, entry, op, values)
+
+
+def _move(
+    registry: Registry, op: OpDesc, values: Sequence[Value], moved: slice
+) -> list[Value] | None:
+    """Number the elements, let the kernel move the numbers, and look the elements up again."""
+    positions = range(len(values))[moved]
+    dtypes = {values[position].dtype for position in positions}
+    if len(dtypes) != 1 or (dtype := dtypes.pop()) is None:
+        return None
+    # Numbers start at 1, so that a kernel that also pads with zeros is found out.
+    pool: list[object] = [None]
+    stand_ins = []
+    for position, value in enumerate(values):
+        if position in positions:
+            elements = _elements(value)
+            numbers = np.arange(len(pool), len(pool) + elements.size, dtype=np.int64)
+            stand_ins.append(Tensor(numbers.reshape(elements.shape)))
+            pool.extend(elements.flat)
+        elif value.constant is not None:
+            stand_ins.append(Tensor(value.array))
+        else:
+            return None
+    outputs = [tensor.array for tensor in _run(registry, op, stand_ins)]
+    for numbers in outputs:
+        if numbers.dtype != np.int64 or not all(0 < n < len(pool) for n in numbers.flat):
+            return None
+    table = np.array(pool, object)
+    return [Value.of_dims(table[numbers], dtype) for numbers in outputs] or None
+
+
+def _map(
+    registry: Registry, entry: KernelInfo, op: OpDesc, values: Sequence[Value]
+) -> list[Value] | None:
+    """Compute with 1 for each symbol, then ask the kernel about the elements that had one."""
+    operands = [_elements(value) for value in values]
+    stand_ins = [
+        Tensor(np.array([1 if isinstance(e, Dim) else e for e in x.flat], v.dtype).reshape(x.shape))
+        for x, v in zip(operands, values, strict=True)
+    ]
+    outputs = _run(registry, op, stand_ins)
+    if len(outputs) != 1 or outputs[0].array.dtype not in _EXACT_IN_PYTHON:
+        return None
+    dtype, shape = outputs[0].array.dtype, outputs[0].array.shape
+    integral = all(tensor.array.dtype.kind in "biu" for tensor in (*stand_ins, *outputs))
+    op = _redescribed(op, inputs=op.inputs, outputs=[outputs[0].desc])
+    results = outputs[0].array.reshape(-1).tolist()
+    columns = [np.broadcast_to(x, shape).flat for x in operands]
+    for position, row in enumerate(zip(*columns, strict=True)):
+        if any(isinstance(element, Dim) for element in row):
+            results[position] = _element(entry, op, row, dtype) if integral else Dim.unknown()
+    return [Value.of_dims(np.array(results, object).reshape(shape), dtype)]
+
+
+def _element(entry: KernelInfo, op: OpDesc, row: Sequence[int | Dim], dtype: DType) -> int | Dim:
+    operands = [e if isinstance(e, Dim) else int(e) for e in row]
+    try:
+        answer = entry.kernel.compute_dim(op, operands)
+        if not isinstance(answer, int | Dim | None):
+            raise contract.BrokenContract(f"returned {answer!r:.40} from compute_dim")
+    except BaseException as error:
+        _stop_at_failure(contract.refusal(entry, error))
+        answer = None
+    if answer is not None and _cannot_wrap(answer, operands, dtype):
+        return answer
+    return Dim.minimum(Dim.size(), 1) if dtype.kind == "b" else Dim.unknown()
+
+
+def _cannot_wrap(answer: int | Dim, operands: Sequence[int | Dim], dtype: DType) -> bool:
+    """Symbols are unbounded integers. Modest arithmetic on sizes is too, but not that on data."""
+    if dtype.kind == "b":
+        return True
+    if isinstance(answer, int):
+        return bool(np.iinfo(dtype).min <= answer <= np.iinfo(dtype).max)
+    if answer in operands:
+        return True
+    modest = magnitude(answer) < 2 ** (dtype.itemsize * 4)
+    return dtype in _SIZE_TYPES and modest and not any(map(is_arbitrary, operands))
+
+
+def _elements(value: Value) -> Array:
+    return value.array.astype(object) if value.elements is None else value.elements
+
+
+def _run(registry: Registry, op: OpDesc, stand_ins: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    op = _redescribed(op, inputs=None, outputs=None)
+    if any((desc.nbytes or 0) > MAX_ELEMENTS * 8 for desc in registry.infer(op, stand_ins).descs):
+        return ()
+    result = registry.compute(op, stand_ins)
+    _stop_at_failure(result)
+    return result.outputs if all(t.array.size <= MAX_ELEMENTS for t in result.outputs) else ()
+
+
+def _redescribed(op: OpDesc, **ports: object) -> OpDesc:
+    return OpDesc(**{**vars(op), **ports})
+
+
+def _stop_at_failure(result: Result) -> None:
+    """A refusal of stand-ins says nothing about the real values, but a crash is worth a report."""
+    if result.status is Status.FAILED:
+        raise Failure(result.reason, result.traceback)

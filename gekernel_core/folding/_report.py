@@ -1,0 +1,78 @@
+"""What a fold did, and why it left what it left."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Cause(StrEnum):
+    """Why a node stayed although it looked foldable."""
+
+    NO_KERNEL = "no_kernel"
+    DECLINED = "declined"
+    OVER_BUDGET = "over_budget"
+    PINNED = "pinned"
+    """The op is never folded: it is random, say, or marks quantization."""
+    SKIPPED = "skipped"
+    INVALID = "invalid"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A node that stayed. `traceback` is set if its kernel crashed."""
+
+    node: str
+    op: str
+    domain: str
+    cause: Cause
+    reason: str
+    traceback: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of running both models. If they could not be compared, `detail` says why.
+
+    A mismatch is not an outcome: it raises `FoldError`.
+    """
+
+    passed: bool
+    detail: str
+    largest_difference: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The outcome of a fold. Op counts take in subgraphs and leave out constants."""
+
+    ops_before: Mapping[str, int]
+    ops_after: Mapping[str, int]
+    bytes_before: int
+    bytes_after: int
+    seconds: float
+    kept: tuple[Kept, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Advice, and changes that the user should know of."""
+    problems: tuple[str, ...] = ()
+    """The registry's problems."""
+    check: Check | None = None
+
+    @property
+    def nodes_before(self) -> int:
+        return sum(self.ops_before.values())
+
+    @property
+    def nodes_after(self) -> int:
+        return sum(self.ops_after.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as data that `json.dump` takes."""
+        return {"nodes_before": self.nodes_before, "nodes_after": self.nodes_after, **asdict(self)}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Report: {self.nodes_before} -> {self.nodes_after} nodes, "
+            f"{self.bytes_before:,} -> {self.bytes_after:,} bytes, {len(self.kept)} kept>"
+        )

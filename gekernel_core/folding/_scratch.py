@@ -1,0 +1,43 @@
+"""Where computed results wait until the model is written."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
+
+from gekernel_core._dtypes import Array
+from gekernel_core.folding._constants import LARGE, ArrayConstant, Constant, FileConstant
+
+_NOT_WORTH_A_READ = 4096
+_MEMORY = 32 * 2**20
+_ALIGNMENT = 64
+
+
+class Scratch:
+    """Keeps small results in memory and the rest in a nameless file in `folder`, if given."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._held = 0
+
+    def keep(self, array: Array) -> Constant:
+        """A constant that does not hold on to `array`, which may be a view of something large."""
+        fits = array.nbytes <= LARGE and self._held < _MEMORY
+        if fits or array.nbytes <= _NOT_WORTH_A_READ or array.dtype.hasobject or not self._folder:
+            self._held += array.nbytes
+            return ArrayConstant(array.copy())
+        if self._file is None:
+            # Beside the target, because the system's temporary folder is often memory.
+            self._file = TemporaryFile(dir=self._folder)  # noqa: SIM115
+        end = self._file.seek(0, os.SEEK_END)
+        offset = self._file.seek(end + -end % _ALIGNMENT)
+        self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        self._file.flush()
+        return FileConstant(self._file, offset, array.dtype, array.shape)
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()

@@ -1,0 +1,227 @@
+"""The one forward pass: infer each node, then fold, bypass, merge or rewrite it."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+
+from gekernel_core._registry import Registry
+from gekernel_core.folding._constants import LARGE
+from gekernel_core.folding._deferred import Builder, Deferred
+from gekernel_core.folding._dispatch import Dispatcher
+from gekernel_core.folding._evaluator import Bypass
+from gekernel_core.folding._fingerprint import fingerprint
+from gekernel_core.folding._graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._model import Model
+from gekernel_core.folding._options import Options
+from gekernel_core.folding._partial import name_elements
+from gekernel_core.folding._refusals import Refusals
+from gekernel_core.folding._report import Cause
+from gekernel_core.folding._scratch import Scratch
+
+_PROGRESS_STEP = 512
+
+
+class Walk:
+    """Learns what it can of every value. It removes nothing: that is left to the budget.
+
+    A result of more than `largest` bytes is not built even as an intermediate.
+    """
+
+    def __init__(
+        self, model: Model, registry: Registry, options: Options, scratch: Scratch, largest: int
+    ) -> None:
+        self.refusals = Refusals(options.strict)
+        self.nodes: dict[Graph, list[Node]] = {}
+        self.homes: dict[Value, Graph] = {}
+        """Every constant, with the outermost graph in which it can be used."""
+        self._model = model
+        self._options = options
+        self._scratch = scratch
+        self._largest = largest
+        self._dispatcher = Dispatcher(model, registry, self.refusals)
+        self._builder = Builder(self._dispatcher, scratch)
+        # The first node, constant or partly known value of each kind that is in scope.
+        self._seen: dict[Hashable, Node | Value] = {}
+
+    def run(self, graph: Graph) -> None:
+        outer = len(self._seen)
+        for value in graph.inputs:
+            self._settle_unknown(value)
+        for value in graph.constants:
+            self._adopt(value, graph)
+        visited = self.nodes[graph] = []
+        pending = graph.nodes[::-1]
+        while pending:
+            node = pending.pop()
+            simpler = self._visit(node, graph)
+            if simpler is None:
+                visited.append(node)
+            else:
+                self._splice(node, simpler, graph)
+                pending.extend(reversed(simpler.nodes))
+            if len(pending) % _PROGRESS_STEP == 0 and graph is self._model.graph:
+                self._options.progress("folding", len(visited), len(visited) + len(pending))
+        while len(self._seen) > outer:
+            self._seen.popitem()
+
+    def _visit(self, node: Node, graph: Graph) -> Graph | None:
+        node.inputs = [value and value.resolved() for value in node.inputs]
+        if node.after:
+            node.after = _guards(node.after, ())
+        anchored = node.ordered or bool(node.after) or any(v.anchored for v in node.operands)
+        for value in node.results:
+            value.anchored = anchored
+        free = self._is_free(node)
+        if node.bodies:
+            if free and (simpler := self._model.rewrite(node)):
+                return simpler
+            self._model.enter(node)
+            for body in node.bodies:
+                self.run(body)
+        elif free and self._merge(node):
+            return None
+        self._dispatcher.infer(node)
+        if free and not node.bodies:
+            if self._evaluate(node, graph):
+                node.essential = False
+                return None
+            if simpler := self._model.rewrite(node):
+                return simpler
+        for value in node.results:
+            self._settle_unknown(value)
+        return None
+
+    def _is_free(self, node: Node) -> bool:
+        skipped = node.type in self._options.skip_ops
+        if not (skipped or node.pinned):
+            return True
+        if all(value.constant is not None for value in node.operands):
+            cause = Cause.SKIPPED if skipped else Cause.PINNED
+            self.refusals.add(node, cause, "named by --skip-op" if skipped else node.pinned)
+        return False
+
+    def _merge(self, node: Node) -> bool:
+        if node.key is None:
+            return False
+        first = self._seen.setdefault((node.key, node.after, *node.inputs), node)
+        if first is node or not isinstance(first, Node):
+            return False
+        for value, twin in zip(node.results, first.results, strict=True):
+            value.replacement = twin.resolved()
+        node.essential = False
+        return True
+
+    def _splice(self, node: Node, simpler: Graph, graph: Graph) -> None:
+        for value in simpler.constants:
+            self._adopt(value, graph)
+        for output, replacement in zip(node.outputs, simpler.outputs, strict=True):
+            if output is not None:
+                output.replacement = replacement
+
+    def _evaluate(self, node: Node, graph: Graph) -> bool:
+        """Whether the node has become unnecessary."""
+        nbytes = 0
+        if all(value.constant is not None for value in node.operands):
+            nbytes = sum((v.desc and v.desc.nbytes) or 0 for v in node.results)
+        large = nbytes > LARGE and all(v.desc and v.desc.nbytes is not None for v in node.results)
+        results = self._dispatcher.evaluate(node, computes=not large)
+        if results is not None and self._bypass(node, results):
+            return True
+        if large:
+            return node not in self.refusals.by_node and self._defer(node, nbytes, graph)
+        return results is not None and self._record(node, results, graph)
+
+    def _bypass(self, node: Node, results: Sequence[Value]) -> bool:
+        """Replace the outputs by inputs, if that changes neither a value nor when it exists."""
+        pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
+        originals = [_original(node, value, result) for value, result in pairs]
+        guards = _guards(node.after, node.operands)
+        for original in originals:
+            if original is None or not set(guards) <= _implied_by(original):
+                return False
+        for (value, _), original in zip(pairs, originals, strict=True):
+            value.replacement = original
+        return True
+
+    def _defer(self, node: Node, nbytes: int, graph: Graph) -> bool:
+        if nbytes > self._largest:
+            reason = f"its result would take {nbytes:,} bytes, far more than the model may grow"
+            self.refusals.add(node, Cause.OVER_BUDGET, reason)
+            return False
+        self._builder.defer(node)
+        self._adopt_results(node, graph)
+        return True
+
+    def _record(self, node: Node, results: Sequence[Value], graph: Graph) -> bool:
+        pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
+        folded = all(result.constant is not None for _, result in pairs)
+        for value, result in pairs:
+            if isinstance(result, Bypass):
+                continue
+            if folded:
+                value.constant = self._scratch.keep(result.array)
+            elif result.elements is not None:
+                value.elements = result.elements
+            elif result.constant is not None and result.constant.nbytes <= 1024:
+                value.elements = result.array.astype(object)
+            else:
+                continue
+            value.dtype, value.shape = result.dtype, result.shape
+        if folded:
+            self._adopt_results(node, graph)
+        return folded
+
+    def _adopt_results(self, node: Node, graph: Graph) -> None:
+        guards = _guards(node.after, node.operands)
+        for value in node.results:
+            value.after = guards
+            self._adopt(value, graph)
+
+    def _adopt(self, value: Value, graph: Graph) -> None:
+        """Give a constant its home, or replace it by an equal one that is in scope."""
+        assert value.constant is not None
+        value.anchored = bool(value.after)
+        if not isinstance(value.constant, Deferred):
+            with suppress(NotConstant):
+                self._number(value, (fingerprint(value.constant), frozenset(value.after)))
+        if value.replacement is None:
+            self.homes[value] = graph
+
+    def _settle_unknown(self, value: Value) -> None:
+        """Have a dim read once: values with the same symbolic elements are one value."""
+        if value.elements is None:
+            name_elements(value)
+        if value.elements is not None and not value.anchored:
+            # Floats by their text, because 0.0 equals -0.0.
+            elements = tuple(repr(e) if isinstance(e, float) else e for e in value.elements.flat)
+            self._number(value, (value.dtype, value.shape, elements))
+
+    def _number(self, value: Value, key: Hashable) -> None:
+        first = self._seen.setdefault(key, value)
+        if first is not value and isinstance(first, Value):
+            value.replacement = first
+
+
+def _original(node: Node, output: Value, result: Value) -> Value | None:
+    """The input that an output is, if it is one."""
+    if result in node.inputs:
+        return result
+    if isinstance(result, Bypass) and (x := result.original) is not None and x in node.inputs:
+        described = output.dtype is not None and output.shape is not None
+        return x if described and (output.dtype, output.shape) == (x.dtype, x.shape) else None
+    return None
+
+
+def _guards(after: Iterable[Value], operands: Iterable[Value]) -> tuple[Value, ...]:
+    """What must exist before a constant that takes the place of a node with these edges."""
+    found: list[Value] = []
+    for value in (*after, *(operand for operand in operands if operand.anchored)):
+        value = value.resolved()
+        found.extend((value,) if value.constant is None else value.after)
+    return tuple(dict.fromkeys(found))
+
+
+def _implied_by(value: Value) -> set[Value]:
+    """Values that are sure to exist once this one does."""
+    node = value.producer
+    near = _guards(node.after, ()) if node is not None and not node.ordered else ()
+    return {value, *value.after, *near}

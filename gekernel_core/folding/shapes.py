@@ -1,0 +1,154 @@
+"""Shape rules that formats have in common, over dims that may be symbols.
+
+Each gives the result's shape on the premise that the op runs, and raises `NotChanged` if it cannot.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import zip_longest
+from math import prod
+
+from gekernel_core import guards
+from gekernel_core._dims import Dim
+from gekernel_core._errors import NotChanged
+from gekernel_core.folding._graph import Shape
+
+__all__ = [
+    "Shape",
+    "broadcast",
+    "cancel",
+    "concat",
+    "gather",
+    "matmul",
+    "range_length",
+    "reduced",
+    "remaining",
+    "sizes",
+    "slice_length",
+    "squeezed",
+    "unsqueezed",
+]
+
+_BEYOND_ANY_SIZE = 2**62
+
+
+def sizes(dims: Iterable[int | Dim]) -> Shape:
+    """The shape that these elements spell."""
+    shape = tuple(dims)
+    if any(Dim.bounds(dim)[1] < 0 for dim in shape):
+        raise NotChanged("a dim is negative")
+    return tuple(Dim.maximum(dim, 0) for dim in shape)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """The shape that all of these broadcast to."""
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    dims = []
+    for column in zip_longest(*map(reversed, shapes), fillvalue=1):
+        if len({dim for dim in column if isinstance(dim, int)} - {1}) > 1:
+            raise NotChanged("the shapes do not broadcast")
+        dims.append(reduce(Dim.broadcast, column))
+    return tuple(reversed(dims))
+
+
+def concat(shapes: Sequence[Shape], axis: int) -> Shape:
+    """The shape of these joined along an axis."""
+    if len(set(map(len, shapes))) != 1:
+        raise NotChanged("the ranks differ")
+    axis = guards.axis(axis, len(shapes[0]))
+    return tuple(
+        sum(column) if position == axis else _common(column)
+        for position, column in enumerate(zip(*shapes, strict=True))
+    )
+
+
+def _common(dims: Sequence[int | Dim]) -> int | Dim:
+    static = {dim for dim in dims if isinstance(dim, int)}
+    if len(static) > 1:
+        raise NotChanged("dims that must agree differ")
+    return static.pop() if static else dims[0]
+
+
+def gather(shape: Shape, indices: Shape, axis: int) -> Shape:
+    """The shape of a tensor taken at `indices` along an axis."""
+    axis = guards.axis(axis, len(shape))
+    return (*shape[:axis], *indices, *shape[axis + 1 :])
+
+
+def matmul(a: Shape, b: Shape) -> Shape:
+    """The shape of `numpy.matmul`."""
+    if not a or not b:
+        raise NotChanged("an operand is a scalar")
+    return (*broadcast(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
+
+
+def reduced(shape: Shape, axes: Iterable[int], keep_dims: bool) -> Shape:
+    """The shape after reducing over `axes`."""
+    chosen = {guards.axis(axis, len(shape)) for axis in axes}
+    return tuple(
+        1 if i in chosen else d for i, d in enumerate(shape) if keep_dims or i not in chosen
+    )
+
+
+def squeezed(shape: Shape, axes: Sequence[int] | None) -> Shape:
+    """The shape without the dims at `axes`, or without all dims of 1."""
+    if axes is None:
+        if any(isinstance(Dim.equal(dim, 1), Dim) for dim in shape):
+            raise NotChanged("the rank depends on a size")
+        return tuple(dim for dim in shape if dim != 1)
+    if any(Dim.equal(shape[guards.axis(axis, len(shape))], 1) == 0 for axis in axes):
+        raise NotChanged("a squeezed dim is not 1")
+    return reduced(shape, axes, keep_dims=False)
+
+
+def unsqueezed(shape: Shape, axes: Sequence[int]) -> Shape:
+    """The shape with dims of 1 at these positions of the result."""
+    rank = len(shape) + len(axes)
+    new, old = guards.axes(axes, rank), iter(shape)
+    return tuple(1 if position in new else next(old) for position in range(rank))
+
+
+def cancel(first: Shape, second: Shape) -> tuple[Shape, Shape]:
+    """Both shapes without the dims that they have in common."""
+    left, right = list(first), []
+    for dim in second:
+        if dim in left:
+            left.remove(dim)
+        else:
+            right.append(dim)
+    return tuple(left), tuple(right)
+
+
+def remaining(shape: Shape, others: Shape) -> int | Dim:
+    """The dim that a reshape's -1 stands for, provided that none of the `others` is 0."""
+    total, known = map(prod, cancel(shape, others))
+    if 0 in others or (isinstance(total, int) and isinstance(known, int) and total % known):
+        raise NotChanged("the element count does not divide")
+    return total // known
+
+
+def range_length(start: int | Dim, limit: int | Dim, step: int) -> int | Dim:
+    """The length of `range(start, limit, step)`."""
+    if step == 0:
+        raise NotChanged("the step is 0")
+    span = limit - start if step > 0 else start - limit
+    return Dim.maximum((span + abs(step) - 1) // abs(step), 0)
+
+
+def slice_length(
+    size: int | Dim, start: int | Dim | None, stop: int | Dim | None, step: int
+) -> int | Dim:
+    """The length of `x[start:stop:step]` for an `x` of this size."""
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def position(index: int | Dim | None, default: int | Dim) -> int | Dim:
+        if index is None:
+            return default
+        if isinstance(index, int) and abs(index) >= _BEYOND_ANY_SIZE:
+            return high if index > 0 else low
+        from_end, from_start = Dim.maximum(index + size, low), Dim.minimum(index, high)
+        return Dim.select(Dim.less(index, 0), from_end, from_start)
+
+    first, last = (low, high) if step > 0 else (high, low)
+    return range_length(position(start, first), position(stop, last), step)
