@@ -1,6 +1,7 @@
 """Checks on partly known shapes and on indices, shared by this plugin's kernels."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
@@ -59,6 +60,11 @@ def broadcast(first: Shape, second: Shape) -> Shape:
         elif dim not in (1, other, None):
             raise NotChanged(f"the shapes {list(first)} and {list(second)} do not broadcast")
     return tuple(dims)
+
+
+@lru_cache(maxsize=1024)  # Most nodes repeat a description, and building one takes a microsecond.
+def described(dtype: DType, shape: Shape | None) -> TensorDesc:
+    return TensorDesc(dtype, shape)
 
 
 def unknown_dims(vector: TensorDesc) -> Shape:

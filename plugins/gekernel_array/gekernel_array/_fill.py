@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gekernel_array._common import Array, Known, Shape, descs, ranked, storable, unknown_dims, zero
+from gekernel_array._common import (
+    Array,
+    Known,
+    Shape,
+    described,
+    descs,
+    ranked,
+    storable,
+    unknown_dims,
+    zero,
+)
 from gekernel_core import Kernel, NotChanged, OpDesc, ParamInvalid, Tensor, TensorDesc, guards
 
 
@@ -35,7 +45,7 @@ class Fill(Kernel):
     moved_inputs = slice(1, 2)
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
-        return [TensorDesc(shape=self._shape(op, inputs), dtype=descs(op)[1].dtype)]
+        return [described(shape=self._shape(op, inputs), dtype=descs(op)[1].dtype)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [_spread(shape=self._shape(op, inputs), x=inputs[1].array)]
@@ -54,7 +64,7 @@ class Empty(Kernel):
         guards.arity(op, inputs, 1)
         shape = _spelled(op, inputs, 0, ParamInvalid)
         output = op.output_desc()
-        return [TensorDesc(output.dtype if output else op.get_dtype("dtype"), shape)]
+        return [described(output.dtype if output else op.get_dtype("dtype"), shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         (output,) = self.infer(op, inputs)
@@ -66,7 +76,7 @@ class BroadcastTo(Kernel):
     moved_inputs = slice(0, 1)
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
-        return [TensorDesc(shape=self._shape(op, inputs), dtype=descs(op)[0].dtype)]
+        return [described(shape=self._shape(op, inputs), dtype=descs(op)[0].dtype)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [_spread(shape=self._shape(op, inputs), x=inputs[0].array)]
@@ -93,7 +103,7 @@ class Tile(Kernel):
     moved_inputs = slice(0, 1)
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
-        return [TensorDesc(shape=self._shape(op, inputs), dtype=descs(op)[0].dtype)]
+        return [described(shape=self._shape(op, inputs), dtype=descs(op)[0].dtype)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         dims = self._shape(op, inputs)

@@ -15,6 +15,7 @@ from gekernel_array._common import (
     Known,
     Shape,
     coordinates,
+    described,
     descs,
     index_shape,
     merged,
@@ -31,7 +32,7 @@ class GatherV2(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         _, _, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape)]
+        return [described(descs(op)[0].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, batch, shape = self._plan(op, inputs)
@@ -67,7 +68,7 @@ class GatherNd(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         _, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape)]
+        return [described(descs(op)[0].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         batch, dims = self._plan(op, inputs)
@@ -103,7 +104,7 @@ class GatherElements(Kernel):
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         self._axis(op, inputs)
         x, indices = descs(op)
-        return [TensorDesc(x.dtype, indices.shape)]
+        return [described(x.dtype, indices.shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis = self._axis(op, inputs)

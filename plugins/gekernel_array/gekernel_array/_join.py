@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gekernel_array._common import Known, Shape, descs, merged, ranked, storable
+from gekernel_array._common import Known, Shape, described, descs, merged, ranked, storable
 from gekernel_core import Kernel, NotChanged, OpDesc, ParamInvalid, Tensor, TensorDesc, guards
 
 # An empty or zero-stride tensor can have more slices than there is memory to describe.
@@ -17,7 +17,7 @@ class ConcatV2(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         _, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape)]
+        return [described(descs(op)[0].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, shape = self._plan(op, inputs)
@@ -65,7 +65,7 @@ class ConcatOffset(Kernel):
         length: Shape = (None,)
         for shape in shapes:
             length = merged(ranked(shape), length, "the sizes of the shape vectors")
-        return [TensorDesc(dtype, length)] * count
+        return [described(dtype, length)] * count
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         dtype = self.infer(op, inputs)[0].dtype
@@ -90,7 +90,7 @@ class Pack(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         _, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape)]
+        return [described(descs(op)[0].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, shape = self._plan(op, inputs)
@@ -119,7 +119,7 @@ class Unpack(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         axis, count, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape[:axis] + shape[axis + 1 :])] * count
+        return [described(descs(op)[0].dtype, shape[:axis] + shape[axis + 1 :])] * count
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, count, _ = self._plan(op, inputs)
@@ -148,7 +148,7 @@ class SplitV(Kernel):
         axis, sizes = self._plan(op, inputs)
         x = descs(op)[0]
         shape = ranked(x)
-        return [TensorDesc(x.dtype, (*shape[:axis], size, *shape[axis + 1 :])) for size in sizes]
+        return [described(x.dtype, (*shape[:axis], size, *shape[axis + 1 :])) for size in sizes]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, sizes = self._plan(op, inputs)

@@ -9,6 +9,7 @@ from gekernel_array._common import (
     Array,
     Known,
     Shape,
+    described,
     descs,
     index_shape,
     merged,
@@ -26,7 +27,7 @@ class PadV3(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         _, _, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape)]
+        return [described(descs(op)[0].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         mode, paddings, dims = self._plan(op, inputs)
@@ -80,7 +81,7 @@ class Trilu(Kernel):
         (x,) = descs(op)
         if x.shape is not None and len(x.shape) < 2:
             raise NotChanged(f"the input must have rank 2 or more, got {len(x.shape)}")
-        return [TensorDesc(x.dtype, x.shape)]
+        return [described(x.dtype, x.shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         self.infer(op, inputs)

@@ -11,6 +11,7 @@ from gekernel_array._common import (
     Known,
     Shape,
     coordinates,
+    described,
     descs,
     extremes,
     index_shape,
@@ -35,7 +36,7 @@ class TensorScatter(Kernel):
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         self._check(op, inputs)
         x = descs(op)[0]
-        return [TensorDesc(x.dtype, x.shape)]
+        return [described(x.dtype, x.shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         self._check(op, inputs)
@@ -80,7 +81,7 @@ class DynamicStitch(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         _, shape = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[-1].dtype, shape)]
+        return [described(descs(op)[-1].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         count, dims = self._plan(op, inputs)
@@ -142,7 +143,7 @@ class InvertPermutation(Kernel):
         guards.arity(op, inputs, 1)
         (x,) = descs(op)
         guards.rank(x, 1)
-        return [TensorDesc(guards.dtype(x, "int32", "int64"), x.shape)]
+        return [described(guards.dtype(x, "int32", "int64"), x.shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         self.infer(op, inputs)

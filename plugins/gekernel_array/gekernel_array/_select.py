@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gekernel_array._common import Known, Shape, broadcast, descs, ranked, storable
+from gekernel_array._common import Known, Shape, broadcast, described, descs, ranked, storable
 from gekernel_core import Dim, Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
 
 
@@ -14,7 +14,7 @@ class SelectV2(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         shape = self._shape(op, inputs)
-        return [TensorDesc(descs(op)[1].dtype, shape)]
+        return [described(descs(op)[1].dtype, shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         shape = self._shape(op, inputs)
@@ -43,7 +43,7 @@ class ReverseV2(Kernel):
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         guards.arity(op, inputs, 2)
         x = descs(op)[0]
-        return [TensorDesc(x.dtype, x.shape)]
+        return [described(x.dtype, x.shape)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         guards.arity(op, inputs, 2)
@@ -62,7 +62,7 @@ class ListDiff(Kernel):
         guards.rank(y, 1, name="y")
         positions = TensorDesc(op.get_dtype("out_idx", np.int32), (None,))
         guards.dtype(positions, "int32", "int64", name="out_idx")
-        return [TensorDesc(guards.same_dtype((x, y)), (None,)), positions]
+        return [described(guards.same_dtype((x, y)), (None,)), positions]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         index_dtype = self.infer(op, inputs)[1].dtype

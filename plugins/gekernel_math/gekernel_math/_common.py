@@ -1,8 +1,8 @@
 """The dtypes that the kernels take, partly known shapes, and the checks on a result."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from math import prod
+from functools import cache, lru_cache
+from math import isfinite, prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,9 @@ TINY_INTEGERS = ("int4/2",)
 
 # Up to this many elements, a Python list is quicker than a numpy reduction.
 FEW = 64
+
+# `infer` and then `compute` ask the same of the same shapes, and so do a model's many like nodes.
+remembered = lru_cache(maxsize=1024)
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -105,6 +108,8 @@ def require_unwrapped(result: Array, estimate: Array) -> None:
 
 def require_finite(result: Array, from_finite: Callable[[], Array]) -> None:
     """Decline if an element is inf or NaN where `from_finite` says that none of its sources is."""
+    if result.size <= FEW and isfinite(sum(result.ravel().tolist())):
+        return
     finite = np.isfinite(result)
     if np.count_nonzero(finite) < result.size and (from_finite() & ~finite).any():
         raise NotChanged(f"finite inputs give a result that is not finite in {result.dtype}")

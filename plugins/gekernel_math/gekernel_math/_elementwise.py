@@ -18,6 +18,7 @@ from gekernel_math._common import (
     descs,
     empty,
     family,
+    remembered,
     require_family,
     require_finite,
     require_unwrapped,
@@ -50,11 +51,12 @@ class Elementwise(Kernel):
         return ", ".join(self.families)
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
-        return [TensorDesc(*self._plan(op, inputs))]
+        return [self._output(op, inputs)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
-        shape: Any
-        dtype, shape = self._plan(op, inputs)
+        output = self._output(op, inputs)
+        shape: Any = output.shape
+        dtype = output.dtype
         arrays = [tensor.array for tensor in inputs]
         size = prod(shape)
         if 0 < size <= _BLOCK:
@@ -73,19 +75,11 @@ class Elementwise(Kernel):
                     destination[...] = self._evaluate(pieces, dtype)
         return [Tensor(result)]
 
-    def _plan(self, op: OpDesc, inputs: Known) -> tuple[DType, Shape | None]:
+    def _output(self, op: OpDesc, inputs: Known) -> TensorDesc:
         guards.arity(op, inputs, self.arity)
         given = descs(op)
         a, b = given[0], given[-1]
-        dtype, shape = a.dtype, a.shape
-        require_family(dtype, self.families)
-        if self.second:
-            require_family(b.dtype, self.second)
-        elif b.dtype != dtype:
-            raise NotChanged(f"the inputs must share a dtype, got {dtype} and {b.dtype}")
-        if shape != b.shape:
-            shape = None if shape is None or b.shape is None else broadcast(shape, b.shape)
-        return _BOOL if self.predicate else dtype, shape
+        return _described(self, a.dtype, a.shape, b.dtype, b.shape)
 
     def _evaluate(self, arrays: list[Array], dtype: DType) -> Array:
         source = arrays[0].dtype
@@ -104,9 +98,22 @@ class Elementwise(Kernel):
         return result
 
 
+@remembered
+def _described(
+    kernel: Elementwise, dtype: DType, shape: Shape | None, dtype_b: DType, shape_b: Shape | None
+) -> TensorDesc:
+    require_family(dtype, kernel.families)
+    if kernel.second:
+        require_family(dtype_b, kernel.second)
+    elif dtype_b != dtype:
+        raise NotChanged(f"the inputs must share a dtype, got {dtype} and {dtype_b}")
+    shape = None if shape is None or shape_b is None else broadcast(shape, shape_b)
+    return TensorDesc(_BOOL if kernel.predicate else dtype, shape)
+
+
 class _Bypassing(Elementwise):
     def can_bypass(self, op: OpDesc, inputs: Known) -> bool:
-        dtype, _ = self._plan(op, inputs)
+        dtype = self._output(op, inputs).dtype
         neutral, operand = self.neutral.get(family(dtype) or ""), inputs[1]
         if neutral is None:
             return False

@@ -18,11 +18,17 @@ _ERF_DEGREE = 8
 def floor_div(a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":
         return np.floor(a / b)  # As TensorFlow: 1 // 0.1 is 10, where numpy has 9.
-    return a // _divisor(b)
+    least, greatest = extremes(b)
+    if least <= 0:
+        _divisor(b)
+        # The one quotient that can overflow.
+        if least <= -1 <= greatest and ((a == np.iinfo(a.dtype).min) & (b == -1)).any():
+            raise NotChanged(f"the result overflows {a.dtype}")
+    return a // b
 
 
 def truncate_div(a: Array, b: Array) -> Any:
-    return (a - truncate_mod(a, b)) // b
+    return floor_div(a - np.fmod(a, b), b)
 
 
 def floor_mod(a: Array, b: Array) -> Any:

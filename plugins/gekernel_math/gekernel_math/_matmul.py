@@ -10,6 +10,7 @@ from gekernel_core import Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
 from gekernel_math._common import (
     NUMBERS,
     Array,
+    DType,
     Known,
     Shape,
     broadcast,
@@ -17,6 +18,7 @@ from gekernel_math._common import (
     empty,
     extremes,
     ranked,
+    remembered,
     require_family,
     require_finite,
     require_unwrapped,
@@ -32,12 +34,11 @@ class MatMul(Kernel):
     dtypes = ", ".join(NUMBERS)
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
-        shape, _, _ = self._plan(op, inputs)
-        return [TensorDesc(descs(op)[0].dtype, shape)]
+        return [self._plan(op, inputs)[0]]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
-        shape: Any
-        shape, transpose_a, transpose_b = self._plan(op, inputs)
+        output, transpose_a, transpose_b = self._plan(op, inputs)
+        shape: Any = output.shape
         a, b = inputs[0].array, inputs[1].array
         a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
         dtype, work = a.dtype, prod(shape) * a.shape[-1]
@@ -54,30 +55,35 @@ class MatMul(Kernel):
         require_finite(result, lambda: _finite_along(a, -1) @ _finite_along(b, max(b.ndim - 2, 0)))
         return [Tensor(result)]
 
-    def _plan(self, op: OpDesc, inputs: Known) -> tuple[Shape, bool, bool]:
+    def _plan(self, op: OpDesc, inputs: Known) -> tuple[TensorDesc, bool, bool]:
         guards.arity(op, inputs, 2)
         left, right = descs(op)
-        require_family(left.dtype, NUMBERS)
         if left.dtype != right.dtype:
             raise NotChanged(f"the inputs must share a dtype, got {left.dtype} and {right.dtype}")
         a, b = ranked(left), ranked(right)
-        if not a or not b:
-            raise NotChanged("cannot multiply a scalar as a matrix")
         transpose_a = transpose_b = False
         if op.attrs:
             if transpose_a := op.get_bool("transpose_x1", False):
                 a = _transposed(a)
             if transpose_b := op.get_bool("transpose_x2", False):
                 b = _transposed(b)
-        inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
-        if a[-1] != inner and a[-1] is not None and inner is not None:
-            raise NotChanged(f"the inner dims of {list(a)} and {list(b)} differ")
-        return broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns, transpose_a, transpose_b
+        return _described(left.dtype, a, b), transpose_a, transpose_b
+
+
+@remembered
+def _described(dtype: DType, a: Shape, b: Shape) -> TensorDesc:
+    require_family(dtype, NUMBERS)
+    if not a or not b:
+        raise NotChanged("cannot multiply a scalar as a matrix")
+    inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
+    if a[-1] != inner and a[-1] is not None and inner is not None:
+        raise NotChanged(f"the inner dims of {list(a)} and {list(b)} differ")
+    return TensorDesc(dtype, broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns)
 
 
 def _transposed(shape: Shape) -> Shape:
     if len(shape) < 2:
-        raise NotChanged("cannot transpose a vector")
+        raise NotChanged("can transpose only a matrix")
     return (*shape[:-2], shape[-1], shape[-2])
 
 

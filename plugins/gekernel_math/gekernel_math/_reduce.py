@@ -16,8 +16,10 @@ from gekernel_math._common import (
     Shape,
     descs,
     empty,
+    extremes,
     family,
     ranked,
+    remembered,
     require_family,
     require_finite,
     require_unwrapped,
@@ -39,7 +41,7 @@ class Reduce(Kernel):
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         x, axes, keep = self._plan(op, inputs)
         if axes is not None:
-            return [TensorDesc(x.dtype, _reduced(ranked(x), axes, keep))]
+            return [_described(x.dtype, ranked(x), axes, keep)]
         if not keep:
             raise NotChanged("the value of the axes is unknown")
         return [TensorDesc(x.dtype, [1 if dim == 1 else None for dim in ranked(x)])]
@@ -84,7 +86,7 @@ class Reduce(Kernel):
         return x, None if inputs[1] is None else guards.axes(inputs[1], rank), keep
 
     def _of_nothing(self, x: Array, axes: tuple[int, ...], keep: bool) -> Array:
-        result = empty(_reduced(x.shape, axes, keep), x.dtype)
+        result = empty(_described(x.dtype, x.shape, axes, keep).shape, x.dtype)
         if not prod([x.shape[axis] for axis in axes]):
             if self._mean or self._ufunc.identity is None:
                 raise NotChanged("the reduction has no value over no elements")
@@ -133,10 +135,10 @@ class Cumulative(Kernel):
             return totals
 
         result = scan(self._ufunc, x, working(x.dtype)).astype(x.dtype, copy=False)
-        if x.dtype.kind in "iu":
-            require_unwrapped(result, scan(self._ufunc, x, _FLOAT64))
-        else:
+        if x.dtype.kind not in "iu":
             require_finite(result, lambda: scan(np.logical_and, np.isfinite(x), np.dtype(bool)))
+        elif self._ufunc is not np.add or _sum_may_overflow(x, x.shape[axis]):
+            require_unwrapped(result, scan(self._ufunc, x, _FLOAT64))
         return [Tensor(result)]
 
     def _input(self, op: OpDesc, inputs: Known) -> TensorDesc:
@@ -146,10 +148,16 @@ class Cumulative(Kernel):
         return x
 
 
-def _reduced(shape: Shape, axes: tuple[int, ...], keep: bool) -> Shape:
+def _sum_may_overflow(x: Array, terms: int) -> bool:
+    low, high = extremes(x)
+    return bool((terms * max(-low, high)) >> (8 * x.itemsize - 1))
+
+
+@remembered
+def _described(dtype: DType, shape: Shape, axes: tuple[int, ...], keep: bool) -> TensorDesc:
     if keep:
-        return tuple([1 if axis in axes else dim for axis, dim in enumerate(shape)])
-    return tuple([dim for axis, dim in enumerate(shape) if axis not in axes])
+        return TensorDesc(dtype, [1 if axis in axes else dim for axis, dim in enumerate(shape)])
+    return TensorDesc(dtype, [dim for axis, dim in enumerate(shape) if axis not in axes])
 
 
 REDUCTIONS: dict[str, Kernel] = {
