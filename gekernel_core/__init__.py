@@ -11,6 +11,7 @@ from gekernel_core._dims import Dim
 from gekernel_core._discovery import discover
 from gekernel_core._dtypes import DataType
 from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid
+from gekernel_core._frontend import Frontend
 from gekernel_core._hookspecs import RegisterFrontend, RegisterKernel, hookimpl
 from gekernel_core._kernel import Kernel
 from gekernel_core._op import OpDesc
@@ -26,6 +27,7 @@ __all__ = [
     "Dim",
     "FoldError",
     "Format",
+    "Frontend",
     "GekernelError",
     "Kernel",
     "NotChanged",

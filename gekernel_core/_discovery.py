@@ -76,7 +76,7 @@ def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list
 
     def register_frontend(frontend: Frontend) -> None:
         if not isinstance(frontend, Frontend) or not isinstance(frontend.name, str):
-            raise TypeError(f"{frontend!r:.80} is not a gekernel_core.folding.Frontend")
+            raise TypeError(f"{frontend!r:.80} is not a gekernel_core.Frontend")
         frontends.append(frontend)
 
     manager = pluggy.PluginManager(_hookspecs.PROJECT)

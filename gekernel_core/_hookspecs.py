@@ -1,14 +1,12 @@
 """The two hooks that a plugin can implement. Each runs once, at discovery."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import pluggy
 
+from gekernel_core._frontend import Frontend
 from gekernel_core._kernel import Kernel
-
-if TYPE_CHECKING:
-    from gekernel_core.folding import Frontend
 
 PROJECT = "gekernel"
 hookspec = pluggy.HookspecMarker(PROJECT)
@@ -36,7 +34,7 @@ class RegisterKernel(Protocol):
 class RegisterFrontend(Protocol):
     """The type of the `register` argument of `gekernel_register_frontends`."""
 
-    def __call__(self, frontend: "Frontend") -> None:
+    def __call__(self, frontend: Frontend) -> None:
         """Offer a model format."""
 
 

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from threading import Lock
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gekernel_core import _contract as contract
 from gekernel_core._entries import KernelInfo, PluginInfo, Problem, kernel_info, overlap
 from gekernel_core._errors import GekernelError, NotChanged
+from gekernel_core._frontend import Frontend
 from gekernel_core._kernel import Kernel
 from gekernel_core._op import OpDesc
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor, TensorDesc
-
-if TYPE_CHECKING:
-    from gekernel_core.folding import Frontend
 
 _SUCCESS = Status.SUCCESS
 # Kernels judge overflow by looking at their results, so numpy's warnings are only noise.
@@ -55,7 +52,7 @@ class Registry:
         return tuple(self._problems)
 
     @property
-    def frontends(self) -> tuple["Frontend", ...]:
+    def frontends(self) -> tuple[Frontend, ...]:
         """The model formats, in the order in which they are asked about a file."""
         return tuple(self._frontends)
 
@@ -176,7 +173,7 @@ class Registry:
         )
 
     def _add_plugin(
-        self, plugin: PluginInfo, kernels: Iterable[KernelInfo], frontends: Iterable["Frontend"]
+        self, plugin: PluginInfo, kernels: Iterable[KernelInfo], frontends: Iterable[Frontend]
     ) -> None:
         self._plugins.append(plugin)
         self._frontends.extend(frontends)

@@ -1,6 +1,5 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
-from gekernel_core._frontend import Frontend
 from gekernel_core.folding import shapes
 from gekernel_core.folding._constants import Constant, FileConstant
 from gekernel_core.folding._evaluator import Evaluator, NoKernel
@@ -17,7 +16,6 @@ __all__ = [
     "Constant",
     "Evaluator",
     "FileConstant",
-    "Frontend",
     "Graph",
     "Kept",
     "Model",

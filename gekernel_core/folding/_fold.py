@@ -6,7 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from gekernel_core._discovery import discover
 from gekernel_core._errors import FoldError, suggestion
@@ -20,6 +20,8 @@ from gekernel_core.folding._options import Options
 from gekernel_core.folding._report import Cause, Report
 from gekernel_core.folding._scratch import Scratch
 from gekernel_core.folding._walk import Walk
+
+_Model = TypeVar("_Model", bound=Model)
 
 _INTERMEDIATE_BYTES = 64 * 2**20
 _WIDEST_CAST = 16
@@ -58,8 +60,8 @@ def fold(
 
 
 def fold_model(
-    model: Model, registry: Registry, options: Options, target: Path | None = None
-) -> tuple[Model, Report]:
+    model: _Model, registry: Registry, options: Options, target: Path | None = None
+) -> tuple[_Model, Report]:
     """Fold an opened model and, given a `target`, save it; without one all stays in memory.
 
     The model that is returned holds the output. It is another object if `model` had to `retreat`.
@@ -115,7 +117,7 @@ def _build(stored: Sequence[Value], options: Options) -> bool:
     return complete
 
 
-def _retreated(model: Model, growth: int) -> Model:
+def _retreated(model: _Model, growth: int) -> _Model:
     smaller = model.retreat()
     if smaller is None:
         raise FoldError(

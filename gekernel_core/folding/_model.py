@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from gekernel_core.folding._evaluator import Evaluator, NoKernel
 from gekernel_core.folding._graph import Graph, Node, Value
@@ -38,7 +39,7 @@ class Model(ABC):
         """Simpler nodes whose outputs replace this node's. They are visited next."""
         return None
 
-    def retreat(self) -> "Model | None":
+    def retreat(self) -> Self | None:
         """The model opened in a way that takes less room, when even the least fold is too large."""
         return None
 

@@ -1,0 +1,116 @@
+"""A model's local functions: which can be inlined, and what they amount to."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
+
+from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
+
+from gekernel_core import FoldError
+from gekernel_onnx import _opsets
+from gekernel_onnx._attributes import subgraphs
+
+_Key: TypeAlias = tuple[str, str, str]
+
+MAX_DEPTH = 64
+"""How deep subgraphs and function calls may nest."""
+
+
+class Functions:
+    """The functions of one model."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self._by_key = {_key(function): function for function in model.functions}
+        self._counts: dict[_Key, Counter[str]] = {}
+
+    def callee(self, node: NodeProto) -> FunctionProto | None:
+        if not self._by_key:
+            return None
+        return self._by_key.get((node.domain, node.op_type, node.overload))
+
+    def count_ops(self, nodes: Iterable[NodeProto], depth: int = 0) -> Counter[str]:
+        """Nodes other than Constant by type, with a call counted as its function's body."""
+        if depth > MAX_DEPTH:
+            raise FoldError(
+                f"subgraphs and function calls nest more than {MAX_DEPTH} deep, or a function "
+                "calls itself; flatten the model when exporting it"
+            )
+        counts: Counter[str] = Counter()
+        for node in nodes:
+            if function := self.callee(node):
+                if (key := _key(function)) not in self._counts:
+                    self._counts[key] = self.count_ops(function.node, depth + 1)
+                counts.update(self._counts[key])
+            else:
+                counts[node.op_type] += 1
+            if node.op_type != "Constant":
+                for graph in subgraphs(node):
+                    counts.update(self.count_ops(graph.node, depth + 1))
+        if depth == 0:
+            del counts["Constant"]
+        return counts
+
+    def drop_unused(self, old: ModelProto, new: ModelProto) -> None:
+        """Remove from `new` the functions that `old` called and that nothing calls now."""
+        if not self._by_key:
+            return
+        uncalled = self._by_key.keys() - self._reached(old.graph.node)
+        roots = [*new.graph.node, *(node for key in uncalled for node in self._by_key[key].node)]
+        wanted = uncalled | self._reached(roots)
+        for position in reversed(range(len(new.functions))):
+            if _key(new.functions[position]) not in wanted and not new.training_info:
+                del new.functions[position]
+
+    def _reached(self, nodes: Iterable[NodeProto]) -> set[_Key]:
+        reached = set()
+        pending = list(all_nodes(nodes))
+        while pending:
+            function = self.callee(pending.pop())
+            if function is not None and _key(function) not in reached:
+                reached.add(_key(function))
+                pending += all_nodes(function.node)
+        return reached
+
+
+def fits_opsets(function: FunctionProto, opsets: Mapping[str, int]) -> bool:
+    """Whether every op in the function means the same under the model's op sets."""
+    own = _opsets.versions(function.opset_import)
+    if all(opsets.get(domain, version) == version for domain, version in own.items()):
+        return True
+    for node in all_nodes(function.node):
+        domain = node.domain or _opsets.ONNX
+        inner, outer = own.get(domain), opsets.get(domain)
+        if outer is None or inner == outer:
+            continue
+        first, second = (_opsets.schema(node.op_type, domain, each) for each in (inner, outer))
+        if first is None or second is None or first.since_version != second.since_version:
+            return False
+    return True
+
+
+def bound_body(function: FunctionProto, call: NodeProto) -> list[NodeProto]:
+    """The function's nodes, with the call's attributes in place of references to them."""
+    given = {a.name: a for a in (*function.attribute_proto, *call.attribute)}
+    body = FunctionProto(node=function.node)
+    for node in list(all_nodes(body.node)):
+        for position in reversed(range(len(node.attribute))):
+            attribute: AttributeProto = node.attribute[position]
+            if attribute.ref_attr_name in given:
+                name = attribute.name
+                attribute.CopyFrom(given[attribute.ref_attr_name])
+                attribute.name = name
+            elif attribute.ref_attr_name:
+                del node.attribute[position]
+    return list(body.node)
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def _key(function: FunctionProto) -> _Key:
+    return function.domain, function.name, function.overload

@@ -1,0 +1,128 @@
+"""Asks the onnx package about one node, with names standing in for the symbols."""
+
+from collections.abc import Hashable, Sequence
+from math import prod
+from typing import TypeAlias
+
+from onnx import NodeProto, TypeProto, checker, defs, helper, numpy_helper, shape_inference
+
+from gekernel_core import Dim
+from gekernel_core.folding import Node, Value
+from gekernel_onnx import _opsets
+from gekernel_onnx._dtypes import DType, to_numpy, to_onnx
+
+# A dim is a size, the name of an input's symbol, or unknown.
+_Dims: TypeAlias = tuple[int | str | None, ...] | None
+_Answer: TypeAlias = list[tuple[DType | None, _Dims]]
+
+_LONGEST_ARGUMENT = {"i": 1024, "f": 16}
+_REFUSALS = (checker.ValidationError, shape_inference.InferenceError, RuntimeError, ValueError)
+# The package takes an Einsum label's size from its first use, although a size of 1 broadcasts.
+_RANK_ONLY = {"Einsum"}
+
+
+class Library:
+    """Remembers its answers: a model repeats the same few questions in every layer."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, _Answer] = {}
+
+    def infer(self, node: Node) -> None:
+        definition = _opsets.schema(node.type, node.domain, node.version)
+        if definition is None or any(value.dtype is None for value in node.operands):
+            return
+        names: dict[Dim, str] = {}
+        shapes = [_named(value, names) for value in node.inputs]
+        # No op's first input decides its output's shape by its values, bar those with own rules.
+        arguments = [v if i and v and _is_argument(v) else None for i, v in enumerate(node.inputs)]
+        dtypes = [None if value is None else value.dtype for value in node.inputs]
+        question = (node.key or node, *shapes, *arguments, *map(to_onnx, dtypes))
+        if (answer := self._answers.get(question)) is None:
+            answer = self._answers[question] = _confirmed(node, definition, shapes, arguments)
+        symbols = {name: dim for dim, name in names.items()}
+        for value, (dtype, dims) in zip(node.outputs, answer, strict=False):
+            if value is not None:
+                value.dtype = dtype
+                if dims is not None:
+                    value.shape = tuple([_dim(dim, symbols) for dim in dims])
+
+
+def _named(value: Value | None, names: dict[Dim, str]) -> _Dims:
+    if value is None or value.shape is None:
+        return None
+    return tuple(
+        [d if isinstance(d, int) else names.setdefault(d, str(len(names))) for d in value.shape]
+    )
+
+
+def _dim(dim: int | str | None, symbols: dict[str, Dim]) -> int | Dim:
+    if isinstance(dim, int):
+        return dim
+    return symbols[dim] if dim is not None and dim in symbols else Dim.size()
+
+
+def _is_argument(value: Value) -> bool:
+    constant = value.constant
+    if constant is None or len(constant.shape) > 1:
+        return False
+    return prod(constant.shape) <= _LONGEST_ARGUMENT.get(constant.dtype.kind, -1)
+
+
+def _confirmed(
+    node: Node, definition: defs.OpSchema, shapes: list[_Dims], arguments: list[Value | None]
+) -> _Answer:
+    """The answer, without the dims that change when sizes take the place of the symbols.
+
+    Some of the package's rules read an unknown dim as 0.
+    """
+    answer = _ask(node, definition, shapes, arguments)
+    sizes = {dim: 720 for shape in shapes for dim in shape or () if isinstance(dim, str)}
+    concrete = [shape and tuple(sizes.get(dim, dim) for dim in shape) for shape in shapes]  # type: ignore[arg-type]
+    second = _ask(node, definition, concrete, arguments) if sizes else []
+    for position, (dtype, dims) in enumerate(answer):
+        other = second[position][1] if second else dims
+        if dims is not None and node.type in _RANK_ONLY:
+            dims = (None,) * len(dims)
+        elif dims is not None and other is not None:
+            pairs = zip(dims, other, strict=False)
+            agreed = tuple(a if isinstance(a, str) or a == b else None for a, b in pairs)
+            dims = agreed if len(dims) == len(other) else None
+        answer[position] = dtype, dims
+    return answer
+
+
+def _ask(
+    node: Node, definition: defs.OpSchema, shapes: Sequence[_Dims], arguments: list[Value | None]
+) -> _Answer:
+    proto = NodeProto(
+        op_type=node.type,
+        domain=definition.domain,
+        input=[f"in{i}" if value else "" for i, value in enumerate(node.inputs)],
+        output=[f"out{i}" if value else "" for i, value in enumerate(node.outputs)],
+        attribute=node.source.attribute,
+    )
+    types = {
+        name: helper.make_tensor_type_proto(to_onnx(value.dtype), shape)
+        for name, value, shape in zip(proto.input, node.inputs, shapes, strict=True)
+        if value
+    }
+    data = {
+        name: numpy_helper.from_array(value.array)
+        for name, value in zip(proto.input, arguments, strict=True)
+        if value
+    }
+    opset = helper.make_opsetid(definition.domain, node.version or definition.since_version)
+    try:
+        found = shape_inference.infer_node_outputs(definition, proto, types, data, None, [opset])
+    except (*_REFUSALS, IndexError, OverflowError):
+        return []
+    return [_read(found.get(name, TypeProto())) for name in proto.output]
+
+
+def _read(found: TypeProto) -> tuple[DType | None, _Dims]:
+    tensor = found.tensor_type
+    dims = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in tensor.shape.dim
+    )
+    return to_numpy(tensor.elem_type), dims if tensor.HasField("shape") else None

@@ -1,0 +1,21 @@
+"""ONNX ops in terms of `ge` ops. This is where the differences in meaning are absorbed."""
+
+from collections.abc import Sequence
+
+from gekernel_core import NotChanged
+from gekernel_core.folding import Evaluator, Node, NoKernel, Value
+from gekernel_onnx import _opsets
+from gekernel_onnx._lowering import _arithmetic, _indexing, _shapes
+from gekernel_onnx._lowering._common import Lowering
+
+LOWERINGS: dict[str, Lowering] = _arithmetic.TABLE | _indexing.TABLE | _shapes.TABLE
+
+
+def lower(node: Node, ge: Evaluator) -> Sequence[Value]:
+    lowering = LOWERINGS.get(_opsets.standard_type(node))
+    if lowering is None:
+        raise NoKernel(node.domain, node.type)
+    if not _opsets.is_well_formed(node):
+        raise NotChanged(f"its inputs, outputs or attributes are not those of {node.type}")
+    results = lowering(node, ge)
+    return [results] if isinstance(results, Value) else results

@@ -1,0 +1,131 @@
+"""An opened ONNX model, as the folder sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from onnx import ModelProto
+
+from gekernel_core import FoldError, Registry
+from gekernel_core.folding import Check, Evaluator, Graph, Model, Node, Options, Value
+from gekernel_onnx._functions import Functions
+from gekernel_onnx._inference import Inference
+from gekernel_onnx._lowering import lower
+from gekernel_onnx._reader import Reader
+from gekernel_onnx._rewrites import Rewriter
+from gekernel_onnx._storage import Storage
+from gekernel_onnx._writer import Writer
+
+_TENSOR_HEADER_BYTES = 12
+_MOST_INLINED_NODES = 2_000_000
+
+
+class OnnxModel(Model):
+    """Leaves the message that it is given as it was. `path` is the file that it came from."""
+
+    def __init__(
+        self,
+        proto: ModelProto,
+        storage: Storage,
+        options: Options,
+        registry: Registry,
+        path: Path | None = None,
+    ) -> None:
+        if not proto.HasField("graph"):
+            raise FoldError(f"{path or 'the model'} holds no graph; export or download it again")
+        self._proto = proto
+        self._storage = storage
+        self._registry = registry
+        self._path = path
+        self._writer: Writer | None = None
+        self._ops_before = Functions(proto).count_ops(proto.graph.node)
+        self._functions_outgrow = False
+        if proto.functions and self._ops_before.total() > _MOST_INLINED_NODES:
+            self._functions_outgrow = not options.keep_functions
+            options = replace(options, keep_functions=True)
+        self._options = options
+        self._reader = Reader(proto, storage, options, registry)
+        self._inference = Inference()
+        self._rewriter = Rewriter(self._reader, options)
+        self.graph = self._reader.graph
+        self.nbytes = storage.nbytes
+
+    def infer(self, node: Node) -> None:
+        self._inference.infer(node)
+
+    def enter(self, node: Node) -> None:
+        self._inference.enter(node)
+
+    def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
+        return lower(node, ge)
+
+    def rewrite(self, node: Node) -> Graph | None:
+        return self._rewriter.rewrite(node)
+
+    def retreat(self) -> Self | None:
+        if self._options.keep_functions or not self._proto.functions:
+            return None
+        options = replace(self._options, keep_functions=True)
+        model = type(self)(self._proto, self._storage, options, self._registry, self._path)
+        model._functions_outgrow = True
+        return model
+
+    def size_of(self, item: Value | Node) -> int:
+        if isinstance(item, Node):
+            size: int = item.source.ByteSize()
+            return size
+        assert item.constant is not None
+        header = _TENSOR_HEADER_BYTES + len(item.name) + 3 * len(item.constant.shape)
+        return header + self._storage.size_of(item.constant)
+
+    def apply(self) -> int:
+        self._writer = Writer(self._proto, self._reader, self._storage, self._options)
+        return self._storage.measure(self._writer.output)
+
+    def count_ops(self) -> Mapping[str, int]:
+        if self._writer is None:
+            return self._ops_before
+        return Functions(self._proto).count_ops(self._writer.output.graph.node)
+
+    def notes(self) -> Sequence[str]:
+        notes = []
+        if self._functions_outgrow:
+            notes.append("Functions are kept: inlined, they would overrun the growth limit.")
+        if self._writer and (names := self._writer.corrected_outputs):
+            notes.append(f"The declared shape was wrong and is corrected for: {', '.join(names)}.")
+        if waiting := self._nodes_waiting_on_defaults():
+            notes.append(
+                f"{waiting} node(s) depend only on inputs that have default values. If you never "
+                "feed those, --freeze-defaults folds more."
+            )
+        return notes
+
+    def save(self, target: Path) -> Check | None:
+        assert self._writer is not None
+        outcome = None
+
+        def verify(folded: Path) -> None:
+            from gekernel_onnx._check import compare
+
+            nonlocal outcome
+            assert self._path is not None and self._writer is not None
+            outcome = compare(self._path, folded, self._proto, self._writer.output, self._options)
+
+        self._storage.save(self._writer.output, target, verify if self._options.check else None)
+        return outcome
+
+    def completed(self) -> ModelProto:
+        """The output, with all its weights in the message."""
+        assert self._writer is not None
+        self._storage.complete(self._writer.output)
+        return self._writer.output
+
+    def _nodes_waiting_on_defaults(self) -> int:
+        defaults = self._reader.defaults
+        return sum(
+            not node.pinned
+            and not defaults.isdisjoint(node.operands)
+            and all(value in defaults or value.constant for value in node.operands)
+            for node in (self.graph.all_nodes() if defaults else ())
+        )

@@ -1,0 +1,113 @@
+"""What the standard says of an op, and which ops must be left alone."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from onnx import OperatorSetIdProto, defs
+
+from gekernel_core.folding import Node
+
+ONNX = "ai.onnx"
+"""The name by which kernels know the default domain."""
+
+# The rules and lowerings were written against these op sets. An op revised later is left alone.
+OLDEST, NEWEST = 7, 29
+
+_RANDOM = "it is random"
+_QUANTIZATION = "it marks quantization, which runtimes look for"
+PINNED = {
+    "Bernoulli": _RANDOM,
+    "Multinomial": _RANDOM,
+    "RandomNormal": _RANDOM,
+    "RandomNormalLike": _RANDOM,
+    "RandomUniform": _RANDOM,
+    "RandomUniformLike": _RANDOM,
+    "QuantizeLinear": _QUANTIZATION,
+    "DequantizeLinear": _QUANTIZATION,
+    "DequantizePacked": _QUANTIZATION,
+    "Constant": "its value is sparse, or of a type that is not understood",
+}
+
+
+def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    """The imported version of each domain."""
+    return {entry.domain or ONNX: entry.version for entry in imports}
+
+
+@cache
+def schema(op_type: str, domain: str, version: int | None) -> defs.OpSchema | None:
+    """The op's definition, or `None` for a custom op or an op set newer than the onnx package."""
+    if version is None or not 0 < version < 2**31:
+        return None
+    if domain == ONNX and version > defs.onnx_opset_version():
+        return None
+    try:
+        return defs.get_schema(op_type, version, "" if domain == ONNX else domain)
+    except defs.SchemaError:
+        return None
+
+
+@cache
+def _is_understood(op_type: str, version: int | None) -> bool:
+    found = schema(op_type, ONNX, version)
+    return found is not None and (version or 0) >= OLDEST and found.since_version <= NEWEST
+
+
+def standard_type(node: Node) -> str:
+    """The node's op type if the tables of this package apply to it, else nothing."""
+    return node.type if node.domain == ONNX and _is_understood(node.type, node.version) else ""
+
+
+def is_mergeable(node: Node, definition: defs.OpSchema) -> bool:
+    """Whether two such nodes with equal inputs and attributes can be one."""
+    if node.type == "Dropout":
+        return (node.version or 0) >= OLDEST and node.optional(2) is None
+    # An older op set has no Identity for sequences, which two merged outputs would need.
+    makes_sequence = "Sequence" in node.type and node.type not in _READS_SEQUENCE
+    return definition.since_version <= NEWEST and not makes_sequence and node.type != "Optional"
+
+
+_READS_SEQUENCE = ("SequenceAt", "SequenceLength", "ConcatFromSequence", "ReverseSequence")
+
+
+def operand(node: Node, position: int, name: str) -> list[int] | None:
+    """A list of integers that is an attribute in older op sets and an input in newer ones."""
+    if name in node.attrs:
+        return list(node.attrs[name])
+    value = node.optional(position)
+    return None if value is None else value.ints
+
+
+def is_well_formed(node: Node) -> bool:
+    """Whether a standard node has the ports and the attributes that its definition asks for.
+
+    The tables of this package can then read those without looking first.
+    """
+    if not standard_type(node) or not node.outputs or node.outputs[0] is None:
+        return False
+    omitted = tuple([value is None for value in node.inputs])
+    attributes = tuple([(attribute.name, attribute.type) for attribute in node.source.attribute])
+    return _conforms(node.type, node.version, omitted, len(node.outputs), attributes)
+
+
+@cache
+def _conforms(
+    op_type: str,
+    version: int,
+    omitted: tuple[bool, ...],
+    outputs: int,
+    attributes: tuple[tuple[str, int], ...],
+) -> bool:
+    definition = schema(op_type, ONNX, version)
+    assert definition is not None
+    declared, given = definition.attributes, dict(attributes)
+    optional = [
+        port.option == defs.OpSchema.FormalParameterOption.Optional for port in definition.inputs
+    ]
+    return (
+        definition.min_input <= len(omitted) <= definition.max_input
+        and definition.min_output <= outputs <= definition.max_output
+        and all(optional[min(i, len(optional) - 1)] for i, gap in enumerate(omitted) if gap)
+        and all(name in declared and declared[name].type == t for name, t in attributes)
+        and all(name in given for name, attribute in declared.items() if attribute.required)
+    )

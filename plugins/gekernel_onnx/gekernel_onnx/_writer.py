@@ -1,0 +1,177 @@
+"""Builds the output message from a copy of the input, so that all else in it survives."""
+
+from collections.abc import Iterable, MutableSequence, Sequence
+
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+)
+
+from gekernel_core.folding import Graph, Node, Options, Value
+from gekernel_onnx import _opsets, _ports
+from gekernel_onnx._attributes import subgraphs
+from gekernel_onnx._functions import Functions
+from gekernel_onnx._names import Names
+from gekernel_onnx._reader import Reader
+from gekernel_onnx._storage import Storage
+
+# A constant that needs a second name is stored twice up to this size, and passed on above it.
+_WORTH_A_COPY = 256
+
+
+class Writer:
+    """Writes the reader's graph, as it now stands, into `output`."""
+
+    def __init__(
+        self, model: ModelProto, reader: Reader, storage: Storage, options: Options
+    ) -> None:
+        self.output = ModelProto()
+        self.output.CopyFrom(model)
+        self.corrected_outputs: list[str] = []
+        self._reader = reader
+        self._storage = storage
+        self._dims_are_pinned = bool(options.dims or options.input_shapes)
+        self._names: dict[Value, str] = {}
+        # Under IR 3 an initializer must be an input, which only the main graph can afford.
+        self._is_ir3 = model.ir_version < 4
+        main = self.output.graph
+        _replace(main.input, reader.inputs)
+        _replace(main.output, reader.outputs)
+        self._graph(reader.graph, main, None)
+        if self._is_ir3:
+            self._list_initializers_as_inputs(main)
+        Functions(model).drop_unused(model, self.output)
+        for domain in sorted(reader.opsets.keys() - _opsets.versions(model.opset_import).keys()):
+            spelled = "" if domain == _opsets.ONNX else domain
+            self.output.opset_import.add(domain=spelled, version=reader.opsets[domain])
+
+    def _graph(self, graph: Graph, proto: GraphProto, outer: Names | None) -> None:
+        is_main = outer is None
+        constants = graph.constants
+        if self._is_ir3:
+            nested = [v for node in graph.all_nodes() for b in node.bodies for v in b.constants]
+            constants = [*constants, *nested] if is_main else []
+        results = [value for node in graph.nodes for value in node.results]
+        wanted = [*(p.name for p in proto.output), *(self._reader.kept_names if is_main else ())]
+        names = Names(outer)
+        for value in (*graph.inputs, *graph.source.opaque):
+            self._name(value, names)
+        output_names, copies = self._name_outputs(graph, wanted, {*constants, *results}, names)
+        for value in (*constants, *results):
+            self._name(value, names)
+
+        for field in ("node", "initializer", "sparse_initializer", "value_info"):
+            proto.ClearField(field)
+        for port, value in zip(proto.input, graph.inputs, strict=True):
+            port.name = self._names[value]
+        for value in (*graph.source.opaque, *constants):
+            self._constant(value, self._names[value], proto)
+        node_names = Names()
+        for node in graph.nodes:
+            self._node(node, proto.node.add(), names, node_names)
+        for name, value in copies.items():
+            self._copy(value, name, proto)
+        for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
+            port.name = name
+            self._declare_output(port, value, is_main)
+        self._keep_value_info([*graph.source.opaque, *constants, *results], proto)
+
+    def _name(self, value: Value, names: Names) -> None:
+        if value not in self._names:
+            self._names[value] = names.claim(value.name)
+
+    def _name_outputs(
+        self, graph: Graph, wanted: Sequence[str], local: set[Value], names: Names
+    ) -> tuple[list[str], dict[str, Value]]:
+        """The name of each output, and the values that must be passed on under a second name."""
+        ports = list(zip(wanted, graph.outputs, strict=True))
+        own = {*graph.inputs, *graph.source.opaque}
+        given: dict[str, str] = {}
+        copies = {}
+        # A value that is an output under its own name keeps that name.
+        for name, value in sorted(ports, key=lambda port: port[0] != port[1].name):
+            if name in given:
+                continue
+            if value in own and value.name == name:
+                given[name] = self._names[value]
+                continue
+            given[name] = names.claim(name)
+            if value in local and value not in self._names:
+                self._names[value] = given[name]
+            else:
+                copies[given[name]] = value
+        return [given[name] for name in wanted], copies
+
+    def _constant(self, value: Value, name: str, graph: GraphProto) -> None:
+        source = value.source
+        if isinstance(source, SparseTensorProto):
+            graph.sparse_initializer.append(source)
+            graph.sparse_initializer[-1].values.name = name
+        elif isinstance(source, NodeProto) and (source.doc_string or source.metadata_props):
+            graph.node.append(source)
+            graph.node[-1].output[0] = name
+            graph.node[-1].ClearField("name")
+        else:
+            tensor = graph.initializer.add()
+            if isinstance(source, NodeProto) and source.attribute[0].HasField("t"):
+                source = source.attribute[0].t
+            if isinstance(source, TensorProto):
+                tensor.CopyFrom(source)
+            else:
+                assert value.constant is not None
+                self._storage.fill(tensor, value.constant)
+            tensor.name = name
+
+    def _node(self, node: Node, proto: NodeProto, names: Names, node_names: Names) -> None:
+        proto.CopyFrom(node.source)
+        for field, values in ((proto.input, node.inputs), (proto.output, node.outputs)):
+            omitted = [""] * (len(field) - len(values))
+            field[:] = [self._names[value] if value else "" for value in values] + omitted
+        if proto.name:
+            proto.name = node_names.claim(proto.name)
+        if node.bodies:
+            for body, graph in zip(node.bodies, subgraphs(proto), strict=True):
+                self._graph(body, graph, names)
+
+    def _copy(self, value: Value, name: str, graph: GraphProto) -> None:
+        small = value.constant is not None and value.constant.nbytes <= _WORTH_A_COPY
+        if small and not self._is_ir3:
+            self._constant(value, name, graph)
+        else:
+            graph.node.append(helper.make_node("Identity", [self._names[value]], [name]))
+
+    def _declare_output(self, port: ValueInfoProto, value: Value, is_main: bool) -> None:
+        # A wrong shape that went unnoticed while it was computed would now stop the model loading.
+        wrong = _ports.has_wrong_shape(port, value)
+        if wrong or self._dims_are_pinned:
+            _ports.restate_shape(port, value)
+        if wrong and is_main:
+            self.corrected_outputs.append(port.name)
+
+    def _keep_value_info(self, values: Iterable[Value], graph: GraphProto) -> None:
+        outputs = {port.name for port in graph.output}
+        for value in values if self._reader.recorded else ():
+            recorded = self._reader.recorded.get(value)
+            name = self._names[value]
+            if recorded is None or name in outputs or _ports.contradicts(recorded, value):
+                continue
+            graph.value_info.append(recorded)
+            graph.value_info[-1].name = name
+            if self._dims_are_pinned:
+                _ports.restate_shape(graph.value_info[-1], value)
+
+    def _list_initializers_as_inputs(self, graph: GraphProto) -> None:
+        graph.input.extend(
+            helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            for tensor in graph.initializer
+        )
+
+
+def _replace(field: MutableSequence[ValueInfoProto], ports: Sequence[ValueInfoProto]) -> None:
+    del field[:]
+    field.extend(ports)
