@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.kernel_calls import BFLOAT16, Calls, ints
 
 from gekernel_core import Dim, OpDesc, Status, TensorDesc
+from support.checked_calls import BFLOAT16, Calls, ints
 
 INF, NAN = math.inf, math.nan
 

@@ -1,73 +1,61 @@
-"""Calls kernels on plain arrays, and holds `infer` to what `compute` gives."""
+"""Short ways to call a kernel with plain arrays."""
 
-import ml_dtypes
 import numpy as np
 
 from gekernel_core import OpDesc, Status, Tensor, TensorDesc
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-
-
-class Calls:
-    def __init__(self, registry):
-        self.registry = registry
-
-    def result(self, op_type, *values, **attrs):
-        tensors = [None if value is None else Tensor(value) for value in values]
-        result = self.registry.compute(OpDesc(op_type, attrs=attrs), tensors)
-        assert result.status is not Status.FAILED, result.traceback or result.reason
-        if result.status is Status.SUCCESS:
-            self._check_inference(op_type, attrs, tensors, result.outputs)
-        return result
-
-    def outputs(self, op_type, *values, **attrs):
-        return [tensor.array for tensor in self.result(op_type, *values, **attrs).unwrap()]
-
-    def __call__(self, op_type, *values, **attrs):
-        (output,) = self.outputs(op_type, *values, **attrs)
-        return output
-
-    def refusal(self, op_type, *values, **attrs):
-        result = self.result(op_type, *values, **attrs)
-        assert result.status is Status.NOT_CHANGED, result
-        return result.reason
-
-    def bypasses(self, op_type, *values, **attrs):
-        """A `TensorDesc` among the values stands for an unknown one."""
-        result = self.registry.can_bypass(*_partly_known(op_type, values, attrs))
-        assert result.status is not Status.FAILED, result.traceback
-        return result.status is Status.SUCCESS
-
-    def inferred(self, op_type, *values, **attrs):
-        result = self.registry.infer(*_partly_known(op_type, values, attrs))
-        assert result.status is Status.SUCCESS, result.reason
-        return [desc.shape for desc in result.descs]
-
-    def _check_inference(self, op_type, attrs, tensors, outputs):
-        descs = [tensor and tensor.desc for tensor in tensors]
-        op = OpDesc(op_type, attrs=attrs, inputs=descs)
-        assert self.registry.infer(op, tensors).status is Status.SUCCESS
-        # With less to go on it may say less, but nothing false.
-        vague = [d and TensorDesc(d.dtype, (None, *d.shape[1:])[: len(d.shape)]) for d in descs]
-        for known in (descs, vague):
-            op = OpDesc(op_type, attrs=attrs, inputs=known)
-            result = self.registry.infer(op, [None] * len(tensors))
-            assert result.status in (Status.SUCCESS, Status.NOT_CHANGED), result.reason
-            for desc, output in zip(result.descs, outputs, strict=False):
-                assert desc.dtype == output.array.dtype
-                dims = zip(desc.shape, output.array.shape, strict=True)
-                assert all(dim in (None, actual) for dim, actual in dims)
-
-
-def _partly_known(op_type, values, attrs):
-    tensors = [None if isinstance(value, TensorDesc) else Tensor(value) for value in values]
-    descs = [t.desc if t else value for t, value in zip(tensors, values, strict=True)]
-    return OpDesc(op_type, attrs=attrs, inputs=descs), tensors
+MOVED_DTYPES = ["bool", "uint8", "float16", "bfloat16", "float8_e4m3fn", "int4", "string"]
 
 
 def ints(*values):
     return np.array(values, np.int64)
 
 
-def counting(*shape):
-    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+def numbered(shape, dtype="int32"):
+    """An array whose elements count up from 1, as far as the dtype allows."""
+    counting = np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape)
+    if dtype == "string":
+        return counting.astype(str).astype(object)
+    return counting.astype(TensorDesc(dtype).dtype)
+
+
+def _operands(type, operands, outputs, attrs):
+    """A `TensorDesc` among the operands stands for an input whose value is unknown."""
+    values = [x if isinstance(x, Tensor | TensorDesc) else Tensor(x) for x in operands]
+    descs = [x.desc if isinstance(x, Tensor) else x for x in values]
+    op = OpDesc(type, attrs=attrs, inputs=descs, outputs=outputs)
+    return op, [x if isinstance(x, Tensor) else None for x in values]
+
+
+class Calls:
+    """The registry's methods for one op type. Keywords other than `outputs` are attrs."""
+
+    def __init__(self, registry, type):
+        self.registry, self.type = registry, type
+
+    def result(self, *operands, outputs=None, **attrs):
+        return self.registry.compute(*_operands(self.type, operands, outputs, attrs))
+
+    def __call__(self, *operands, **keywords):
+        (output,) = self.result(*operands, **keywords).unwrap()
+        return output.array
+
+    def declines(self, *operands, **keywords):
+        return self.result(*operands, **keywords).status is Status.NOT_CHANGED
+
+    def rejects(self, *operands, **keywords):
+        return self.result(*operands, **keywords).status is Status.PARAM_INVALID
+
+    def from_descs(self, *descs, outputs=None, **attrs):
+        return self.registry.compute_from_descs(_operands(self.type, descs, outputs, attrs)[0])
+
+    def inferred(self, *operands, outputs=None, **attrs):
+        """The first output's description, or None if the kernel declines."""
+        result = self.registry.infer(*_operands(self.type, operands, outputs, attrs))
+        assert result.status in (Status.SUCCESS, Status.NOT_CHANGED), result.reason
+        return result.descs[0] if result.descs else None
+
+    def bypasses(self, *operands, outputs=None, **attrs):
+        result = self.registry.can_bypass(*_operands(self.type, operands, outputs, attrs))
+        assert result.status in (Status.SUCCESS, Status.NOT_CHANGED), result.reason
+        return result.status is Status.SUCCESS

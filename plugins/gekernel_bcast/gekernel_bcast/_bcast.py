@@ -7,7 +7,7 @@ import numpy as np
 
 from gekernel_core import Kernel, OpDesc, ParamInvalid, Tensor, TensorDesc, guards
 
-_INDEX_DTYPES = ("int32", "int64")
+_VECTORS = {np.dtype(name): TensorDesc(name, (None,)) for name in ("int32", "int64")}
 
 
 class _OnTwoShapes(Kernel):
@@ -22,7 +22,7 @@ class _OnTwoShapes(Kernel):
 
     def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[TensorDesc]:
         # No output is longer than the inputs, so the registry needs no length to admit them.
-        return [TensorDesc(dtype, (None,)) for dtype in self._output_dtypes(op, inputs)]
+        return [_VECTORS[dtype] for dtype in self._output_dtypes(op, inputs)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         dtypes = self._output_dtypes(op, inputs)
@@ -34,16 +34,13 @@ class _OnTwoShapes(Kernel):
 
     def _output_dtypes(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[np.dtype[Any]]:
         guards.arity(op, inputs, 2, outputs=self.output_count)
-        dtype = guards.dtype(op.input_desc(0), *_INDEX_DTYPES, name="x1", error=ParamInvalid)
-        guards.dtype(op.input_desc(1), *_INDEX_DTYPES, name="x2", error=ParamInvalid)
+        dtype = op.input_desc(0).dtype
+        for desc in (*(op.inputs or ()), *(op.outputs or ())):
+            if desc is not None and desc.dtype not in _VECTORS:
+                raise ParamInvalid(f"inputs and outputs must be int32 or int64, got {desc.dtype}")
         if op.outputs is None:
             return [dtype] * self.output_count
-        return [
-            dtype
-            if y is None
-            else guards.dtype(y, *_INDEX_DTYPES, name="an output", error=ParamInvalid)
-            for y in op.outputs
-        ]
+        return [dtype if y is None else y.dtype for y in op.outputs]
 
 
 class BroadcastArgs(_OnTwoShapes):

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gekernel_cast import _half
 from gekernel_core import NotChanged, guards
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -24,6 +25,8 @@ def convert(x: Array, target: DType, saturate: bool) -> Array:
         x = x.astype(np.float32 if source_kind == "float" else np.int8)
     if source_kind == "float" and target_kind in ("int", "uint"):
         _require_integers(x, target)
+    if x.size >= _half.MIN_ELEMENTS and x.dtype == np.float32 and target == np.float16:
+        return _half.to_float16(x)
     if target in _NUMPY_TYPES:
         return x.astype(target, copy=False)
     if target_kind == "float":
@@ -59,7 +62,8 @@ def _require_integers(x: Array, target: DType) -> None:
     """Decline floats whose truncation depends on the platform."""
     if not x.size or (limits := integer_range(target)) is None:
         return
-    for extreme in (float(x.min()), float(x.max())):
+    # For a few elements, Python is quicker than two reductions.
+    for extreme in x.ravel().tolist() if x.size <= 16 else (float(x.min()), float(x.max())):
         if not isfinite(extreme) or not limits[0] <= int(extreme) <= limits[1]:
             raise NotChanged(f"{extreme} has no {target} value; the result depends on the platform")
     if target not in _NUMPY_TYPES and (x != np.trunc(x)).any():

@@ -49,8 +49,11 @@ def _scalar_dtype(operands: Sequence[Tensor | TensorDesc]) -> np.dtype[Any]:
 
 
 def _length(start: Tensor, limit: Tensor, delta: Tensor) -> int:
-    dtype = _scalar_dtype((start, limit, delta))
-    first, end, step = start.array.item(), limit.array.item(), delta.array.item()
+    a, b, c = start.array, limit.array, delta.array
+    dtype = guards.dtype(start, *_DTYPES, name="start")
+    if a.ndim or b.ndim or c.ndim or not dtype == b.dtype == c.dtype:
+        _scalar_dtype((start, limit, delta))  # Declines, and says which input is at fault.
+    first, end, step = a.item(), b.item(), c.item()
     if not (isfinite(first) and isfinite(end) and isfinite(step)):
         raise ParamInvalid(f"start, limit and delta must be finite, got {first}, {end}, {step}")
     if step == 0:
@@ -61,7 +64,7 @@ def _length(start: Tensor, limit: Tensor, delta: Tensor) -> int:
         raise ParamInvalid(f"a delta of {step} never leads from {first} to {end}")
     if dtype.kind == "i":
         return int(-((first - end) // step))
-    steps = float((limit.array[()] - start.array[()]) / delta.array[()])
+    steps = float((b[()] - a[()]) / c[()])
     if steps == 0 or not isfinite(steps):
         raise NotChanged(f"{dtype} cannot count the steps of {step} from {first} to {end}")
     return ceil(steps)

@@ -1,0 +1,67 @@
+"""float32 to float16 for large arrays, with SIMD and threads."""
+
+import os
+import weakref
+from collections import deque
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+# Below this, numpy is done before numkong is imported.
+MIN_ELEMENTS = 2**16
+# The least that is worth a thread, or worth keeping memory for.
+_THREAD_ELEMENTS = 2**20
+# Memory is the limit well before cores are.
+_MAX_THREADS = 8
+_MAX_SPARE_BYTES = 2**27
+
+# The memory of the last large result that was let go. Faulting in fresh pages takes half as long
+# as the conversion itself, and a model's weights come one after another in a few sizes.
+_spare: deque[Array] = deque(maxlen=1)
+
+
+def to_float16(x: Array) -> Array:
+    """`x.astype(np.float16)`, except that a signalling NaN may come out quiet."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    try:
+        import numkong
+    except ImportError:  # It is a dependency only on the platforms where it has wheels.
+        return x.astype(np.float16)
+    # A transposed weight is converted in the order in which it lies in memory.
+    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+    source = np.require(x.transpose(order), requirements="CA")
+    flat, result = source.reshape(-1), _allocate(x.size)
+    threads = max(1, min(_cores(), _MAX_THREADS, x.size // _THREAD_ELEMENTS))
+    mine, *others = zip(np.array_split(flat, threads), np.array_split(result, threads), strict=True)
+    with ThreadPoolExecutor(threads) as pool:
+        jobs = [pool.submit(numkong.astype, part, "float16", out=out) for part, out in others]
+        numkong.astype(mine[0], "float16", out=mine[1])
+        for job in jobs:
+            job.result()
+    return result.reshape(source.shape).transpose(np.argsort(order))
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _allocate(count: int) -> Array:
+    """An uninitialised float16 vector, in memory that no living array refers to."""
+    if not _THREAD_ELEMENTS <= count <= _MAX_SPARE_BYTES // 2:
+        return np.empty(count, np.float16)
+    try:
+        memory = _spare.pop()
+    except IndexError:
+        memory = None
+    if memory is None or memory.size != count:
+        memory = np.empty(count, np.float16)
+    # numpy makes every view refer to the last array in its chain of bases. The memoryview ends
+    # that chain at `lease`, which therefore lives exactly as long as any view of the result.
+    lease = np.frombuffer(memory.data, np.float16)
+    weakref.finalize(lease, _spare.append, memory)
+    return lease
