@@ -1,0 +1,31 @@
+"""The `gekernel` command. Each subcommand imports what it needs only when it runs."""
+
+import gc
+import io
+import signal
+import sys
+from typing import NoReturn
+
+from gekernel_core.cli._command import Stopped, run
+
+__all__ = ["main"]
+
+
+def main() -> NoReturn:
+    """Run the command line of this process, and exit."""
+    # A fold makes many objects that all live to its end, so collecting would only walk them.
+    gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for number in signal.Signals:
+        # A signal that is ignored, as under nohup, stays ignored.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _stop)
+    status = run(sys.argv[1:])
+    gc.freeze()  # The interpreter collects at exit even when collection is off.
+    sys.exit(status)
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    raise Stopped(signal.Signals(number))

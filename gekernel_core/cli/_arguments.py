@@ -1,0 +1,110 @@
+"""Reads the values of options."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+_T = TypeVar("_T")
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_NUMBER = r"[0-9]{1,20}"
+_SHAPE = rf"({_NUMBER}((\s*[,x\u00d7]\s*|\s+){_NUMBER})*,?)?"
+_SIZE = rf"({_NUMBER})(?:\.({_NUMBER}))?\s*(?:([kmgt])(ib|b|)|b|)"
+
+
+class ListsCommand(click.Command):
+    """After the argument, `--option a b` means `--option a --option b` where that may repeat.
+
+    Before the argument it does not, since `b` could be the argument.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [p for p in self.params if isinstance(p, click.Option) and not p.is_flag]
+        by_flag = {flag: option for option in options for flag in option.opts}
+        awaited = sum(isinstance(param, click.Argument) for param in self.params)
+        spelt: list[str] = []
+        option = None
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                spelt += [word, *words]
+            elif word.startswith("-"):
+                spelt.append(word)
+                option = by_flag.get(word.partition("=")[0])
+                if word in by_flag and (value := next(words, None)) is not None:
+                    spelt.append(value)
+            elif awaited or option is None or not option.multiple:
+                spelt.append(word)
+                awaited, option = max(awaited - 1, 0), None
+            elif option.callback is shapes and re.fullmatch(r"[0-9,x\])]+", word):
+                spelt[-1] += f" {word}"  # The shell has split a shape at its spaces.
+            else:
+                spelt += [option.opts[0], word]
+        return super().parse_args(ctx, spelt)
+
+
+def plugin_choice(command: _Command) -> _Command:
+    """Add --only and --exclude."""
+    for flag, text in (
+        ("--exclude", "Do not load these plugins."),
+        ("--only", "Load only these plugins."),
+    ):
+        click.option(flag, metavar="PLUGIN", multiple=True, callback=names, help=text)(command)
+    return command
+
+
+def names(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> list[str] | None:
+    """Names, which commas may separate; `None` if the option was not given."""
+    if not given:
+        return None
+    return [name.strip() for text in given for name in text.split(",") if name.strip()]
+
+
+def shapes(
+    ctx: click.Context, param: click.Parameter, given: Sequence[str]
+) -> dict[str, tuple[int, ...]]:
+    return _assignments(given, _shape, "NAME=1,3,224,224 or NAME=1x3x224x224")
+
+
+def dims(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, int]:
+    return _assignments(given, _dim, "NAME=SIZE, such as batch=1")
+
+
+def size(ctx: click.Context, param: click.Parameter, given: str | None) -> int | None:
+    """Bytes. As in GNU tools, kB and MB count in thousands; K, KiB, M and MiB in 1024s."""
+    if given is None:
+        return None
+    match = re.fullmatch(_SIZE, given.strip().lower())
+    if match is None:
+        raise click.BadParameter(f"{given!r} is not a size; write 0, 500kB, 10MB or 1.5GiB")
+    whole, decimals, prefix, suffix = match.groups("")
+    unit = (1000 if suffix == "b" else 1024) ** ("kmgt".index(prefix) + 1) if prefix else 1
+    return int(int(whole + decimals) * unit // 10 ** len(decimals))
+
+
+def _assignments(
+    given: Iterable[str], parse: Callable[[str], _T | None], form: str
+) -> dict[str, _T]:
+    values: dict[str, _T] = {}
+    for text in given:
+        name, _, spelling = (part.strip() for part in text.rpartition("="))
+        value = parse(spelling)
+        if not name or value is None:
+            raise click.BadParameter(f"cannot read {text!r}; write {form}")
+        if values.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given two different values; keep one")
+    return values
+
+
+def _shape(text: str) -> tuple[int, ...] | None:
+    if text[:1] + text[-1:] in ("[]", "()"):
+        text = text[1:-1].strip()
+    if not re.fullmatch(_SHAPE, text, re.IGNORECASE):
+        return None
+    return tuple(map(int, re.findall(_NUMBER, text)))
+
+
+def _dim(text: str) -> int | None:
+    return int(text) if re.fullmatch(_NUMBER, text) else None

@@ -1,0 +1,187 @@
+"""`gekernel fold`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gekernel_core as core
+from gekernel_core._errors import describe
+from gekernel_core.cli import _arguments as arguments
+from gekernel_core.cli import _terminal as terminal
+from gekernel_core.cli._listing import warn_of_problems
+
+if TYPE_CHECKING:
+    from gekernel_core.folding import Report
+
+# The folder judges paths itself, with better messages than click's.
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.command(cls=arguments.ListsCommand, options_metavar="-o FILE [OPTIONS]")
+@click.argument("model", type=_PATH)
+@click.option(
+    "-o",
+    "--out",
+    "target",
+    metavar="FILE",
+    type=_PATH,
+    help="Where to write the folded model. It may be MODEL itself.  [required]",
+)
+@click.option(
+    "--output",
+    "outputs",
+    metavar="NODE",
+    multiple=True,
+    help="Keep only these outputs of the graph, and what they need.",
+)
+@click.option(
+    "--input-shape",
+    "input_shapes",
+    metavar="NAME=1,3,224,224",
+    multiple=True,
+    callback=arguments.shapes,
+    help="Pin an input's shape. 1x3x224x224 works too.",
+)
+@click.option(
+    "--dim",
+    "dims",
+    metavar="NAME=SIZE",
+    multiple=True,
+    callback=arguments.dims,
+    help="Pin a named dim, such as batch=1.",
+)
+@click.option(
+    "--max-growth",
+    metavar="SIZE",
+    callback=arguments.size,
+    help="How much the model may grow, such as 0 or 10MB.  [default: 1% + 64 KiB]",
+)
+@click.option("--freeze-defaults", is_flag=True, help="Treat inputs with a default as constants.")
+@click.option("--keep-functions", is_flag=True, help="Do not inline local functions.")
+@click.option(
+    "--skip-op",
+    "skip_ops",
+    metavar="TYPE",
+    multiple=True,
+    callback=arguments.names,
+    help="Leave the nodes of these op types as they are.",
+)
+@click.option("--strict", is_flag=True, help="Stop at a malformed node or a kernel that fails.")
+@click.option("--external-data", is_flag=True, help="Write the weights to a file beside the model.")
+@click.option("--check", is_flag=True, help="Run both models, and write only if they agree.")
+@click.option("--feeds", metavar="FILE.npz", type=_PATH, help="Check on these inputs.")
+@click.option("--explain", is_flag=True, help="Say why each candidate node stayed.")
+@click.option(
+    "--report", "report_path", metavar="FILE.json", type=_PATH, help="Save the report as JSON."
+)
+@click.option("-q", "--quiet", is_flag=True, help="Print no summary and no progress.")
+@click.option("-v", "--verbose", is_flag=True, help="Show tracebacks, and explain every node.")
+@arguments.plugin_choice
+def fold(
+    model: Path,
+    target: Path | None,
+    explain: bool,
+    report_path: Path | None,
+    quiet: bool,
+    verbose: bool,
+    only: list[str] | None,
+    exclude: list[str] | None,
+    **options: Any,
+) -> None:
+    """Fold the constants and shapes in MODEL.
+
+    An option that takes names may be repeated or, after MODEL, be followed by several.
+
+    \b
+      gekernel fold model.onnx -o folded.onnx --dim batch=1 --check
+      gekernel fold graph.pb -o folded.pb --output logits loss
+    """
+    from gekernel_core.cli import _summary as summary
+    from gekernel_core.cli._progress import progress_bar
+
+    if target is None:
+        mistaken = "; --output names an output of the graph" if options["outputs"] else ""
+        raise click.UsageError(f"say where to write the folded model, with -o FILE{mistaken}")
+    if report_path is not None:
+        _require_report_path(report_path, model=model, target=target, feeds=options["feeds"])
+    registry = core.discover(only=only, exclude=exclude)
+    warn_of_problems(registry.problems, verbose=verbose)
+    try:
+        with progress_bar(wanted=not quiet) as progress:
+            report = core.fold(model, target, registry=registry, progress=progress, **options)
+    except core.GekernelError as error:
+        terminal.error(str(error))
+        if verbose:
+            terminal.traceback("\n".join(getattr(error, "__notes__", ())))
+        raise click.exceptions.Exit(1) from None
+    except (Exception, SystemExit) as error:
+        _show_crash(error, model, registry, verbose)
+        raise click.exceptions.Exit(1) from None
+    if report_path is not None:  # Before printing, which a closed pipe can cut short.
+        _save(report, report_path, target)
+    if not quiet:
+        summary.show(report, target)
+    if explain:
+        summary.explain(report.kept, verbose=verbose)
+    summary.warn(report, verbose=verbose)
+
+
+def _require_report_path(path: Path, **others: Path | None) -> None:
+    from gekernel_core.folding._files import require_writable
+
+    try:
+        for role, other in others.items():
+            if other is not None and _same_file(path, other):
+                raise core.GekernelError(f"--report {path} is also the {role}; name another file")
+        require_writable(path)
+    except OSError as error:
+        raise core.GekernelError(
+            f"cannot write {path}: {error.strerror}; name another file"
+        ) from None
+    # Only the front end knows which files hold a model's weights, but none is named like this.
+    if path.suffix.lower() != ".json":
+        raise core.GekernelError(f"--report {path}: give the report a name that ends in .json")
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
+
+
+def _save(report: "Report", path: Path, target: Path) -> None:
+    import json
+
+    from gekernel_core.folding import replacing
+
+    try:
+        with replacing(path) as staged:
+            staged.write_text(json.dumps(report.to_dict(), indent=2) + "\n", "utf-8")
+    except OSError as error:
+        raise core.GekernelError(
+            f"wrote {target}, but cannot write {path}: {error.strerror}; name another file"
+        ) from None
+
+
+def _show_crash(error: BaseException, model: Path, registry: core.Registry, verbose: bool) -> None:
+    from traceback import format_exception, walk_tb
+
+    by_package = {_package(type(each).__module__): each.name for each in registry.frontends}
+    culprit = "gekernel"
+    for frame, _ in walk_tb(error.__traceback__):
+        if name := by_package.get(_package(frame.f_globals.get("__name__", ""))):
+            culprit = f"the {name} front end"
+    if isinstance(error, MemoryError):
+        terminal.error(f"out of memory while folding {model}; free some, or lower --max-growth")
+    else:
+        remedy = "report this to its authors" if verbose else "--verbose shows the traceback"
+        terminal.error(f"{culprit} failed on {model} with {describe(error)}; {remedy}")
+    if verbose:
+        terminal.traceback("".join(format_exception(error)))
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]

@@ -1,0 +1,107 @@
+"""Puts a fold's report into words."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from shlex import quote
+
+from gekernel_core.cli import _terminal as terminal
+from gekernel_core.cli._terminal import counted, say
+from gekernel_core.folding import Cause, Kept, Report
+
+_HEADINGS = {
+    Cause.FAILED: "The kernel failed",
+    Cause.INVALID: "Malformed",
+    Cause.NO_KERNEL: "No kernel",
+    Cause.OVER_BUDGET: "Over the size budget, which --max-growth raises",
+    Cause.DECLINED: "Declined",
+    Cause.PINNED: "Never folded",
+    Cause.SKIPPED: "Skipped",
+}
+_NAMES_SHOWN = 3
+_REASONS_SHOWN = 20
+
+
+def show(report: Report, target: Path) -> None:
+    """The ops before and after, those that shrank most first, and what else there is to know."""
+    before, after = report.ops_before, report.ops_after
+    ops = sorted({*before, *after}, key=lambda op: (after.get(op, 0) - before.get(op, 0), op))
+    counts = [(op, before.get(op, 0), after.get(op, 0)) for op in ops]
+    counts.append(("All nodes", report.nodes_before, report.nodes_after))
+    rows = [
+        (label, f"{old:,}", f"{new:,}", f"{new - old:+,}" if new != old else "")
+        for label, old, new in counts
+    ]
+    old, new = report.bytes_before, report.bytes_after
+    change = f"{(new - old) / old:+.1%}" if old and new != old else ""
+    rows.append(("Size", _size(old), _size(new), change))
+    terminal.table(("Op", "Before", "After", "Change"), rows, right=(1, 2, 3))
+    say()
+    say(f"Wrote {target} in {report.seconds:.2f} s.")
+    if (check := report.check) is not None and check.passed:
+        gap = check.largest_difference
+        measured = gap is not None and "difference" not in check.detail
+        difference = f" The largest difference is {gap:.3g}." if measured else ""
+        say(f"Check passed: {check.detail.rstrip('.')}.{difference}")
+    for note in report.notes:
+        say(f"Note: {note}")
+
+
+def explain(kept: Sequence[Kept], *, verbose: bool) -> None:
+    """The nodes that stayed, by cause, and within a cause by op and reason."""
+    if not kept:
+        say()
+        say("No candidate stayed: every node that is left depends on the model's inputs.")
+    for cause, heading in _HEADINGS.items():
+        nodes = [each for each in kept if each.cause is cause]
+        if nodes:
+            say()
+            say(f"{heading} ({counted(len(nodes), 'node')})", bold=True)
+            _list_reasons(nodes, verbose)
+        if nodes and cause is Cause.NO_KERNEL:
+            _advise_on_kernels(nodes)
+
+
+def warn(report: Report, *, verbose: bool) -> None:
+    """What even --quiet does not hide: faults, and a check that could not be made."""
+    faults = [each for each in report.kept if each.cause in (Cause.FAILED, Cause.INVALID)]
+    if faults:
+        first = faults[0]
+        terminal.warning(
+            f"{counted(len(faults), 'node')} stayed because of a fault, first {first.op} node "
+            f"{first.node!r}: {first.reason} (--explain lists them, --verbose shows tracebacks, "
+            "--strict stops)"
+        )
+    if verbose:
+        for traceback in dict.fromkeys(each.traceback for each in faults):
+            terminal.traceback(traceback)
+    if report.check is not None and not report.check.passed:
+        terminal.warning(f"the result is NOT checked: {report.check.detail}")
+
+
+def _list_reasons(nodes: Sequence[Kept], verbose: bool) -> None:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for each in nodes:
+        groups.setdefault((each.op, each.reason), []).append(each.node)
+    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    shown = ranked if verbose else ranked[:_REASONS_SHOWN]
+    for (op, reason), names in shown:
+        listed = names if verbose else names[:_NAMES_SHOWN]
+        rest = f" and {len(names) - len(listed):,} more" if len(listed) < len(names) else ""
+        say(f"  {op}: {reason}")
+        say(f"    {', '.join(listed)}{rest}")
+    if len(shown) < len(ranked):
+        say(f"  and {counted(len(ranked) - len(shown), 'more reason')}; --verbose lists them")
+
+
+def _advise_on_kernels(nodes: Sequence[Kept]) -> None:
+    say("  Install a plugin that has the kernel, or start one (see docs/tutorial.md):")
+    ops = dict.fromkeys((each.op, each.domain) for each in nodes)
+    for op, domain in list(ops)[:_NAMES_SHOWN]:
+        say(f"    gekernel new my-kernels --op {quote(op)} --domain {quote(domain)}")
+
+
+def _size(nbytes: int) -> str:
+    for power, unit in ((3, "GiB"), (2, "MiB"), (1, "KiB")):
+        if nbytes >= 1024**power:
+            return f"{nbytes / 1024**power:,.1f} {unit}"
+    return f"{nbytes:,} B"
