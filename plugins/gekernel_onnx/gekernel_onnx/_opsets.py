@@ -61,7 +61,7 @@ def standard_type(node: Node) -> str:
 def is_mergeable(node: Node, definition: defs.OpSchema) -> bool:
     """Whether two such nodes with equal inputs and attributes can be one."""
     if node.type == "Dropout":
-        return (node.version or 0) >= OLDEST and node.optional(2) is None
+        return (node.version or 0) >= OLDEST and node.optional(2) is None and len(node.outputs) == 1
     # An older op set has no Identity for sequences, which two merged outputs would need.
     makes_sequence = "Sequence" in node.type and node.type not in _READS_SEQUENCE
     return definition.since_version <= NEWEST and not makes_sequence and node.type != "Optional"
@@ -108,6 +108,6 @@ def _conforms(
         definition.min_input <= len(omitted) <= definition.max_input
         and definition.min_output <= outputs <= definition.max_output
         and all(optional[min(i, len(optional) - 1)] for i, gap in enumerate(omitted) if gap)
-        and all(name in declared and declared[name].type == t for name, t in attributes)
+        and all(name in declared and int(declared[name].type) == t for name, t in attributes)
         and all(name in given for name, attribute in declared.items() if attribute.required)
     )

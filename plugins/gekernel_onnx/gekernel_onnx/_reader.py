@@ -39,6 +39,7 @@ class Reader:
         self.opsets = _opsets.versions(model.opset_import)
         self.recorded: dict[Value, ValueInfoProto] = {}
         self.defaults: set[Value] = set()
+        self.read: set[Value | None] = set()
         self._model = model
         self._storage = storage
         self._options = options
@@ -104,6 +105,7 @@ class Reader:
             if (value := scope.get(name)) is None:
                 raise FoldError(f"nothing produces the output {name!r}; export the model again")
             graph.outputs.append(value)
+        self.read.update(graph.outputs)
         local = scope.maps[0]
         for port in (*proto.value_info, *proto.output):
             if (value := local.get(port.name)) is not None:
@@ -190,6 +192,7 @@ class Reader:
         for ports in (inputs, outputs):
             while ports and ports[-1] is None:
                 ports.pop()
+        self.read.update(inputs)
         domain = proto.domain or _opsets.ONNX
         node = Node(proto.op_type, domain, inputs, outputs, proto.name, self.opsets.get(domain))
         node.source = proto

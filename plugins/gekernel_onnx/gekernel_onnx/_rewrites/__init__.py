@@ -1,13 +1,14 @@
 """Replaces nodes by simpler ones. No rewrite touches float arithmetic or needs another op set."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from gekernel_core import NotChanged
-from gekernel_core.folding import Graph, Node, Options
+from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_onnx import _opsets
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._reader import Reader
-from gekernel_onnx._rewrites import _sequences, _views
+from gekernel_onnx._rewrites import _pairs, _sequences, _vectors, _views
 from gekernel_onnx._rewrites._builder import Builder
 
 
@@ -30,31 +31,47 @@ def _cast_like(node: Node, build: Builder) -> Graph | None:
     return build.giving(*build.node("Cast", node.input(0), to=target, **node.attrs))
 
 
-_REWRITES: dict[str, Callable[[Node, Builder], Graph | None]] = {
-    **dict.fromkeys(_views.VIEWS, _views.view),
-    "CastLike": _cast_like,
-    "ConcatFromSequence": _sequences.concat,
-    "Expand": _views.expand,
-    "If": _taken_branch,
-    "SequenceAt": _sequences.at,
-    "SequenceLength": _sequences.length,
-    "SplitToSequence": _sequences.split,
-    "Transpose": _views.transpose,
+def _dropout(node: Node, build: Builder) -> Graph | None:
+    """Outside training it is a no-op, once a mask that nothing reads is out of the way."""
+    training = node.optional(2)
+    if len(node.results) != 2 or (training is not None and training.array.any()):
+        return None
+    mask = node.results[1]
+    return None if build.is_read(mask) else build.giving(node.input(0), Value(mask.name))
+
+
+_REWRITES: dict[str, tuple[Callable[[Node, Builder], Graph | None], ...]] = {
+    **dict.fromkeys(_views.VIEWS, (_views.view, _vectors.gathered)),
+    "Cast": (_pairs.casts,),
+    "CastLike": (_cast_like,),
+    "ConcatFromSequence": (_sequences.concat,),
+    "Dropout": (_dropout,),
+    "Expand": (_views.expand,),
+    "Gather": (_vectors.respelled,),
+    "If": (_taken_branch,),
+    "Reshape": (_views.view, _vectors.gathered, _vectors.respelled),
+    "SequenceAt": (_sequences.at,),
+    "SequenceLength": (_sequences.length,),
+    "Slice": (_vectors.respelled, _pairs.slices),
+    "SplitToSequence": (_sequences.split,),
+    "Transpose": (_pairs.transposes,),
+    "Where": (_vectors.respelled,),
 }
 
 
 class Rewriter:
-    """Applies the rewrite for a node's op type. One that lacks a fact declines."""
+    """Applies the first rewrite that suits a node. One that lacks a fact declines."""
 
     def __init__(self, reader: Reader, options: Options) -> None:
         self._reader = reader
         self._skip_ops = tuple(options.skip_ops)
 
     def rewrite(self, node: Node) -> Graph | None:
-        rewrite = _REWRITES.get(node.type)
-        if rewrite is None or not _opsets.is_well_formed(node):
+        rewrites = _REWRITES.get(node.type)
+        if rewrites is None or not _opsets.is_well_formed(node):
             return None
-        try:
-            return rewrite(node, Builder(node, self._reader, self._skip_ops))
-        except NotChanged:
-            return None
+        for rewrite in rewrites:
+            with suppress(NotChanged):
+                if simpler := rewrite(node, Builder(node, self._reader, self._skip_ops)):
+                    return simpler
+        return None

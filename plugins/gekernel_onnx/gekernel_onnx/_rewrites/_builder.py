@@ -29,6 +29,10 @@ class Builder:
             return None
         return node if _opsets.is_well_formed(node) else None
 
+    def is_read(self, value: Value) -> bool:
+        """Whether the model, as it was given, uses the value."""
+        return value in self._reader.read
+
     def constant(self, content: int | Sequence[int]) -> Value:
         value = Value.of(content, "shape" if isinstance(content, Sequence) else "count")
         self._graph.constants.append(value)

@@ -1,7 +1,7 @@
 """Simplifies the ops that only relabel or repeat elements."""
 
 from gekernel_core import Dim
-from gekernel_core.folding import Graph, Node, NotConstant, Value
+from gekernel_core.folding import Graph, Node, Value
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._rewrites._builder import Builder
 
@@ -31,7 +31,7 @@ def view(node: Node, build: Builder) -> Graph | None:
     for x in chain[:0:-1] if node.type == "Reshape" else ():
         if _means_the_same_for(node, x):
             return build.giving(*build.node("Reshape", x, node.input(1), **node.attrs))
-    return _gathered_vector(node, build)
+    return None
 
 
 def _extra_ones(longer: Shape, shorter: Shape) -> list[int]:
@@ -82,25 +82,6 @@ def _means_the_same_for(node: Node, x: Value) -> bool:
     )
 
 
-def _gathered_vector(node: Node, build: Builder) -> Graph | None:
-    """Take a dim as a vector of one, where it was taken as a scalar and then wrapped."""
-    gather = build.producer(node.input(0), "Gather")
-    if gather is None or node.results[0].shape != (1,) or node.input(0).shape != ():
-        return None
-    return build.giving(*build.node("Gather", gather.input(0), gather.input(1).ints))
-
-
-def transpose(node: Node, build: Builder) -> Graph | None:
-    """Make one Transpose of two."""
-    earlier = build.producer(node.input(0), "Transpose")
-    if earlier is None or node.results[0].shape is None:
-        return None
-    backwards = range(len(node.results[0].known_shape))[::-1]
-    first, second = (each.attrs.get("perm", backwards) for each in (earlier, node))
-    order = [first[axis] for axis in second]
-    return build.giving(*build.node("Transpose", earlier.input(0), perm=order)) if order else None
-
-
 def expand(node: Node, build: Builder) -> Graph | None:
     """Replace a computed target by a constant, with 1 for each dim that the input already has."""
     x, target = node.operands
@@ -111,5 +92,5 @@ def expand(node: Node, build: Builder) -> Graph | None:
     dims = [1 if dim == was else dim for dim, was in zip(shape, old, strict=True)]
     static = [dim for dim in dims if isinstance(dim, int)]
     if len(static) < len(dims):
-        raise NotConstant
+        return None
     return build.giving(*build.node("Expand", x, static))
