@@ -1,1 +1,28 @@
 """The TensorFlow GraphDef front end for gekernel."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gekernel_core import FoldError, Frontend, RegisterFrontend, Registry, hookimpl
+from gekernel_tensorflow import _formats
+
+if TYPE_CHECKING:
+    from gekernel_core.folding import Model, Options
+
+__all__: list[str] = []
+
+
+class _TensorFlowFrontend(Frontend):
+    name = "TensorFlow"
+    suffixes = (".pb", *_formats.TEXT_SUFFIXES)
+
+    def recognizes(self, path: Path, head: bytes) -> bool:
+        return _formats.is_graph(head) or _formats.other_kind(path, head) is not None
+
+    def open(self, path: Path, options: "Options", registry: Registry) -> "Model":
+        raise FoldError(f"cannot fold {path}: GraphDefs are not supported yet")
+
+
+@hookimpl
+def gekernel_register_frontends(register: RegisterFrontend) -> None:
+    register(_TensorFlowFrontend())
