@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import IO
 
 from gekernel_core._dtypes import Array
 from gekernel_core.folding._constants import ArrayConstant, Constant
@@ -33,6 +34,9 @@ class Deferred(Constant):
 
     def chunks(self, size: int = 2**22) -> Iterator[bytes]:
         return self.built().chunks(size)
+
+    def copy_into(self, file: IO[bytes]) -> Iterator[int]:
+        return self.built().copy_into(file)
 
 
 class Builder:

@@ -1,0 +1,105 @@
+"""One model's weights, from its files to those of the output."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from onnx import ModelProto, SparseTensorProto, TensorProto
+
+from gekernel_core import FoldError
+from gekernel_core.folding import Constant, Options
+from gekernel_onnx._dtypes import to_onnx
+from gekernel_onnx._storage import _elements, _layout
+from gekernel_onnx._storage._payloads import SMALL, Extent, Payloads
+from gekernel_onnx._storage._places import all_tensors, sparse_parts
+from gekernel_onnx._storage._reading import Source
+from gekernel_onnx._storage._saving import LONGEST_LOCATION, Saver
+from gekernel_onnx._storage._wire import size
+
+_STRING_HEADER_BYTES = 2
+
+
+class Storage:
+    """Only the storage that opened a message can tell what its large tensors hold."""
+
+    nbytes: int
+    """The size of the input, data files included."""
+
+    def __init__(self, payloads: Payloads, source: Source | None, options: Options) -> None:
+        self._payloads = payloads
+        self._source = source
+        self._options = options
+
+    @classmethod
+    def in_memory(cls, model: ModelProto) -> "Storage":
+        """For a message that holds all its weights."""
+        for tensor in all_tensors(model):
+            if tensor.data_location == TensorProto.EXTERNAL:
+                raise FoldError(
+                    f"the data of {_elements.label(tensor)} is in a file; load the model with its "
+                    "external data, or fold the file with gekernel_core.fold"
+                )
+        storage = cls(Payloads(), None, Options())
+        storage.nbytes = storage.measure(model)
+        return storage
+
+    def constant(self, tensor: TensorProto) -> Constant | None:
+        """A tensor of the input, unread if it is large. `None` if it is not understood."""
+        payload = self._payloads.find(tensor.raw_data) if self._source else None
+        assert payload is None or isinstance(payload, Extent)
+        return _elements.decoded(tensor, payload)
+
+    def fill(self, tensor: TensorProto, constant: Constant) -> None:
+        """Make an empty tensor stand for a computed constant, without loading a large one."""
+        tensor.data_type = data_type = to_onnx(constant.dtype)
+        tensor.dims.extend(constant.shape)
+        if data_type == TensorProto.UNDEFINED:
+            raise _elements.unstorable(constant.dtype)
+        if data_type == TensorProto.STRING:
+            tensor.string_data.extend(_elements.string_data(constant))
+            return
+        payload = _elements.encoded(constant, data_type)
+        small = payload.nbytes < SMALL
+        tensor.raw_data = payload.array().tobytes() if small else self._payloads.ticket(payload)
+
+    def size_of(self, constant: Constant) -> int:
+        """The bytes that a constant's elements take in the output."""
+        if constant.dtype.hasobject:
+            return sum(_STRING_HEADER_BYTES + len(item) for item in _elements.string_data(constant))
+        return _elements.raw_size(to_onnx(constant.dtype), constant.shape) or constant.nbytes
+
+    def measure(self, model: ModelProto) -> int:
+        """The bytes that `save` would write, given the longest name that a data file can have."""
+        return self._lay_out(model, LONGEST_LOCATION).nbytes
+
+    def complete(self, message: ModelProto | SparseTensorProto) -> None:
+        """Put every weight into the message."""
+        for tensor in (
+            all_tensors(message) if isinstance(message, ModelProto) else sparse_parts([message])
+        ):
+            if payload := self._payloads.find(tensor.raw_data):
+                tensor.raw_data = payload.array().tobytes()
+
+    def save(self, model: ModelProto, target: Path, verify: Callable[[Path], None] | None) -> None:
+        """Write the model whole or not at all. `verify` sees a loadable copy first."""
+        assert self._source is not None
+        lay_out = partial(self._lay_out, model)
+        Saver(target, self._source, lay_out, self._options.progress).save(verify)
+
+    def _lay_out(self, model: ModelProto, location: str) -> _layout.Layout:
+        if self._source is None:
+            return _layout.embedded(model, self._payloads)
+        if not (self._options.external_data or self._source.data_files):
+            layout = _layout.embedded(model, self._payloads)
+            if size(layout.model) <= _layout.PROTOBUF_LIMIT:
+                return layout
+        return _layout.external(model, self._payloads, location)
+
+
+def open_model(path: Path, options: Options) -> tuple[ModelProto, Storage]:
+    """The model without its large weights, and where those lie."""
+    payloads = Payloads()
+    source = Source(path, payloads)
+    storage = Storage(payloads, source, options)
+    storage.nbytes = source.nbytes
+    return source.model, storage
