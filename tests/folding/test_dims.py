@@ -1,0 +1,78 @@
+"""Whatever the algebra of symbolic dims concludes is true of Python's integers."""
+
+import operator
+from itertools import product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gekernel_core import Dim
+
+# Each operation on dims, and its meaning on integers.
+OPERATIONS = [
+    *((op, op) for op in (operator.add, operator.sub, operator.mul)),
+    *((op, op) for op in (operator.floordiv, operator.mod)),
+    (Dim.minimum, min),
+    (Dim.maximum, max),
+    (Dim.less, lambda a, b: int(a < b)),
+    (Dim.equal, lambda a, b: int(a == b)),
+    (lambda a, b: Dim.select(Dim.less(a, 2), a, b), lambda a, b: a if a < 2 else b),
+]
+SIZE_OPERATIONS = [
+    (Dim.nonzero_or, lambda a, b: a or b),
+    (Dim.broadcast, lambda a, b: {(a, a): a, (1, b): b, (a, 1): a}[a, b]),
+]
+POINTS = list(product((0, 1, 2, 7), (0, 1, 4), (-5, 0, 1, 3)))
+
+
+def at_points(meaning, left, right):
+    """The result at each point, or None where it is not defined."""
+    for a, b in zip(left, right, strict=True):
+        try:
+            yield None if a is None or b is None else meaning(a, b)
+        except (ZeroDivisionError, KeyError):
+            yield None
+
+
+@settings(max_examples=max(300, settings().max_examples))
+@given(st.data())
+def test_bounds_and_equalities_hold_at_every_size(data):
+    symbols = zip((Dim.size(), Dim.size(), Dim.unknown()), zip(*POINTS, strict=True), strict=True)
+    known = [*symbols, *((n, [n] * len(POINTS)) for n in (-1, 0, 1, 2, 4))]
+    for _ in range(10):
+        (a, left), (b, right) = (data.draw(st.sampled_from(known[::-1])) for _ in "ab")
+        are_sizes = Dim.bounds(a)[0] >= 0 and Dim.bounds(b)[0] >= 0
+        operation, meaning = data.draw(st.sampled_from(OPERATIONS + SIZE_OPERATIONS * are_sizes))
+        values = list(at_points(meaning, left, right))
+        if all(value is None for value in values):
+            continue
+        dim = operation(a, b)
+        low, high = Dim.bounds(dim)
+        assert all(low <= value <= high for value in values if value is not None)
+        for other, others in known:
+            if other == dim:
+                assert 0 not in at_points(operator.eq, values, others)
+        known.append((dim, values))
+
+
+def test_symbols_cancel():
+    past, seq = Dim.size(), Dim.size()
+    assert past + seq - past == seq
+    assert (past * seq * 12) // (seq * 4) == 3 * past
+    assert (4 * seq + 3) % 4 == 3
+    assert Dim.equal(seq, -1) == 0
+    assert Dim.minimum(seq, past + seq) == seq
+
+
+def test_two_symbols_are_never_provably_equal():
+    assert Dim.size() != Dim.size()
+    with pytest.raises(TypeError, match="run time"):
+        bool(Dim.equal(Dim.size(), 1))
+
+
+def test_an_expression_cannot_grow_without_bound():
+    dim = Dim.size()
+    for _ in range(200):
+        dim = dim * dim + Dim.size()
+    assert len(repr(dim)) < 2000

@@ -1,0 +1,83 @@
+"""A model's local functions."""
+
+import pytest
+
+import gekernel_core as core
+from support.folded import parse, ramp
+
+X = {"x": ramp(2)}
+HEADER = '<domain: "local", opset_import: ["": 21, "local": 1]>'
+LEAKY = f"""
+    g (float[2] x) => (float[2] y) <float[2] w = {{-4, 4}}> {{
+        a = local.Leaky<slope = 0.25>(w)
+        b = local.Leaky(x)
+        y = Add(b, a)
+    }}
+    {HEADER} Leaky <slope: float = 0.5> (v) => (r) {{ r = LeakyRelu<alpha: float = @slope>(v) }}"""
+
+
+def local(text, **keywords):
+    return parse(text, domains=["local"], **keywords)
+
+
+def test_each_call_is_inlined_with_its_own_attributes(fold):
+    folded = fold(local(LEAKY)).agrees(X)
+    assert folded.argument("Add") == [-1, 4]
+    assert folded.model.graph.node[0].attribute[0].f == 0.5
+    assert not folded.model.functions
+
+
+def test_functions_can_be_kept(fold):
+    folded = fold(local(LEAKY), keep_functions=True).agrees(X)
+    assert folded.model.functions == folded.original.functions
+    assert [node.op_type for node in folded.model.graph.node] == ["Leaky", "Leaky", "Add"]
+
+
+def test_a_function_with_a_kernel_is_left_to_it(fold):
+    class Marker(core.Kernel):
+        def compute(self, op, inputs):
+            return [core.Tensor(inputs[0].array * 100)]
+
+    registry = core.discover()
+    registry.register("Leaky", Marker(), domain="local")
+    folded = fold(local(LEAKY), registry=registry)
+    assert folded.argument("Add") == [-400, 400]
+    assert [node.op_type for node in folded.model.graph.node] == ["Leaky", "Add"]
+
+
+def test_nested_calls_omitted_inputs_and_clashing_names(fold):
+    text = f"""
+        g (float[2] x) => (float[2] y) <float top = {{-6.5}}> {{
+            t = local.Outer(x, top)
+            y = local.Outer(t)
+        }}
+        {HEADER} Outer (x, top) => (y) {{ t = local.Inner(x) y = Clip(t, "", top) }}
+        {HEADER} Inner (y) => (x) {{ t = Identity(y) x = Floor(t) }}"""
+    assert fold(local(text)).agrees(X).ops == {"Floor": 2, "Clip": 2}
+
+
+def test_a_function_whose_ops_mean_something_else_in_the_model_stays(fold):
+    text = """
+        g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = local.Old(x) }
+        <domain: "local", opset_import: ["": 11]> Old (v) => (r) { r = Softmax(v) }"""
+    folded = fold(local(text), valid=False)
+    assert folded.model.graph.node == folded.original.graph.node
+
+
+def test_functions_are_kept_where_inlining_would_overrun_the_limit(fold):
+    calls = " ".join(f"v{i + 1} = local.Long(v{i})" for i in range(40))
+    body = " ".join(f"w{i + 1} = Sin(w{i})" for i in range(20))
+    text = (
+        f"g (float[2] v0) => (float[2] v40) {{ {calls} }} {HEADER} Long (w0) => (w20) {{ {body} }}"
+    )
+    folded = fold(local(text), max_growth=1000)
+    assert len(folded.model.graph.node) == 40
+    assert "Functions are kept" in folded.report.notes[0]
+
+
+def test_a_function_that_calls_itself_is_refused(fold):
+    text = f"""
+        g (float[2] x) => (float[2] y) {{ y = local.Again(x) }}
+        {HEADER} Again (v) => (r) {{ r = local.Again(v) }}"""
+    with pytest.raises(core.FoldError, match="calls itself"):
+        fold(local(text))

@@ -1,0 +1,57 @@
+"""The options that make dynamic dims static."""
+
+import pytest
+
+from gekernel_core import FoldError
+from support.folded import ramp
+
+MODEL = """
+    g (float[batch, seq] x, float[batch, 3] z) => (int64[2] a, int64[2] b, float[batch, seq] y) {
+        a = Shape(x)
+        b = Shape(z)
+        y = Abs(x)
+    }"""
+
+
+def dims(port):
+    return [dim.dim_param or dim.dim_value for dim in port.type.tensor_type.shape.dim]
+
+
+def test_a_named_dim_is_pinned_everywhere(fold):
+    folded = fold(MODEL, dims={"batch": 2}).agrees({"x": ramp(2, 5), "z": ramp(2, 3)})
+    graph = folded.model.graph
+    assert [dims(port) for port in (*graph.input, graph.output[2])] == [
+        [2, "seq"],
+        [2, 3],
+        [2, "seq"],
+    ]
+    assert folded.ops == {"Shape": 1, "Abs": 1}
+
+
+def test_an_input_shape_pins_the_dims_that_it_shares(fold):
+    folded = fold(MODEL, input_shapes={"x": (4, 0)}).agrees({"x": ramp(4, 0), "z": ramp(4, 3)})
+    assert [folded.constant(name).tolist() for name in "ab"] == [[4, 0], [4, 3]]
+
+
+def test_an_input_of_unknown_rank_takes_any_shape(fold):
+    folded = fold("g (float[] x) => (int64[?] y) { y = Shape(x) }", input_shapes={"x": [1, 2, 3]})
+    assert folded.constant("y").tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"input_shapes": {"X": (1, 2)}},
+        {"input_shapes": {"x": (1,)}},
+        {"input_shapes": {"z": (1, 4)}},
+        {"dims": {"bacth": 1}},
+    ],
+)
+def test_a_wrong_pin_lists_the_real_inputs(fold, options):
+    with pytest.raises(FoldError, match=r"the inputs are 'x' \[batch, seq\], 'z' \[batch, 3\]"):
+        fold(MODEL, **options)
+
+
+def test_a_dim_cannot_have_two_sizes(fold):
+    with pytest.raises(FoldError, match=r"'batch' is pinned to \[1, 2\]"):
+        fold(MODEL, dims={"batch": 1}, input_shapes={"z": (2, 3)})
