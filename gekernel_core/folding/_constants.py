@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from pathlib import Path
 from typing import IO
@@ -15,8 +15,6 @@ from gekernel_core._errors import FoldError
 
 LARGE = 256 * 1024
 """Above this many bytes a constant is mapped rather than read, and computed only when needed."""
-
-_COPY_STEP = 32 * 2**20
 
 
 class Constant(ABC):
@@ -36,10 +34,6 @@ class Constant(ABC):
         flat = np.ascontiguousarray(self.array()).reshape(-1).view(np.uint8)
         for start in range(0, flat.size, size):
             yield flat[start : start + size].tobytes()
-
-    def copy_into(self, file: IO[bytes]) -> Iterator[int]:
-        """Write those bytes to an open file. Each step of the iterator writes, and counts, some."""
-        return map(file.write, self.chunks())
 
 
 class ArrayConstant(Constant):
@@ -73,29 +67,8 @@ class FileConstant(Constant):
         return np.asarray(mapped).view(self.dtype).reshape(self.shape)
 
     def chunks(self, size: int = 2**22) -> Iterator[bytes]:
-        return self._read(0, size)
-
-    def copy_into(self, file: IO[bytes]) -> Iterator[int]:
-        done = 0
-        if self.nbytes > LARGE and hasattr(os, "copy_file_range"):
-            # Not every pair of file systems can do this. A real fault recurs in the plain copy.
-            with self._opened() as source, suppress(OSError):
-                file.flush()
-                while wanted := min(_COPY_STEP, self.nbytes - done):
-                    at = file.tell()
-                    count = os.copy_file_range(
-                        source.fileno(), file.fileno(), wanted, self._offset + done, at
-                    )
-                    if not count:
-                        break
-                    file.seek(at + count)
-                    done += count
-                    yield count
-        yield from map(file.write, self._read(done, 2**20))
-
-    def _read(self, skipped: int, size: int) -> Iterator[bytes]:
         with self._opened() as file:
-            for start in range(skipped, self.nbytes, size):
+            for start in range(0, self.nbytes, size):
                 wanted = min(size, self.nbytes - start)
                 file.seek(self._offset + start)
                 chunk = file.read(wanted)

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import IO
 
 from gekernel_core._dtypes import Array
-from gekernel_core.folding._constants import ArrayConstant, Constant
+from gekernel_core.folding._constants import LARGE, ArrayConstant, Constant
 from gekernel_core.folding._dispatch import Dispatcher
 from gekernel_core.folding._graph import Node, NotConstant, Value
 from gekernel_core.folding._scratch import Scratch
@@ -22,21 +21,27 @@ class Deferred(Constant):
         self._builder = builder
 
     def built(self) -> Constant:
-        """The result. Raises `NotConstant` if there is none to be had."""
+        """The result. If there is none, withdraws the broken promises and raises `NotConstant`."""
+        try:
+            return self._result()
+        except NotConstant:
+            self._builder.withdraw()
+            raise
+
+    def array(self) -> Array:
+        # A front end reads text and small constants to size its output. The graph must hold still.
+        sizing = self.dtype.hasobject or self.nbytes <= LARGE
+        return (self._result() if sizing else self.built()).array()
+
+    def chunks(self, size: int = 2**22) -> Iterator[bytes]:
+        return self.built().chunks(size)
+
+    def _result(self) -> Constant:
         if self.result is None:
             self._builder.build(self.node)
         if self.result is None:
             raise NotConstant
         return self.result
-
-    def array(self) -> Array:
-        return self.built().array()
-
-    def chunks(self, size: int = 2**22) -> Iterator[bytes]:
-        return self.built().chunks(size)
-
-    def copy_into(self, file: IO[bytes]) -> Iterator[int]:
-        return self.built().copy_into(file)
 
 
 class Builder:
@@ -47,6 +52,7 @@ class Builder:
         self._scratch = scratch
         self._order: dict[Node, int] = {}
         self._built_before: set[Node] = set()
+        self._declined: set[Node] = set()
 
     def defer(self, node: Node) -> None:
         self._order[node] = len(self._order)
@@ -71,6 +77,12 @@ class Builder:
                         for promise in _promises(producer.results):
                             promise.result = None
 
+    def withdraw(self) -> None:
+        """Make the outputs of the nodes that declined ordinary values again."""
+        for node in self._declined:
+            for value in node.results:
+                value.constant = None
+
     def _plan(self, target: Node) -> tuple[list[Node], Counter[Node]]:
         readers = Counter([target])
         pending = [target]
@@ -83,10 +95,12 @@ class Builder:
         return sorted(readers, key=self._order.__getitem__), readers
 
     def _compute(self, node: Node, lasting: bool) -> None:
-        results = self._dispatcher.evaluate(node)
+        broken = node in self._declined or any(
+            promise.node in self._declined for promise in _promises(node.operands)
+        )
+        results = None if broken else self._dispatcher.evaluate(node)
         if results is None or any(result.constant is None for result in results):
-            for value in node.results:
-                value.constant = None
+            self._declined.add(node)
             return
         keep = self._scratch.keep if lasting else ArrayConstant
         for output, result in zip(node.outputs, results, strict=True):

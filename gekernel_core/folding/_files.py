@@ -72,9 +72,10 @@ def replacing(target: Path) -> Iterator[Path]:
     staged = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
         yield staged
-        with staged.open("rb+") as file:
-            os.fsync(file.fileno())
         if target.is_file():
+            # Waiting for the disk is worth it only when there is something to lose.
+            with staged.open("rb+") as file:
+                os.fsync(file.fileno())
             shutil.copymode(target, staged)
         staged.replace(target)
     finally:

@@ -1,10 +1,11 @@
 """A node's attributes as plain Python values."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper
+from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
 from gekernel_core import NotChanged, Tensor
 from gekernel_core.folding import Value
@@ -45,6 +46,9 @@ class Attributes(Mapping[str, Any]):
             if constant is None:
                 raise NotChanged("a tensor attribute has a type that is not understood")
             return Tensor(constant.array())
+        if isinstance(value, SparseTensorProto):
+            value = deepcopy(value)
+            self._storage.complete(value)
         return value
 
 

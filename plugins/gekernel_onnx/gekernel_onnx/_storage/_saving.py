@@ -6,9 +6,8 @@ should have, the same steps are then taken once more, to move it there.
 """
 
 import os
-import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,14 +15,13 @@ from tempfile import TemporaryDirectory
 from gekernel_core import FoldError
 from gekernel_core.folding import replacing
 from gekernel_onnx._storage._layout import Layout
+from gekernel_onnx._storage._naming import DataNames, names_beside
 from gekernel_onnx._storage._payloads import Extent
-from gekernel_onnx._storage._reading import Source, data_files_of
+from gekernel_onnx._storage._reading import Source
 from gekernel_onnx._storage._wire import Piece, size
 
-_LONGEST_STEM = 64
-_MOST_NAMES = 100
-
-LONGEST_LOCATION = "-" * _LONGEST_STEM + f".{_MOST_NAMES - 1}.data"
+# A piece that stays in the processor's cache is copied faster than by copy_file_range.
+_CHUNK = 2**19
 
 
 class Saver:
@@ -42,12 +40,10 @@ class Saver:
         self._progress = progress
         if target.exists() and any(map(target.samefile, source.data_files)):
             raise FoldError(f"{target} holds the weights of {source.path}; name another target")
-        self._named = _names_beside(target)
-        self._old = self._replaceable()
 
     def save(self, verify: Callable[[Path], None] | None) -> None:
-        fresh = next(self._names(set()), "")
-        final = next(self._names(self._old), "")
+        names = DataNames(self._target, self._source.path)
+        fresh, final = names.fresh, names.final
         layout = self._lay_out(fresh)
         if layout.data and not fresh:
             raise FoldError(f"too many data files are named after {self._target}; remove some")
@@ -63,7 +59,7 @@ class Saver:
             self._source.require_unchanged()
             if verify:
                 verify(first)
-            self._commit(first, data if layout.data else None, self._old)
+            self._commit(first, data if layout.data else None, names.replaceable)
             if layout.data and final != fresh:
                 # The fold has succeeded. If this fails, the data only keeps its numbered name.
                 with suppress(OSError):
@@ -77,16 +73,19 @@ class Saver:
         try:
             if data is not None:
                 if self._target.is_file():
+                    with data.open("rb+") as file:
+                        os.fsync(file.fileno())
                     shutil.copymode(self._target, data)
                 if os.path.lexists(self._target.with_name(data.name)):
-                    raise FileExistsError(f"{data.name} has appeared beside the target")
+                    raise FileExistsError(f"something else has just created {data.name}")
                 doubtful.add(data.name)
-                _move(data, self._target.with_name(data.name))
-            _move(model, self._target)
+                data.rename(self._target.with_name(data.name))
+            with replacing(self._target) as staged:
+                model.rename(staged)
         finally:
             # An interrupt can come on either side of the rename, so only the file can tell.
             with suppress(OSError):
-                for name in doubtful and doubtful - _names_beside(self._target):
+                for name in doubtful and doubtful - names_beside(self._target):
                     self._target.with_name(name).unlink(missing_ok=True)
 
     def _write(self, path: Path, pieces: Sequence[Piece]) -> None:
@@ -96,59 +95,7 @@ class Saver:
                 if isinstance(piece, bytes):
                     done += file.write(piece)
                     continue
-                for written in piece.copy_into(file):
-                    done += written
+                for chunk in piece.chunks(_CHUNK):
+                    done += file.write(chunk)
                     self._progress("writing", done, total)
         self._progress("writing", total, total)
-
-    def _names(self, replaceable: set[str]) -> Iterator[str]:
-        """The names that the data file may take, the best first."""
-        for number in range(_MOST_NAMES):
-            name = f"{_stem(self._target)}{f'.{number}' if number else ''}.data"
-            taken = name in self._named or os.path.lexists(self._target.with_name(name))
-            if name in replaceable or not taken:
-                yield name
-
-    def _replaceable(self) -> set[str]:
-        """The target's data files that are named after it, and that no other model uses."""
-        pattern = re.compile(re.escape(_stem(self._target)) + r"(\.\d+)?\.data")
-        names = set(filter(pattern.fullmatch, self._named))
-        if not names:
-            return names
-        try:
-            suffixes = {".onnx", self._target.suffix.lower()}
-            others = [self._source.path] + [
-                path
-                for path in self._target.parent.iterdir()
-                if not suffixes.isdisjoint(map(str.lower, path.suffixes))
-                and not path.name.endswith("data")
-            ]
-            used = {
-                os.path.realpath(path)
-                for other in others
-                if _entry(self._target) not in (_entry(other), Path(os.path.realpath(other)))
-                for path in data_files_of(other)
-            }
-        except OSError:
-            return set()
-        return {n for n in names if os.path.realpath(self._target.with_name(n)) not in used}
-
-
-def _names_beside(model: Path) -> set[str]:
-    return {path.name for path in data_files_of(model) if path.parent == model.parent}
-
-
-def _entry(path: Path) -> Path:
-    """The folder entry that a rename onto `path` would replace."""
-    return path.parent.resolve() / path.name
-
-
-def _stem(target: Path) -> str:
-    stem = os.fsencode(target.name)[:_LONGEST_STEM].decode(errors="ignore")
-    # The onnx package takes two dots anywhere in a location for a way out of the folder.
-    return re.sub(r"[\\:]|\.(?=\.|$)", "_", stem)
-
-
-def _move(staged: Path, target: Path) -> None:
-    with replacing(target) as beside:
-        staged.rename(beside)

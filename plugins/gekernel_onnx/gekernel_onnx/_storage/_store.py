@@ -1,19 +1,21 @@
 """One model's weights, from its files to those of the output."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Constant, Options
+from gekernel_core.folding import Constant, NotConstant, Options
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._storage import _elements, _layout
+from gekernel_onnx._storage._naming import LONGEST_LOCATION, DataNames
 from gekernel_onnx._storage._payloads import SMALL, Extent, Payloads
 from gekernel_onnx._storage._places import all_tensors, sparse_parts
 from gekernel_onnx._storage._reading import Source
-from gekernel_onnx._storage._saving import LONGEST_LOCATION, Saver
+from gekernel_onnx._storage._saving import Saver
 from gekernel_onnx._storage._wire import size
 
 _STRING_HEADER_BYTES = 2
@@ -55,22 +57,28 @@ class Storage:
         tensor.dims.extend(constant.shape)
         if data_type == TensorProto.UNDEFINED:
             raise _elements.unstorable(constant.dtype)
-        if data_type == TensorProto.STRING:
-            tensor.string_data.extend(_elements.string_data(constant))
-            return
-        payload = _elements.encoded(constant, data_type)
-        small = payload.nbytes < SMALL
-        tensor.raw_data = payload.array().tobytes() if small else self._payloads.ticket(payload)
+        # If a promised result cannot be had, the folder finds that out too and builds anew.
+        with suppress(NotConstant):
+            if data_type == TensorProto.STRING:
+                tensor.string_data.extend(_elements.string_data(constant))
+            elif (payload := _elements.encoded(constant, data_type)).nbytes < SMALL:
+                tensor.raw_data = payload.array().tobytes()
+            else:
+                tensor.raw_data = self._payloads.ticket(payload)
 
     def size_of(self, constant: Constant) -> int:
         """The bytes that a constant's elements take in the output."""
         if constant.dtype.hasobject:
-            return sum(_STRING_HEADER_BYTES + len(item) for item in _elements.string_data(constant))
+            with suppress(NotConstant):
+                return sum(_STRING_HEADER_BYTES + len(s) for s in _elements.string_data(constant))
         return _elements.raw_size(to_onnx(constant.dtype), constant.shape) or constant.nbytes
 
-    def measure(self, model: ModelProto) -> int:
-        """The bytes that `save` would write, given the longest name that a data file can have."""
-        return self._lay_out(model, LONGEST_LOCATION).nbytes
+    def measure(self, model: ModelProto, target: Path | None = None) -> int:
+        """The bytes that `save` would write. Without `target` it assumes the longest name."""
+        layout = self._lay_out(model, LONGEST_LOCATION)
+        if layout.data and target and self._source:
+            layout = self._lay_out(model, DataNames(target, self._source.path).final)
+        return layout.nbytes
 
     def complete(self, message: ModelProto | SparseTensorProto) -> None:
         """Put every weight into the message."""
