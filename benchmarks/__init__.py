@@ -1,0 +1,1 @@
+"""Measures gekernel beside its peers; see docs/performance.md."""

@@ -1,0 +1,96 @@
+"""Makes, fetches and counts models: python -m benchmarks.models COMMAND ARGUMENT..."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import GraphProto, NodeProto, TensorProto, helper
+
+_PUBLISHED = {
+    "MiniLM": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "Kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+}
+_SIDE = 4096  # A square of float32 this wide is 64 MiB.
+_LAYERS = 48
+_SWAP_DIMS = """
+    shape{n} = Shape(x{n})
+    first{n} = Gather(shape{n}, zero)
+    second{n} = Gather(shape{n}, one)
+    more{n} = Add(second{n}, one)
+    same{n} = Sub(more{n}, one)
+    rows{n} = Unsqueeze(same{n}, front)
+    columns{n} = Unsqueeze(first{n}, front)
+    target{n} = Concat<axis = 0>(rows{n}, columns{n})
+    swapped{n} = Reshape(x{n}, target{n})
+    x{next} = Sin(swapped{n})"""
+
+
+def fetch(name: str, target: str) -> None:
+    """A copy, because some tools refuse the symbolic links of the hub's cache."""
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download(*_PUBLISHED[name]), target)
+
+
+def chain(nodes: str, target: str) -> None:
+    """Blocks of ten nodes, each of which can be folded only once the one before it is."""
+    blocks = int(nodes) // 10
+    graph = onnx.parser.parse_graph(f"""
+        chain (float[2, 3] x0) => (float[?, ?] x{blocks})
+        <int64 zero = {{0}}, int64 one = {{1}}, int64[1] front = {{0}}> {{
+            {"".join(_SWAP_DIMS.format(n=n, next=n + 1) for n in range(blocks))}
+        }}""")
+    _save(graph, target)
+
+
+def weights(target: str) -> None:
+    """3 GiB of external weights, every eighth of which is transposed."""
+    data = Path(target).with_suffix(".data")
+    random = np.random.default_rng(0)
+    nodes: list[NodeProto] = []
+    tensors = []
+    with data.open("wb") as file:
+        for layer in range(_LAYERS):
+            name = f"w{layer}"
+            tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=[_SIDE, _SIDE])
+            tensor.data_location = TensorProto.EXTERNAL
+            place = {"location": data.name, "offset": file.tell()}
+            place["length"] = file.write(random.random((_SIDE, _SIDE), np.float32).data)
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            tensors.append(tensor)
+            if layer % 8 == 0:
+                nodes.append(helper.make_node("Transpose", [name], [name := f"t{layer}"]))
+            nodes.append(helper.make_node("MatMul", [f"x{layer}", name], [f"x{layer + 1}"]))
+    first, last = (
+        helper.make_tensor_value_info(f"x{layer}", TensorProto.FLOAT, [1, _SIDE])
+        for layer in (0, _LAYERS)
+    )
+    _save(helper.make_graph(nodes, "weights", [first], [last], tensors), target)
+
+
+def count(path: str) -> None:
+    """Print the number of nodes other than Constant, with a call counted as its function."""
+    model = onnx.load(path, load_external_data=False)
+    bodies = {(each.domain, each.name, each.overload): each.node for each in model.functions}
+    pending, total = list(model.graph.node), 0
+    while pending:
+        node = pending.pop()
+        body = bodies.get((node.domain, node.op_type, node.overload))
+        total += body is None and node.op_type != "Constant"
+        pending += body or [inner for a in node.attribute for inner in a.g.node]
+    print(json.dumps(total))
+
+
+def _save(graph: GraphProto, target: str) -> None:
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
+    Path(target).write_bytes(model.SerializeToString())
+
+
+if __name__ == "__main__":
+    command, *arguments = sys.argv[1:]
+    globals()[command](*arguments)
