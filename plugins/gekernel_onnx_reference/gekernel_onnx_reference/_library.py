@@ -1,0 +1,91 @@
+"""Asks the onnx package what a node means."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from threading import Lock
+from typing import Any
+
+from onnx import NodeProto, TypeProto, defs, helper, numpy_helper, shape_inference
+from onnx.reference import ReferenceEvaluator
+
+from gekernel_core import OpDesc, Tensor, TensorDesc
+from gekernel_onnx_reference._call import Array, Call, require
+from gekernel_onnx_reference._table import NEWEST
+
+_LONGEST_ARGUMENT = 64
+# `catch_warnings` swaps global state, which two threads would restore in the wrong order.
+_WARNINGS = Lock()
+
+
+def read(op: OpDesc, inputs: list[Array | None], computes: bool) -> Call:
+    """The call that an op stands for. Raises if the op does not fit its definition."""
+    version = op.version or NEWEST
+    schema = defs.get_schema(op.type, version)
+    count = max(schema.min_output, 1) if op.outputs is None else len(op.outputs)
+    attrs = {
+        name: _plain(helper.get_attribute_value(attribute.default_value))
+        for name, attribute in schema.attributes.items()
+        if attribute.default_value.type
+    }
+    attrs.update(op.attrs)
+    node = _node(schema, inputs, attrs, count)
+    given = _by_name(node, inputs)
+    types = {
+        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in given.items()
+    }
+    arguments = {
+        name: numpy_helper.from_array(x)
+        for name, x in given.items()
+        if x.ndim <= 1 and x.size <= _LONGEST_ARGUMENT and x.dtype.kind in "iuf"
+    }
+    opsets = [helper.make_opsetid("", version)]
+    found = shape_inference.infer_node_outputs(schema, node, types, arguments, None, opsets)
+    outputs = [_desc(found.get(name, TypeProto()), inputs[0]) for name in node.output]
+    return Call(op.type, version, inputs, attrs, outputs, computes)
+
+
+def run(call: Call, inputs: Sequence[Array | None]) -> list[Array]:
+    """The library's results for the call on these inputs."""
+    node = _node(defs.get_schema(call.type, call.version), inputs, call.attrs, len(call.outputs))
+    feeds = _by_name(node, inputs)
+    # Given a bare node, the evaluator would take the newest op set.
+    ports = [list(map(helper.make_empty_tensor_value_info, each)) for each in (feeds, node.output)]
+    graph = helper.make_graph([node], call.type, ports[0], ports[1])
+    with _WARNINGS, warnings.catch_warnings(action="ignore"):
+        results = ReferenceEvaluator(graph, opsets={"": call.version}).run(None, feeds)
+    return [call.finish(Tensor(result).array) for result in results]
+
+
+def _node(
+    schema: defs.OpSchema, inputs: Sequence[Array | None], attrs: Mapping[str, Any], outputs: int
+) -> NodeProto:
+    node = NodeProto(
+        op_type=schema.name,
+        input=["" if x is None else f"input{i}" for i, x in enumerate(inputs)],
+        output=[f"output{i}" for i in range(outputs)],
+    )
+    declared = schema.attributes
+    for name, value in attrs.items():
+        require(name in declared, f"has the unknown attr {name!r:.40}")
+        kind: Any = int(declared[name].type)
+        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+    return node
+
+
+def _by_name(node: NodeProto, inputs: Sequence[Array | None]) -> dict[str, Array]:
+    return {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _desc(found: TypeProto, first: Array | None) -> TensorDesc:
+    tensor = found.tensor_type
+    assert first is not None
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else first.dtype
+    dims = [dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim]
+    return TensorDesc(dtype, dims if tensor.HasField("shape") else None)

@@ -1,0 +1,61 @@
+"""The ops on offer. Every revision of each is checked against an oracle by a test."""
+
+from collections.abc import Iterator
+
+NEWEST = 29
+ANY = "any"
+"""The op only moves elements, so their values do not matter."""
+
+# By the kind of the first input, then by the first op set served.
+_OPS = {
+    "float": {
+        7: """Acos Asin Atan AveragePool BatchNormalization Conv ConvTranspose Elu GRU Gemm
+            GlobalAveragePool GlobalLpPool GlobalMaxPool HardSigmoid Hardmax InstanceNormalization
+            LRN LSTM LeakyRelu LpNormalization LpPool PRelu RNN ReduceL2 ReduceLogSum
+            ReduceLogSumExp Selu Softplus Softsign Tan""",
+        9: "Acosh Asinh Atanh Cosh MaxUnpool MeanVarianceNormalization Shrink Sinh",
+        10: "NonMaxSuppression RoiAlign ThresholdedRelu",
+        11: "Det",
+        12: "Celu NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
+        14: "HardSwish",
+        16: "GridSample",
+        17: "DFT LayerNormalization STFT",
+        18: "Col2Im Mish",
+        20: "AffineGrid Gelu",
+        21: "GroupNormalization",
+        23: "Attention RMSNormalization RotaryEmbedding",
+        24: "Swish",
+        27: "CausalConvWithState LinearAttention",
+        28: "SwiGLU",
+        29: "Expm1 GeGLU GroupedMatMul Log1p LogCumSumExp",
+    },
+    "int, uint, float": {
+        7: "ArgMax ArgMin MaxPool ReduceL1 ReduceSumSquare TopK Upsample",
+        10: "Resize",
+        12: "Einsum",
+    },
+    "int, uint": {
+        10: "ConvInteger MatMulInteger",
+        17: "BlackmanWindow HammingWindow HannWindow",
+    },
+    "uint": {29: "Pack Unpack"},
+    "string": {20: "StringConcat StringSplit"},
+    ANY: {
+        7: "DepthToSpace SpaceToDepth",
+        9: "Compress EyeLike NonZero OneHot Scatter",
+        10: "ReverseSequence",
+        11: "ScatterElements Unique",
+        18: "CenterCropPad",
+        24: "TensorScatter",
+        26: "BitCast",
+    },
+}
+_WITHDRAWN_AFTER = {"Scatter": 10, "Upsample": 9}
+
+
+def rows() -> Iterator[tuple[str, str, range]]:
+    """Each op's type, dtypes and op sets."""
+    for dtypes, by_version in _OPS.items():
+        for first, names in by_version.items():
+            for name in names.split():
+                yield name, dtypes, range(first, _WITHDRAWN_AFTER.get(name, NEWEST) + 1)
