@@ -12,9 +12,21 @@ from gekernel_core._errors import NotChanged, ParamInvalid
 from gekernel_core._op import OpDesc
 from gekernel_core._tensor import Tensor, TensorDesc
 
-__all__ = ["arity", "axes", "axis", "dtype", "ints", "kind", "rank", "same_dtype", "shape"]
+__all__ = [
+    "arity",
+    "axes",
+    "axis",
+    "broadcast",
+    "dtype",
+    "ints",
+    "kind",
+    "rank",
+    "same_dtype",
+    "shape",
+]
 
 _Error: TypeAlias = type[NotChanged] | type[ParamInvalid]
+_Shape: TypeAlias = tuple[int | None, ...]
 
 
 def arity(
@@ -103,7 +115,7 @@ def axis(
     x: Tensor | int | None, rank: int, *, name: str = "the axis", error: _Error = NotChanged
 ) -> int:
     """One axis of a tensor of this rank, counted from the front."""
-    if not isinstance(x, int):
+    if x is None or isinstance(x, Tensor):
         found = ints(x, name=name, error=error)
         if len(found) != 1:
             raise error(f"{name} must be one integer, got {len(found)}")
@@ -126,6 +138,21 @@ def axes(
     if len(set(found)) != len(given):
         raise error(f"{name} must be distinct and within rank {rank}, got {given}")
     return found
+
+
+def broadcast(first: _Shape, second: _Shape, *, error: _Error = NotChanged) -> _Shape:
+    """The shape that two shapes broadcast to, as in numpy. `None` is an unknown dim."""
+    if first == second or not second:
+        return first
+    longer, shorter = (second, first) if len(first) < len(second) else (first, second)
+    dims = list(longer)
+    for position, dim in enumerate(shorter, len(longer) - len(shorter)):
+        other = dims[position]
+        if other == 1 or (other is None and dim != 1):
+            dims[position] = dim
+        elif dim not in (1, other, None):
+            raise error(f"the shapes {list(first)} and {list(second)} do not broadcast")
+    return tuple(dims)
 
 
 @cache  # A dtype's name is slow to ask for, and a kernel asks the same on every call.
