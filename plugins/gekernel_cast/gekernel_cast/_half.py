@@ -1,8 +1,11 @@
 """float32 to float16 for large arrays, with SIMD and threads."""
 
 import os
+import threading
 import weakref
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +19,7 @@ _THREAD_ELEMENTS = 2**20
 # Memory is the limit well before cores are.
 _MAX_THREADS = 8
 _MAX_SPARE_BYTES = 2**27
+_AVX512 = ("skylake", "icelake", "genoa", "sapphire", "turin")
 
 # The memory of the last large result that was let go. Faulting in fresh pages takes half as long
 # as the conversion itself, and a model's weights come one after another in a few sizes.
@@ -36,12 +40,31 @@ def to_float16(x: Array) -> Array:
     flat, result = source.reshape(-1), _allocate(x.size)
     threads = max(1, min(_cores(), _MAX_THREADS, x.size // _THREAD_ELEMENTS))
     mine, *others = zip(np.array_split(flat, threads), np.array_split(result, threads), strict=True)
-    with ThreadPoolExecutor(threads) as pool:
+    with _without_avx512(), ThreadPoolExecutor(threads) as pool:
         jobs = [pool.submit(numkong.astype, part, "float16", out=out) for part, out in others]
         numkong.astype(mine[0], "float16", out=mine[1])
         for job in jobs:
             job.result()
     return result.reshape(source.shape).transpose(np.argsort(order))
+
+
+@contextmanager
+def _without_avx512() -> Iterator[None]:
+    """Have numkong use AVX2: on Zen, its AVX-512 loop reads main memory at half the speed.
+
+    The choice holds for the whole process, so it is made only while no other thread can see it.
+    """
+    import numkong
+
+    enabled = numkong.get_capabilities() if threading.active_count() == 1 else {}
+    families = [name for name in _AVX512 if enabled.get(name) and enabled.get("haswell")]
+    try:
+        for name in families:
+            numkong.disable_capability(name)
+        yield
+    finally:
+        for name in families:
+            numkong.enable_capability(name)
 
 
 def _cores() -> int:
