@@ -4,26 +4,26 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from gekernel_core import TensorDesc
-from support.kernel_calls import Calls, ints
+from support.kernel_calls import ints
 
 SHAPES = st.lists(st.sampled_from([1, 1, 0, 2, 3]), max_size=4)
 
 
 @given(SHAPES, SHAPES)
-def test_broadcast_args_match_numpy(registry, first, second):
-    broadcast, operands = Calls(registry, "BroadcastArgs"), (ints(*first), ints(*second))
+def test_broadcast_args_match_numpy(kernel, first, second):
+    broadcast, operands = kernel("BroadcastArgs"), (ints(*first), ints(*second))
     try:
         wanted = np.broadcast_shapes(first, second)
     except ValueError:
         assert broadcast.rejects(*operands)
-        assert Calls(registry, "BroadcastGradientArgs").rejects(*operands)
+        assert kernel("BroadcastGradientArgs").rejects(*operands)
     else:
         assert tuple(broadcast(*operands)) == wanted
 
 
 @given(mutually_broadcastable_shapes(num_shapes=2, max_dims=4))
-def test_summing_over_the_gradient_axes_undoes_the_broadcast(registry, shapes):
-    result = Calls(registry, "BroadcastGradientArgs").result(
+def test_summing_over_the_gradient_axes_undoes_the_broadcast(kernel, shapes):
+    result = kernel("BroadcastGradientArgs").result(
         *(ints(*shape) for shape in shapes.input_shapes)
     )
     for shape, axes in zip(shapes.input_shapes, result.unwrap(), strict=True):
@@ -32,8 +32,8 @@ def test_summing_over_the_gradient_axes_undoes_the_broadcast(registry, shapes):
         assert axes.array.tolist() == sorted(axes.array)
 
 
-def test_dtypes(registry):
-    broadcast = Calls(registry, "BroadcastArgs")
+def test_dtypes(kernel):
+    broadcast = kernel("BroadcastArgs")
     assert broadcast(np.int32([2]), ints(1)).dtype == np.int32
     assert broadcast(np.int32([2]), ints(1), outputs=[TensorDesc("int64")]).dtype == np.int64
     assert broadcast.rejects(np.int32([1]), ints(2**31))
@@ -41,8 +41,8 @@ def test_dtypes(registry):
     assert broadcast.rejects(np.int16([1]), ints(1))
 
 
-def test_malformed_shapes(registry):
-    gradient = Calls(registry, "BroadcastGradientArgs")
+def test_malformed_shapes(kernel):
+    gradient = kernel("BroadcastGradientArgs")
     assert gradient.rejects(ints(-1), ints(1))
     assert gradient.rejects(np.int64([[1]]), ints(1))
     assert gradient.declines(ints(1))

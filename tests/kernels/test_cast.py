@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gekernel_core import Dim, Format, OpDesc, Status, Tensor, TensorDesc
-from support.kernel_calls import Calls
 
 INTS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32, 64)]
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
@@ -17,8 +16,8 @@ REALS = ["bool", *INTS, *SMALL_FLOATS, "float32", "float64"]
 
 
 @pytest.fixture(scope="module")
-def cast(registry):
-    return Calls(registry, "Cast")
+def cast(kernel):
+    return kernel("Cast")
 
 
 def nearest(value, dtype):
@@ -145,7 +144,7 @@ def test_descriptions(cast, registry):
     assert cast.declines(x, outputs=[TensorDesc("float16", (3, 2), Format.NCHW)])
     assert cast.declines(x, outputs=[TensorDesc("float16", (2, 3), Format.NHWC)])
     assert cast.rejects(x, x, dst_type="int8")
-    assert cast.inferred(y, dst_type="int8") == TensorDesc("int8", (None, 3), Format.NCHW)
+    assert cast.inferred(y, dst_type="int8") == [TensorDesc("int8", (None, 3), Format.NCHW)]
     assert cast.bypasses(y, dst_type="float16")
     huge = Tensor(np.broadcast_to(np.int8(1), (2**40,)))
     op = OpDesc("Cast", attrs={"dst_type": "float32"})

@@ -1,5 +1,6 @@
 """The SIMD route from float32 to float16."""
 
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,14 +9,12 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
-from support.kernel_calls import Calls
-
 THREADED = 2**21 + 3
 
 
 @pytest.fixture(scope="module")
-def to_half(registry):
-    return lambda x: Calls(registry, "Cast")(x, dst_type="float16")
+def to_half(kernel):
+    return lambda x: kernel("Cast")(x, dst_type="float16")
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +38,8 @@ def test_agrees_with_numpy(to_half, hard_values):
     with np.errstate(all="ignore"):
         wanted = hard_values.astype(np.float16)
     assert_same_bits_but_for_nan_payloads(to_half(hard_values), wanted)
+    with ThreadPoolExecutor(1) as pool:  # Beside other threads, numkong picks the instruction set.
+        assert_same_bits_but_for_nan_payloads(pool.submit(to_half, hard_values).result(), wanted)
 
 
 def test_agrees_with_onnxruntime(to_half, hard_values):
@@ -60,6 +61,23 @@ def test_any_memory_layout(to_half):
     spread = np.broadcast_to(x[0, 0], x.shape)
     for view in (x.transpose(1, 2, 0), x[::-1, ::2], spread, unaligned):
         assert np.array_equal(to_half(view), view.astype(np.float16))
+
+
+def test_numkong_is_left_as_it_was_found(to_half):
+    numkong = pytest.importorskip("numkong")
+    before = numkong.get_capabilities()
+    to_half(np.ones(THREADED, np.float32))
+    assert numkong.get_capabilities() == before
+
+
+def test_a_small_cast_does_not_import_numkong():
+    script = """
+import sys, numpy, gekernel_core as core
+op = core.OpDesc("Cast", attrs={"dst_type": "float16"})
+core.discover(only=["cast"]).compute(op, [core.Tensor(numpy.ones(100, "float32"))]).unwrap()
+print("numkong" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
 def test_numpy_serves_without_numkong(to_half, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gekernel_core import Format, Tensor, TensorDesc
-from support.kernel_calls import MOVED_DTYPES, Calls, ints, numbered
+from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 BOTH_WAYS = [
     *product(["NCHW", "NHWC"], ["NC1HWC0"]),
@@ -23,8 +23,8 @@ ONE_WAY = [
 
 
 @pytest.fixture(scope="module")
-def transdata(registry):
-    return Calls(registry, "TransData")
+def transdata(kernel):
+    return kernel("TransData")
 
 
 def place(src, dst, index, shape, c0):
@@ -61,7 +61,7 @@ def test_transdata_matches_index_arithmetic(transdata, src, dst, data):
     shape = data.draw(st.permutations(large))[:rank]
     if dst == "FRACTAL_Z_C04":
         shape[1] = data.draw(st.integers(1, 4))
-    dtype, c0 = data.draw(st.sampled_from([("int32", 16), ("int8", 32)]))
+    dtype, c0 = data.draw(st.sampled_from([("float32", 16), ("int8", 32)]))
     x = numbered(shape, dtype)
     y = transdata(x, src_format=src, dst_format=dst)
     places = place(src, dst, tuple(np.indices(shape)), shape, c0)
@@ -78,8 +78,8 @@ def test_transdata_has_exactly_39_pairs(transdata):
     pairs = {*BOTH_WAYS, *(pair[::-1] for pair in BOTH_WAYS), *ONE_WAY}
     assert len(pairs) == 39
     for src, dst in product(Format, Format):
-        x = Tensor(numbered([1, 1, 1, 1]), src)
-        reason = transdata.result(x, outputs=[TensorDesc("int32", None, dst)]).reason
+        x = Tensor(numbered([1, 1, 1, 1], "int8"), src)
+        reason = transdata.result(x, outputs=[TensorDesc("int8", None, dst)]).reason
         assert ("no conversion" not in reason) == ((src.name, dst.name) in pairs)
 
 
@@ -101,28 +101,29 @@ def test_transdata_declines(transdata):
     assert transdata.declines(numbered([2, 2]), src_format="NCHW", dst_format="NHWC")
     assert transdata.declines(np.int32(1), dst_format="FRACTAL_NZ")
     assert transdata.declines(packed, dst_format="NCHW")
+    assert "int8" in transdata.declines(x.array, src_format="HWCN", dst_format="C1HWNCoC0")
     assert transdata.declines(packed, outputs=[TensorDesc("int32", (1, 17, 2, 2), Format.NCHW)])
 
 
 @given(st.lists(st.integers(0, 3), max_size=4), st.sampled_from(MOVED_DTYPES), st.data())
-def test_transposes_match_a_loop(registry, shape, dtype, data):
+def test_transposes_match_a_loop(kernel, shape, dtype, data):
     x, order = numbered(shape, dtype), data.draw(st.permutations(range(len(shape))))
     for y in (
-        Calls(registry, "Transpose")(x, ints(*order)),
-        Calls(registry, "TransposeD")(x, perm=order),
-        Calls(registry, "Permute")(x, order=order),
+        kernel("Transpose")(x, ints(*order)),
+        kernel("TransposeD")(x, perm=order),
+        kernel("Permute")(x, order=order),
     ):
         assert y.shape == tuple(shape[axis] for axis in order)
         assert all(y[tuple(i[axis] for axis in order)] == x[i] for i in np.ndindex(x.shape))
 
 
-def test_transposes_decline(registry):
-    transpose, x = Calls(registry, "Transpose"), numbered([2, 3])
+def test_transposes_decline(kernel):
+    transpose, x = kernel("Transpose"), numbered([2, 3])
     assert transpose.declines(x, ints(0, 0))
     assert transpose.declines(x, ints(0))
     assert transpose.declines(x, ints(1, 0), outputs=[TensorDesc("int32", (2, 3))])
-    assert Calls(registry, "Permute").declines(x)
-    assert Calls(registry, "Permute").rejects(order=[0])
+    assert kernel("Permute").declines(x)
+    assert kernel("Permute").rejects(order=[0])
 
 
 @pytest.mark.parametrize(
@@ -135,15 +136,17 @@ def test_transposes_decline(registry):
         ((2, 1, 2), [2, 1, 0], False),
     ],
 )
-def test_transpose_bypass(registry, shape, order, wanted):
-    assert Calls(registry, "Transpose").bypasses(TensorDesc("int32", shape), ints(*order)) is wanted
+def test_transpose_bypass(kernel, shape, order, wanted):
+    assert kernel("Transpose").bypasses(TensorDesc("int32", shape), ints(*order)) is wanted
 
 
-def test_reformat_changes_only_the_label(registry):
-    reformat, x = Calls(registry, "ReFormat"), numbered([1, 2, 2, 3])
+def test_reformat_changes_only_the_label(kernel):
+    reformat, x = kernel("ReFormat"), numbered([1, 2, 2, 3])
     (y,) = reformat.result(x, outputs=[TensorDesc("int32", None, Format.NHWC)]).unwrap()
     assert y.format is Format.NHWC
     assert np.array_equal(y.array, x)
     assert reformat.declines(x)
+    assert reformat.rejects(outputs=[y.desc])
+    assert reformat.rejects(x, x, outputs=[y.desc])
     assert reformat.declines(x, outputs=[TensorDesc("int32", (1, 3, 2, 2), Format.NHWC)])
     assert reformat.declines(x, outputs=[TensorDesc("float32", None, Format.NHWC)])

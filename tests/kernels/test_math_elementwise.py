@@ -10,14 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gekernel_core import Dim, OpDesc, Status, TensorDesc
-from support.checked_calls import BFLOAT16, Calls, ints
+from support.kernel_calls import BFLOAT16, ints
 
 INF, NAN = math.inf, math.nan
-
-
-@pytest.fixture(scope="module")
-def call(registry):
-    return Calls(registry)
 
 
 def exact_power(a, b):
@@ -58,37 +53,37 @@ UNARY = {
 }
 
 
-def check_exact_or_declined(call, op, dtype, *operands):
+def check_exact_or_declined(kernel, op, dtype, *operands):
     try:
         expected = {**BINARY, **UNARY}[op](*operands)
     except ZeroDivisionError:
         expected = None
     arrays, limits = [np.array(value, dtype) for value in operands], np.iinfo(dtype)
     if expected is not None and limits.min <= expected <= limits.max:
-        y = call(op, *arrays)
+        y = kernel(op)(*arrays)
         assert y.item() == expected, (op, operands)
         assert y.dtype == (bool if isinstance(expected, bool) else dtype)
     else:
-        assert call.refusal(op, *arrays)
+        assert kernel(op).declines(*arrays)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "int64", "uint64"])
-def test_integers_at_the_edges(call, dtype):
+def test_integers_at_the_edges(kernel, dtype):
     limits = np.iinfo(dtype)
     root = math.isqrt(limits.max)
     edges = {limits.min, max(limits.min, -1), 0, 1, 2, root, root + 1, limits.max}
     for op, a, b in product(BINARY, edges, edges):
-        check_exact_or_declined(call, op, dtype, a, b)
+        check_exact_or_declined(kernel, op, dtype, a, b)
     for op, a in product(UNARY, edges):
-        check_exact_or_declined(call, op, dtype, a)
+        check_exact_or_declined(kernel, op, dtype, a)
 
 
 @given(st.sampled_from(["int16", "uint8", "int32", "int64", "uint64"]), st.data())
-def test_integers_against_python(call, dtype, data):
+def test_integers_against_python(kernel, dtype, data):
     values = st.integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
     a, b = data.draw(values), data.draw(values | st.integers(0, 40))
     for op in BINARY:
-        check_exact_or_declined(call, op, dtype, a, b)
+        check_exact_or_declined(kernel, op, dtype, a, b)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +91,8 @@ def test_integers_against_python(call, dtype, data):
     [
         ("RealDiv", [[1.0, INF], [[4.0], [-2.0]]], [[0.25, INF], [-0.5, -INF]]),
         ("FloorDiv", [[1.0, -7.0], [0.1, 2.0]], [10.0, -4.0]),
+        ("FloorDiv", [np.float16(-3.6), np.float16(-0.3)], np.float16(12)),
+        ("FloorDiv", [np.array(1, BFLOAT16), np.array(0.1, BFLOAT16)], np.array(10, BFLOAT16)),
         ("FloorMod", [[-7.5, 7.5], [2.0, -2.0]], [0.5, -0.5]),
         ("TruncateMod", [[-7.5, 7.5], [2.0, -2.0]], [-1.5, 1.5]),
         ("Minimum", [[NAN, 1.0], [1.0, NAN]], [NAN, NAN]),
@@ -128,8 +125,8 @@ def test_integers_against_python(call, dtype, data):
         ("Less", [np.array([-8, 7], ml_dtypes.int4), np.array(0, ml_dtypes.int4)], [True, False]),
     ],
 )
-def test_worked_values(call, op, inputs, expected):
-    y, expected = call(op, *inputs), np.asarray(expected)
+def test_worked_values(kernel, op, inputs, expected):
+    y, expected = kernel(op)(*inputs), np.asarray(expected)
     assert (y.dtype, repr(y.tolist())) == (expected.dtype, repr(expected.tolist()))
 
 
@@ -138,6 +135,7 @@ def test_worked_values(call, op, inputs, expected):
     [
         ("RealDiv", [[INF, 1.0], 0.0], "not finite"),
         ("Mul", [np.float16(300), np.float16(300)], "not finite"),
+        ("FloorDiv", [np.ones(2, BFLOAT16), np.zeros(2, BFLOAT16)], "not finite"),
         ("Log", [0.0], "not finite"),
         ("Sqrt", [[NAN, -1.0]], "not finite"),
         ("RealDiv", [1, 2], "takes float"),
@@ -155,8 +153,8 @@ def test_worked_values(call, op, inputs, expected):
         ("Equal", ["a", b"a"], "bytes"),
     ],
 )
-def test_declines(call, op, inputs, reason):
-    assert reason in call.refusal(op, *inputs)
+def test_declines(kernel, op, inputs, reason):
+    assert reason in kernel(op).declines(*inputs)
 
 
 REAL = {
@@ -175,25 +173,25 @@ REAL = {
 
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32, np.float64])
 @pytest.mark.parametrize("op", REAL)
-def test_accurate_to_the_dtype(call, op, dtype):
+def test_accurate_to_the_dtype(kernel, op, dtype):
     x = np.concatenate([np.geomspace(1e-4, 1, 500), np.linspace(1.01, 7, 1500)])
     x = (x if op in ("Sqrt", "Rsqrt", "Log") else np.concatenate([x, -x])).astype(dtype)
-    y = call(op, x)
+    y = kernel(op)(x)
     assert y.dtype == dtype
     ulps = 0.501 if x.itemsize == 2 else 3
     expected = [REAL[op](v) for v in x.tolist()]
     np.testing.assert_allclose(y.astype(float), expected, ulps * float(ml_dtypes.finfo(dtype).eps))
 
 
-def test_large_results_are_checked_to_the_last_element(call):
+def test_large_results_are_checked_to_the_last_element(kernel):
     rows, columns = np.arange(400, dtype=np.int32)[:, None], np.arange(600, dtype=np.int32)[::2]
-    assert np.array_equal(call("Mul", rows, columns), np.outer(rows, columns))
-    assert "overflows" in call.refusal("Add", rows + np.int32(2**31 - 399 - 598), columns)
+    assert np.array_equal(kernel("Mul")(rows, columns), np.outer(rows, columns))
+    assert "overflows" in kernel("Add").declines(rows + np.int32(2**31 - 399 - 598), columns)
     x = np.ones(100_000, BFLOAT16)
-    assert np.array_equal(call("Add", x, x), np.full(x.size, 2, BFLOAT16))
+    assert np.array_equal(kernel("Add")(x, x), np.full(x.size, 2, BFLOAT16))
     x[-1] = 0
-    assert "not finite" in call.refusal("Reciprocal", x)
-    assert call("Equal", np.array(["a", "b"] * 20_000), "a").tolist() == [True, False] * 20_000
+    assert "not finite" in kernel("Reciprocal").declines(x)
+    assert kernel("Equal")(np.array(["a", "b"] * 20_000), "a").tolist() == [True, False] * 20_000
 
 
 @pytest.mark.parametrize(
@@ -213,17 +211,17 @@ def test_large_results_are_checked_to_the_last_element(call):
         ("LogicalXor", "bool", False, True),
     ],
 )
-def test_bypass_keeps_every_bit(call, op, dtype, neutral, other):
+def test_bypass_keeps_every_bit(kernel, op, dtype, neutral, other):
     x = np.array([-0.0, 0.0, 7.0]).astype(dtype)
     desc = TensorDesc(dtype, (3,))
-    assert call.bypasses(op, desc, np.array(neutral, dtype))
-    assert call(op, x, np.array(neutral, dtype)).tobytes() == x.tobytes()
-    assert not call.bypasses(op, desc, np.array([neutral, neutral, other], dtype))
-    assert not call.bypasses(op, np.array([neutral] * 3, dtype), desc)
+    assert kernel(op).bypasses(desc, np.array(neutral, dtype))
+    assert kernel(op)(x, np.array(neutral, dtype)).tobytes() == x.tobytes()
+    assert not kernel(op).bypasses(desc, np.array([neutral, neutral, other], dtype))
+    assert not kernel(op).bypasses(np.array([neutral] * 3, dtype), desc)
 
 
-def test_floor_div_by_one_changes_a_float(call):
-    assert not call.bypasses("FloorDiv", TensorDesc("float64", (3,)), 1.0)
+def test_floor_div_by_one_changes_a_float(kernel):
+    assert not kernel("FloorDiv").bypasses(TensorDesc("float64", (3,)), 1.0)
 
 
 NUMERIC_TERMS = [
@@ -287,7 +285,7 @@ def test_symbolic_results_simplify_or_stay_unknown(registry):
     assert dim("FloorDiv", n, 2, dtype="float32") is None
 
 
-def test_no_input_crashes_a_kernel(call, registry):
+def test_no_input_crashes_a_kernel(kernel, registry):
     pool = [0, -1, ints(), ints(1, 0), ints([0, 1], [2, 3]).T, np.uint8([1]), 1.5, True, [True]]
     pool += [np.empty((0, 2)), "text", np.ones((2, 2), BFLOAT16), np.float16(2), 1j, None]
     cases = [(), (1, 1, 1), *[(v,) for v in pool], *[(v, v) for v in pool]]
@@ -295,4 +293,4 @@ def test_no_input_crashes_a_kernel(call, registry):
     for entry in registry.kernels:
         if entry.plugin.name == "math":
             for values in cases:
-                assert call.result(entry.type, *values).status is not Status.FAILED
+                assert kernel(entry.type).result(*values).status is not Status.FAILED

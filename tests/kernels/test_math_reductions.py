@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, mutually_broadcastable_shapes
 
 from gekernel_core import TensorDesc
-from support.checked_calls import BFLOAT16, Calls, counting, ints
+from support.kernel_calls import BFLOAT16, ints, numbered
 
 INF, NAN = math.inf, math.nan
 DTYPES = st.sampled_from(["int8", "uint8", "int32", "int64", "uint64"])
@@ -21,11 +21,6 @@ REDUCERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def call(registry):
-    return Calls(registry)
-
-
 def integers(dtype, shape):
     small = st.integers(max(np.iinfo(dtype).min, -5), 5)
     return arrays(dtype, shape, elements=small) | arrays(dtype, shape)
@@ -36,7 +31,7 @@ def fit(values, dtype):
 
 
 @given(DTYPES, array_shapes(max_side=3, max_dims=3), st.booleans(), st.data())
-def test_reductions_against_python(call, dtype, shape, keep, data):
+def test_reductions_against_python(kernel, dtype, shape, keep, data):
     x = data.draw(integers(dtype, shape))
     axes = data.draw(st.lists(st.integers(0, x.ndim - 1), unique=True))
     groups = {}
@@ -50,15 +45,15 @@ def test_reductions_against_python(call, dtype, shape, keep, data):
         if op == "ReduceMean":
             checked = fit(map(sum, groups.values()), f"{x.dtype.kind}8")
         if not checked:
-            assert "overflows" in call.refusal(op, x, ints(*axes))
+            assert "overflows" in kernel(op).declines(x, ints(*axes))
         elif op != "ReduceProd" or x.all():  # Before a 0, the product may pass float64's range.
-            y = call(op, x, ints(*axes), keep_dims=keep)
+            y = kernel(op)(x, ints(*axes), keep_dims=keep)
             assert (y.dtype, y.ravel().tolist()) == (dtype, expected)
             assert y.ndim == (x.ndim if keep else x.ndim - len(axes))
 
 
 @given(DTYPES, st.integers(0, 5), st.booleans(), st.booleans(), st.data())
-def test_running_totals_against_python(call, dtype, length, exclusive, reverse, data):
+def test_running_totals_against_python(kernel, dtype, length, exclusive, reverse, data):
     x = data.draw(integers(dtype, (2, length)))
     for op, total in (("Cumsum", sum), ("Cumprod", math.prod)):
         expected = [
@@ -68,14 +63,14 @@ def test_running_totals_against_python(call, dtype, length, exclusive, reverse, 
         ]
         if fit(expected, dtype):
             assert (
-                call(op, x, -1, exclusive=exclusive, reverse=reverse).ravel().tolist() == expected
+                kernel(op)(x, -1, exclusive=exclusive, reverse=reverse).ravel().tolist() == expected
             )
         else:
-            assert "overflows" in call.refusal(op, x, -1, exclusive=exclusive, reverse=reverse)
+            assert "overflows" in kernel(op).declines(x, -1, exclusive=exclusive, reverse=reverse)
 
 
 @given(DTYPES, st.integers(0, 3), st.data())
-def test_integer_matmul_against_python(call, dtype, inner, data):
+def test_integer_matmul_against_python(kernel, dtype, inner, data):
     a, b = data.draw(integers(dtype, (2, inner))), data.draw(integers(dtype, (3, inner)))
     expected = [
         sum(p * q for p, q in zip(row, column, strict=True))
@@ -83,15 +78,15 @@ def test_integer_matmul_against_python(call, dtype, inner, data):
         for column in b.tolist()
     ]
     if fit(expected, dtype):
-        assert call("MatMul", a, b, transpose_x2=True).ravel().tolist() == expected
+        assert kernel("MatMul")(a, b, transpose_x2=True).ravel().tolist() == expected
     else:
-        assert "overflow" in call.refusal("MatMul", a, b, transpose_x2=True)
+        assert "overflow" in kernel("MatMul").declines(a, b, transpose_x2=True)
 
 
 @given(mutually_broadcastable_shapes(signature=np.matmul.signature, min_side=0, max_side=3))
-def test_matmul_shapes(call, shapes):
-    a, b = (counting(*shape) % 5 for shape in shapes.input_shapes)
-    y = call("MatMul", a.astype(BFLOAT16), b.astype(BFLOAT16))
+def test_matmul_shapes(kernel, shapes):
+    a, b = (numbered(shape, "int64") % 5 for shape in shapes.input_shapes)
+    y = kernel("MatMul")(a.astype(BFLOAT16), b.astype(BFLOAT16))
     assert (y.dtype, y.shape, y.tolist()) == (BFLOAT16, shapes.result_shape, (a @ b).tolist())
 
 
@@ -118,8 +113,8 @@ def test_matmul_shapes(call, shapes):
         ("MatMul", [[INF, 1.0], [1.0, 1.0]], {}, INF),
     ],
 )
-def test_worked_values(call, op, inputs, attrs, expected):
-    y = call(op, *inputs, **attrs)
+def test_worked_values(kernel, op, inputs, attrs, expected):
+    y = kernel(op)(*inputs, **attrs)
     assert (y.dtype, repr(y.tolist())) == (np.asarray(inputs[0]).dtype, repr(expected))
 
 
@@ -129,32 +124,32 @@ def test_worked_values(call, op, inputs, attrs, expected):
         ("ReduceMax", [ints()], "no elements"),
         ("ReduceMean", [np.empty((2, 0)), 1], "no elements"),
         ("ReduceSum", [[[INF, 1.0], [1e308, 1e308]], 1], "not finite"),
-        ("ReduceSum", [counting(2, 2), ints(0, -2)], "distinct"),
+        ("ReduceSum", [numbered([2, 2]), ints(0, -2)], "distinct"),
         ("ReduceSum", [np.empty((0, 2**40)), 0], "over the limit"),
         ("Cumsum", [[1e308, 1e308, INF], 0], "not finite"),
         ("MatMul", [[[INF, 1.0], [1e308, 1e308]], [1.0, 1.0]], "not finite"),
         ("MatMul", [ints(2**62 + 4, -(2**62)), ints(2**62, 2**62)], "overflow"),
-        ("MatMul", [counting(2, 3), counting(2, 3)], "inner dims"),
+        ("MatMul", [numbered([2, 3]), numbered([2, 3])], "inner dims"),
         ("MatMul", [np.broadcast_to(1, (1024, 1024))] * 2, "multiply-adds"),
         ("MatMul", [np.broadcast_to(1.0, (4096, 4096))] * 2, "multiply-adds"),
     ],
 )
-def test_declines(call, op, inputs, reason):
-    assert reason in call.refusal(op, *inputs)
+def test_declines(kernel, op, inputs, reason):
+    assert reason in kernel(op).declines(*inputs)
 
 
-def test_bypass(call):
+def test_bypass(kernel):
     floats, whole = TensorDesc("float32", (None, 1)), TensorDesc("int32", (None, 1))
-    assert call.bypasses("ReduceMax", floats, 1, keep_dims=True)
-    assert call.bypasses("ReduceSum", whole, 1, keep_dims=True)
-    assert call.bypasses("ReduceSum", floats, ints())
-    assert not call.bypasses("ReduceSum", floats, 1, keep_dims=True)
-    assert not call.bypasses("ReduceAll", floats, ints())
+    assert kernel("ReduceMax").bypasses(floats, 1, keep_dims=True)
+    assert kernel("ReduceSum").bypasses(whole, 1, keep_dims=True)
+    assert kernel("ReduceSum").bypasses(floats, ints())
+    assert not kernel("ReduceSum").bypasses(floats, 1, keep_dims=True)
+    assert not kernel("ReduceAll").bypasses(floats, ints())
 
 
-def test_infers_around_unknowns(call):
+def test_infers_around_unknowns(kernel):
     x, axes = TensorDesc("float32", (None, 1, 4)), TensorDesc("int64", (1,))
-    assert call.inferred("ReduceSum", x, -1) == [(None, 1)]
-    assert call.inferred("ReduceSum", x, axes, keep_dims=True) == [(None, 1, None)]
-    assert call.inferred("MatMul", x, TensorDesc("float32", (5, None, 2))) == [(5, 1, 2)]
-    assert call.inferred("Add", x, TensorDesc("float32", (None, None))) == [(None, None, 4)]
+    assert kernel("ReduceSum").shapes(x, -1) == [(None, 1)]
+    assert kernel("ReduceSum").shapes(x, axes, keep_dims=True) == [(None, 1, None)]
+    assert kernel("MatMul").shapes(x, TensorDesc("float32", (5, None, 2))) == [(5, 1, 2)]
+    assert kernel("Add").shapes(x, TensorDesc("float32", (None, None))) == [(None, None, 4)]

@@ -7,12 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gekernel_core import TensorDesc
-from support.kernel_calls import Calls
 
 
 @pytest.fixture(scope="module")
-def arange(registry):
-    return Calls(registry, "Range")
+def arange(kernel):
+    return kernel("Range")
 
 
 @given(st.sampled_from([np.int16, np.int32, np.int64]), st.integers(1, 20), st.data())
@@ -63,4 +62,4 @@ def test_declines(arange):
 
 def test_infers_a_vector_from_an_unknown_limit(arange):
     unknown = TensorDesc("int64", ())
-    assert arange.inferred(np.int64(0), unknown, np.int64(1)) == TensorDesc("int64", (None,))
+    assert arange.inferred(np.int64(0), unknown, np.int64(1)) == [TensorDesc("int64", (None,))]

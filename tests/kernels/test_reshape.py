@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gekernel_core import Format, TensorDesc
-from support.kernel_calls import MOVED_DTYPES, Calls, ints, numbered
+from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 
 @pytest.fixture(scope="module")
-def reshape(registry):
-    return Calls(registry, "Reshape")
+def reshape(kernel):
+    return kernel("Reshape")
 
 
 @given(st.lists(st.integers(1, 4), max_size=4), st.sampled_from(MOVED_DTYPES), st.data())
@@ -24,7 +24,13 @@ def test_reshape_keeps_row_major_order(reshape, shape, dtype, data):
 
 @pytest.mark.parametrize(
     ("source", "shape", "wanted"),
-    [([1, 1], [], ()), ([0, 3], [0, -1], (0, 3)), ([0, 3], [-1, 2], (0, 2)), ([], [-1], (1,))],
+    [
+        ([1, 1], [], ()),
+        ([0, 3], [0, -1], (0, 3)),
+        ([0, 3], [-1, 2], (0, 2)),
+        ([], [-1], (1,)),
+        ([1, 0], [3, -1, 0], (3, 0, 0)),
+    ],
 )
 def test_scalars_and_empty_tensors(reshape, source, shape, wanted):
     assert reshape(numbered(source), ints(*shape)).shape == wanted
@@ -49,41 +55,41 @@ def test_a_fully_known_output_description_wins(reshape):
     assert reshape.declines(x, ints(6), outputs=[TensorDesc("float32", (6,))])
 
 
-def test_bypass(reshape, registry):
+def test_bypass(reshape, kernel):
     x = TensorDesc("float32", (None, 3))
     assert reshape.bypasses(x, ints(-1, 3))
     assert reshape.bypasses(TensorDesc("float32", ()), ints())
     assert not reshape.bypasses(x, TensorDesc("int64", (2,)))
-    assert Calls(registry, "Squeeze").bypasses(x)
+    assert kernel("Squeeze").bypasses(x)
     for packed in (Format.NC1HWC0, Format.FRACTAL_Z):
         assert not reshape.bypasses(TensorDesc("float32", None, packed), ints(-1))
-        assert not Calls(registry, "Squeeze").bypasses(TensorDesc("float32", None, packed))
+        assert not kernel("Squeeze").bypasses(TensorDesc("float32", None, packed))
 
 
 @given(st.lists(st.integers(0, 3), max_size=3), st.integers(1, 3), st.data())
-def test_dims_of_one_match_numpy(registry, shape, count, data):
+def test_dims_of_one_match_numpy(kernel, shape, count, data):
     x, rank = numbered(shape), len(shape) + count
     axes = data.draw(st.permutations(range(rank)))[:count]
     axes = [axis - rank * data.draw(st.booleans()) for axis in axes]
-    wide = Calls(registry, "Unsqueeze")(x, axes=axes)
+    wide = kernel("Unsqueeze")(x, axes=axes)
     assert wide.shape == np.expand_dims(x, axes).shape
-    assert Calls(registry, "Squeeze")(wide, axis=axes).shape == x.shape
-    assert Calls(registry, "Squeeze")(wide).shape == wide.squeeze().shape
+    assert kernel("Squeeze")(wide, axis=axes).shape == x.shape
+    assert kernel("Squeeze")(wide).shape == wide.squeeze().shape
     axis = data.draw(st.integers(-x.ndim - 1, x.ndim))
-    assert Calls(registry, "ExpandDims")(x, np.int32(axis)).shape == np.expand_dims(x, axis).shape
+    assert kernel("ExpandDims")(x, np.int32(axis)).shape == np.expand_dims(x, axis).shape
 
 
-def test_bad_axes_decline(registry):
+def test_bad_axes_decline(kernel):
     x = numbered([2, 1])
-    assert Calls(registry, "Squeeze").declines(x, axis=[0])
-    assert Calls(registry, "Squeeze").declines(x, axis=[2])
-    assert Calls(registry, "Unsqueeze").declines(x, axes=[0, -4])
-    assert Calls(registry, "ExpandDims").declines(x, np.int32(3))
+    assert kernel("Squeeze").declines(x, axis=[0])
+    assert kernel("Squeeze").declines(x, axis=[2])
+    assert kernel("Unsqueeze").declines(x, axes=[0, -4])
+    assert kernel("ExpandDims").declines(x, np.int32(3))
 
 
-def test_inference_with_unknown_dims(reshape, registry):
+def test_inference_with_unknown_dims(reshape, kernel):
     x = TensorDesc("float32", (None, 1, 3))
-    assert reshape.inferred(x, ints(-1, 3)).shape == (None, 3)
-    assert Calls(registry, "Unsqueeze").inferred(x, axes=[-1]).shape == (None, 1, 3, 1)
-    assert Calls(registry, "Squeeze").inferred(x, axis=[0]).shape == (1, 3)
-    assert Calls(registry, "Squeeze").inferred(x) is None
+    assert reshape.shapes(x, ints(-1, 3)) == [(None, 3)]
+    assert kernel("Unsqueeze").shapes(x, axes=[-1]) == [(None, 1, 3, 1)]
+    assert kernel("Squeeze").shapes(x, axis=[0]) == [(1, 3)]
+    assert kernel("Squeeze").inferred(x) == []

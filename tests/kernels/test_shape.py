@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gekernel_core import Format, Status, TensorDesc
-from support.kernel_calls import Calls, numbered
+from support.kernel_calls import numbered
 
 PRIORS = {
     "img_h": 100,
@@ -20,8 +20,8 @@ PRIORS = {
 
 
 @pytest.mark.parametrize(("op", "wanted"), [("Shape", [2, 3]), ("Size", 6), ("Rank", 2)])
-def test_values_and_descriptions_agree(registry, op, wanted):
-    measure, x = Calls(registry, op), TensorDesc("string", (2, 3))
+def test_values_and_descriptions_agree(kernel, op, wanted):
+    measure, x = kernel(op), TensorDesc("string", (2, 3))
     assert measure(numbered([2, 3])).tolist() == wanted
     for keywords, dtype in [
         ({}, "int32"),
@@ -35,24 +35,24 @@ def test_values_and_descriptions_agree(registry, op, wanted):
     assert measure.from_descs().status is Status.NOT_CHANGED
 
 
-def test_unknown_dims(registry):
+def test_unknown_dims(kernel):
     known, partly = TensorDesc("float32", (2,)), TensorDesc("float32", (None, 3))
-    assert Calls(registry, "Rank").from_descs(partly).unwrap()[0].array == 2
-    assert Calls(registry, "Shape").inferred(partly) == TensorDesc("int32", (2,))
-    assert Calls(registry, "Size").from_descs(partly).status is Status.NOT_CHANGED
-    assert Calls(registry, "ShapeN").from_descs(known, partly).status is Status.NOT_CHANGED
+    assert kernel("Rank").from_descs(partly).unwrap()[0].array == 2
+    assert kernel("Shape").inferred(partly) == [TensorDesc("int32", (2,))]
+    assert kernel("Size").from_descs(partly).status is Status.NOT_CHANGED
+    assert kernel("ShapeN").from_descs(known, partly).status is Status.NOT_CHANGED
 
 
-def test_a_size_beyond_the_dtype_declines(registry):
-    size, x = Calls(registry, "Size"), TensorDesc("float32", (2**16, 2**16))
+def test_a_size_beyond_the_dtype_declines(kernel):
+    size, x = kernel("Size"), TensorDesc("float32", (2**16, 2**16))
     assert size.from_descs(x).status is Status.NOT_CHANGED
     assert size.from_descs(x, dtype="int64").unwrap()[0].array == 2**32
 
 
 @pytest.mark.parametrize("clip", [False, True])
-def test_prior_boxes_worked_by_hand(registry, clip):
+def test_prior_boxes_worked_by_hand(kernel, clip):
     attrs = {**PRIORS, "clip": clip, "min_size": [40.9], "step_w": 7.0}
-    result = Calls(registry, "SSDPriorBox").from_descs(TensorDesc("float32", (1, 8, 2, 4)), **attrs)
+    result = kernel("SSDPriorBox").from_descs(TensorDesc("float32", (1, 8, 2, 4)), **attrs)
     (y,) = result.unwrap()
     wanted = np.array(
         [
@@ -78,10 +78,10 @@ def test_prior_boxes_worked_by_hand(registry, clip):
         {"min_size": []},
     ],
 )
-def test_malformed_prior_boxes(registry, change):
-    assert Calls(registry, "SSDPriorBox").rejects(numbered([1, 1, 2, 2]), **PRIORS | change)
+def test_malformed_prior_boxes(kernel, change):
+    assert kernel("SSDPriorBox").rejects(numbered([1, 1, 2, 2]), **PRIORS | change)
 
 
-def test_prior_boxes_of_a_huge_map_decline(registry):
+def test_prior_boxes_of_a_huge_map_decline(kernel):
     x = TensorDesc("float32", (1, 1, 2**20, 2**20))
-    assert "over the limit" in Calls(registry, "SSDPriorBox").from_descs(x, **PRIORS).reason
+    assert "over the limit" in kernel("SSDPriorBox").from_descs(x, **PRIORS).reason

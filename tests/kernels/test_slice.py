@@ -6,15 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gekernel_core import TensorDesc
-from support.kernel_calls import MOVED_DTYPES, Calls, ints, numbered
+from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 SHAPES = st.lists(st.integers(0, 4), max_size=3)
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 @pytest.fixture(scope="module")
-def strided(registry):
-    return Calls(registry, "StridedSlice")
+def strided(kernel):
+    return kernel("StridedSlice")
 
 
 def picked(x, positions):
@@ -22,14 +22,14 @@ def picked(x, positions):
 
 
 @given(SHAPES, st.sampled_from(["int32", *MOVED_DTYPES]), st.data())
-def test_boxes_match_a_loop(registry, shape, dtype, data):
+def test_boxes_match_a_loop(kernel, shape, dtype, data):
     x = numbered(shape[::-1], dtype).T
     offsets = [data.draw(st.integers(0, dim)) for dim in shape]
     sizes = [data.draw(st.integers(-1, d - o)) for d, o in zip(shape, offsets, strict=True)]
     spans = [range(o, d if s < 0 else o + s) for d, o, s in zip(shape, offsets, sizes, strict=True)]
     for y in (
-        Calls(registry, "SliceD")(x, offsets=offsets, size=sizes),
-        Calls(registry, "Slice")(x, ints(*offsets), ints(*sizes)),
+        kernel("SliceD")(x, offsets=offsets, size=sizes),
+        kernel("Slice")(x, ints(*offsets), ints(*sizes)),
     ):
         assert (y.dtype, y.shape) == (x.dtype, tuple(map(len, spans)))
         assert list(y.flat) == picked(x, spans)
@@ -40,19 +40,19 @@ def test_boxes_match_a_loop(registry, shape, dtype, data):
     ("offsets", "size"),
     [([-1], [1]), ([4], [0]), ([4], [-1]), ([0], [-2]), ([2], [2]), ([0, 0], [1, 1]), ([0], [])],
 )
-def test_a_box_out_of_bounds_declines(registry, offsets, size):
-    assert Calls(registry, "SliceD").declines(numbered([3]), offsets=offsets, size=size)
-    assert Calls(registry, "Slice").declines(numbered([3]), ints(*offsets), ints(*size))
+def test_a_box_out_of_bounds_declines(kernel, offsets, size):
+    assert kernel("SliceD").declines(numbered([3]), offsets=offsets, size=size)
+    assert kernel("Slice").declines(numbered([3]), ints(*offsets), ints(*size))
 
 
-def test_boxes_of_unknown_tensors(registry):
+def test_boxes_of_unknown_tensors(kernel):
     x, vector = TensorDesc("float32", (None, 5, None)), TensorDesc("int64", (3,))
-    box = Calls(registry, "Slice")
-    assert box.inferred(x, ints(1, 1, 0), ints(2, -1, -1)).shape == (2, 4, None)
-    assert box.inferred(x, vector, vector) is None
+    box = kernel("Slice")
+    assert box.shapes(x, ints(1, 1, 0), ints(2, -1, -1)) == [(2, 4, None)]
+    assert box.inferred(x, vector, vector) == []
     assert box.bypasses(x, vector, vector)
     assert not box.bypasses(x, ints(0, 1, 0), vector)
-    assert Calls(registry, "SliceD").bypasses(x, offsets=[0, 0, 0], size=[-1, 5, -1])
+    assert kernel("SliceD").bypasses(x, offsets=[0, 0, 0], size=[-1, 5, -1])
 
 
 def walk(dim, begin, end, stride):
@@ -122,7 +122,7 @@ def test_strided_slice_down_to_one_string(strided):
 
 def test_strided_slice_of_unknowns(strided):
     x, vector = TensorDesc("float32", (None, 5)), TensorDesc("int64", (2,))
-    assert strided.inferred(x, ints(0, 1), ints(2, 9), ints(1, 2)).shape == (None, 2)
+    assert strided.shapes(x, ints(0, 1), ints(2, 9), ints(1, 2)) == [(None, 2)]
     assert strided.bypasses(x, vector, vector, ints(1, 1))
     assert not strided.bypasses(x, vector, vector, ints(1, -1))
     assert not strided.bypasses(x, vector, vector, vector)

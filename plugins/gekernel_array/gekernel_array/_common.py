@@ -47,21 +47,6 @@ def merged(first: Shape, second: Shape, what: str) -> Shape:
     raise NotChanged(f"{what} must be equal, got {list(first)} and {list(second)}")
 
 
-def broadcast(first: Shape, second: Shape) -> Shape:
-    if first == second or not second:
-        return first
-    if len(first) < len(second):
-        return broadcast(second, first)
-    dims = list(first)
-    for axis, dim in enumerate(second, len(first) - len(second)):
-        other = dims[axis]
-        if other == 1 or (other is None and dim != 1):
-            dims[axis] = dim
-        elif dim not in (1, other, None):
-            raise NotChanged(f"the shapes {list(first)} and {list(second)} do not broadcast")
-    return tuple(dims)
-
-
 @lru_cache(maxsize=1024)  # Most nodes repeat a description, and building one takes a microsecond.
 def described(dtype: DType, shape: Shape | None) -> TensorDesc:
     return TensorDesc(dtype, shape)

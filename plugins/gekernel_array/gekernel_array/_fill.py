@@ -54,6 +54,7 @@ class Fill(Kernel):
         guards.arity(op, inputs, 2)
         if descs(op)[1].shape:
             raise NotChanged(f"the value must be a scalar, got {descs(op)[1]}")
+        guards.dtype(descs(op)[0], "int", "uint", name="dims", error=ParamInvalid)
         return _spelled(op, inputs, 0, ParamInvalid)
 
 
@@ -133,12 +134,14 @@ class Tile(Kernel):
 
 
 def _spelled(
-    op: OpDesc, inputs: Known, position: int, error: type[NotChanged] | type[ParamInvalid]
+    op: OpDesc, inputs: Known, position: int, if_negative: type[NotChanged] | type[ParamInvalid]
 ) -> Shape:
-    vector = inputs[position]
-    return (
-        unknown_dims(descs(op)[position]) if vector is None else guards.shape(vector, error=error)
-    )
+    if (vector := inputs[position]) is None:
+        return unknown_dims(descs(op)[position])
+    dims = guards.ints(vector, name="the shape")
+    if dims and min(dims) < 0:
+        raise if_negative(f"the shape has a negative dim: {dims}")
+    return tuple(dims)
 
 
 def _spread(x: Array, shape: Shape) -> Tensor:

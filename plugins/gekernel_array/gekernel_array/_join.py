@@ -22,19 +22,17 @@ class ConcatV2(Kernel):
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         axis, shape = self._plan(op, inputs)
         parts = [part.array for part in inputs[:-1]]
-        if len(parts) == 1:
-            return [Tensor(parts[0])]
         if 0 in shape:
             storable(shape, parts[0].dtype)
         return [Tensor(np.concatenate(parts, axis))]
 
     def can_bypass(self, op: OpDesc, inputs: Known) -> bool:
-        guards.arity(op, inputs, 2, optional=None)
+        guards.arity(op, inputs, 3, optional=None)
         guards.same_dtype(descs(op)[:-1])
         return True  # Equal descriptions leave no room for an element of another part.
 
     def _plan(self, op: OpDesc, inputs: Known) -> tuple[int, Shape]:
-        guards.arity(op, inputs, 2, optional=None)
+        guards.arity(op, inputs, 3, optional=None)
         parts = descs(op)[:-1]
         first = ranked(parts[0])
         axis = guards.axis(inputs[-1], len(first))
@@ -57,7 +55,7 @@ class ConcatOffset(Kernel):
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         count = len(inputs) - 1
         guards.arity(op, inputs, 2, optional=None, outputs=count)
-        if op.get_int("N", count) != count:
+        if op.get_int("N") != count:
             raise NotChanged(f"the attr 'N' is {op.attrs['N']}, but there are {count} shapes")
         shapes = descs(op)[1:]
         guards.same_dtype(shapes)

@@ -108,7 +108,7 @@ class DynamicStitch(Kernel):
 
     def _plan(self, op: OpDesc, inputs: Known) -> tuple[int, Shape]:
         guards.arity(op, inputs, 2, optional=None)
-        count = op.get_int("N", len(inputs) // 2)
+        count = op.get_int("N")
         if len(inputs) != 2 * count:
             raise NotChanged(f"takes {count} indices and as many data, got {len(inputs)} inputs")
         given = descs(op)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gekernel_array._common import Known, Shape, broadcast, described, descs, ranked, storable
+from gekernel_array._common import Known, Shape, described, descs, ranked, storable
 from gekernel_core import Dim, Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
 
 
@@ -33,7 +33,7 @@ class SelectV2(Kernel):
             raise NotChanged(f"the condition must be bool, got {condition.dtype}")
         if a.dtype != b.dtype:
             raise NotChanged(f"the choices must share a dtype, got {a.dtype} and {b.dtype}")
-        return broadcast(broadcast(ranked(condition), ranked(a)), ranked(b))
+        return guards.broadcast(guards.broadcast(ranked(condition), ranked(a)), ranked(b))
 
 
 class ReverseV2(Kernel):

@@ -1,11 +1,13 @@
 """Ops on two shapes, given as vectors, that broadcast against each other."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gekernel_core import Kernel, OpDesc, ParamInvalid, Tensor, TensorDesc, guards
+
+_Dims: TypeAlias = Sequence[int | None]
 
 _VECTORS = {np.dtype(name): TensorDesc(name, (None,)) for name in ("int32", "int64")}
 
@@ -16,8 +18,8 @@ class _OnTwoShapes(Kernel):
     dtypes = "int32, int64"
     output_count = 1
 
-    def answer(self, first: list[int], second: list[int]) -> list[list[int]]:
-        """The outputs' elements, given two compatible shapes of one rank."""
+    def answer(self, x1: _Dims, x2: _Dims, common: _Dims) -> list[_Dims]:
+        """The outputs' elements, given the two shapes and the one that they broadcast to."""
         raise NotImplementedError
 
     def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[TensorDesc]:
@@ -26,11 +28,13 @@ class _OnTwoShapes(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         dtypes = self._output_dtypes(op, inputs)
-        vectors = self.answer(*_aligned(inputs))
+        x1 = guards.shape(inputs[0], name="x1", error=ParamInvalid)
+        x2 = guards.shape(inputs[1], name="x2", error=ParamInvalid)
+        vectors = self.answer(x1, x2, guards.broadcast(x1, x2, error=ParamInvalid))
         try:
             return list(map(Tensor, map(np.array, vectors, dtypes)))
         except OverflowError:
-            raise ParamInvalid(f"{vectors[0]} does not fit {dtypes[0]}") from None
+            raise ParamInvalid(f"{list(vectors[0])} does not fit {dtypes[0]}") from None
 
     def _output_dtypes(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[np.dtype[Any]]:
         guards.arity(op, inputs, 2, outputs=self.output_count)
@@ -46,8 +50,8 @@ class _OnTwoShapes(Kernel):
 class BroadcastArgs(_OnTwoShapes):
     """The shape that both broadcast to."""
 
-    def answer(self, first: list[int], second: list[int]) -> list[list[int]]:
-        return [[b if a == 1 else a for a, b in zip(first, second, strict=True)]]
+    def answer(self, x1: _Dims, x2: _Dims, common: _Dims) -> list[_Dims]:
+        return [common]
 
 
 class BroadcastGradientArgs(_OnTwoShapes):
@@ -55,17 +59,10 @@ class BroadcastGradientArgs(_OnTwoShapes):
 
     output_count = 2
 
-    def answer(self, first: list[int], second: list[int]) -> list[list[int]]:
-        return [[axis for axis, dim in enumerate(shape) if dim == 1] for shape in (first, second)]
+    def answer(self, x1: _Dims, x2: _Dims, common: _Dims) -> list[_Dims]:
+        return [_axes_of_one(x1, len(common)), _axes_of_one(x2, len(common))]
 
 
-def _aligned(inputs: Sequence[Tensor]) -> tuple[list[int], list[int]]:
-    """Both shapes, the shorter padded with leading ones."""
-    x1 = guards.shape(inputs[0], name="x1", error=ParamInvalid)
-    x2 = guards.shape(inputs[1], name="x2", error=ParamInvalid)
-    first = [*(1,) * (len(x2) - len(x1)), *x1]
-    second = [*(1,) * (len(x1) - len(x2)), *x2]
-    for a, b in zip(first, second, strict=True):
-        if a != b and a != 1 and b != 1:
-            raise ParamInvalid(f"the shapes {list(x1)} and {list(x2)} do not broadcast")
-    return first, second
+def _axes_of_one(shape: _Dims, rank: int) -> list[int]:
+    padding = rank - len(shape)
+    return [*range(padding), *[axis for axis, dim in enumerate(shape, padding) if dim == 1]]

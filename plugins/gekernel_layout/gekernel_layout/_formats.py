@@ -2,7 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from gekernel_core import Format, Kernel, NotChanged, OpDesc, Tensor, TensorDesc
+from gekernel_core import (
+    Format,
+    Kernel,
+    NotChanged,
+    OpDesc,
+    ParamInvalid,
+    Tensor,
+    TensorDesc,
+    guards,
+)
 from gekernel_layout._checks import agreed, source, value
 from gekernel_layout._packing import PACKINGS, Array, Tiling, require_rank
 
@@ -16,6 +25,7 @@ class ReFormat(Kernel):
     moved_inputs = slice(0, 1)
 
     def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[TensorDesc]:
+        guards.arity(op, inputs, 1, outputs=None, error=ParamInvalid)
         x = source(op, inputs)
         if (y := op.output_desc()) is None:
             raise NotChanged("needs an output description, which names the format")
@@ -62,6 +72,8 @@ def _plan(op: OpDesc, x: TensorDesc) -> tuple[TensorDesc, Callable[[Array], Arra
         return TensorDesc(x.dtype, [shape[i] for i in order], dst), lambda a: a.transpose(order)
     if op.get_int("groups", 1) > 1:
         raise NotChanged("grouped layouts are not supported")
+    if Format.C1HWNCoC0 in (src, dst):
+        guards.dtype(x, "float32", "float16", "int8", name="a tensor in C1HWNCoC0")
     if dst in PACKINGS and src in PACKINGS[dst].plain:
         tiling = Tiling(src, dst, shape, x.dtype.itemsize)
         return TensorDesc(x.dtype, tiling.packed_shape, dst), tiling.pack

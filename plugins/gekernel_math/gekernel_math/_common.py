@@ -63,21 +63,6 @@ def ranked(desc: TensorDesc) -> Shape:
     return desc.shape
 
 
-def broadcast(first: Shape, second: Shape) -> Shape:
-    if first == second or not second:
-        return first
-    if len(first) < len(second):
-        return broadcast(second, first)
-    dims = list(first)
-    for axis, dim in enumerate(second, len(first) - len(second)):
-        other = dims[axis]
-        if other == 1 or (other is None and dim != 1):
-            dims[axis] = dim
-        elif dim not in (1, other, None):
-            raise NotChanged(f"the shapes {list(first)} and {list(second)} do not broadcast")
-    return tuple(dims)
-
-
 def empty(shape: Any, dtype: DType) -> Array:
     """A new array, if numpy can hold it: it refuses vast dims even beside a 0."""
     if prod(filter(None, shape)) * dtype.itemsize >= 2**63:

@@ -14,7 +14,6 @@ from gekernel_math._common import (
     Families,
     Known,
     Shape,
-    broadcast,
     descs,
     empty,
     family,
@@ -40,6 +39,8 @@ class Elementwise(Kernel):
     """The result is bool."""
     wraps: bool = False
     """An integer result may overflow; `function` then runs again on float64 to find out."""
+    widens: bool = True
+    """If not, float16 and bfloat16 arrive as they are, and each step rounds to them."""
     second: Families = ()
     """What input 1 may be, if it need not have the dtype of input 0."""
     neutral: Mapping[str, float] = field(default_factory=dict)
@@ -84,7 +85,7 @@ class Elementwise(Kernel):
     def _evaluate(self, arrays: list[Array], dtype: DType) -> Array:
         source = arrays[0].dtype
         result: Array
-        if (wide := working(source)) == source:
+        if (wide := working(source)) == source or not self.widens:
             result = self.function(*arrays)
         else:
             widened = [x.astype(wide) if x.dtype == source else x for x in arrays]
@@ -107,7 +108,7 @@ def _described(
         require_family(dtype_b, kernel.second)
     elif dtype_b != dtype:
         raise NotChanged(f"the inputs must share a dtype, got {dtype} and {dtype_b}")
-    shape = None if shape is None or shape_b is None else broadcast(shape, shape_b)
+    shape = None if shape is None or shape_b is None else guards.broadcast(shape, shape_b)
     return TensorDesc(_BOOL if kernel.predicate else dtype, shape)
 
 

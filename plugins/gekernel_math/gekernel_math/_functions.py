@@ -16,8 +16,9 @@ _ERF_DEGREE = 8
 
 
 def floor_div(a: Array, b: Array) -> Any:
-    if a.dtype.kind == "f":
-        return np.floor(a / b)  # As TensorFlow: 1 // 0.1 is 10, where numpy has 9.
+    if a.dtype.kind not in "iu":
+        # As TensorFlow, which rounds the quotient first: 1 // 0.1 is 10, where numpy has 9.
+        return np.floor(a / b)
     least, greatest = extremes(b)
     if least <= 0:
         _divisor(b)

@@ -13,7 +13,6 @@ from gekernel_math._common import (
     DType,
     Known,
     Shape,
-    broadcast,
     descs,
     empty,
     extremes,
@@ -78,7 +77,7 @@ def _described(dtype: DType, a: Shape, b: Shape) -> TensorDesc:
     inner, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
     if a[-1] != inner and a[-1] is not None and inner is not None:
         raise NotChanged(f"the inner dims of {list(a)} and {list(b)} differ")
-    return TensorDesc(dtype, broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns)
+    return TensorDesc(dtype, guards.broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns)
 
 
 def _transposed(shape: Shape) -> Shape:

@@ -30,7 +30,9 @@ ELEMENTWISE = {
     "Mul": _binary(NUMBERS, np.multiply, wraps=True, neutral=_ONE, symbolic=operator.mul),
     "RealDiv": _binary(FLOATS, np.divide, neutral=_ONE),
     "TruncateDiv": _binary(INTEGERS, f.truncate_div, neutral=_ONE, symbolic=dims.truncate_div),
-    "FloorDiv": _binary(NUMBERS, f.floor_div, neutral=_INTEGER_ONE, symbolic=dims.floor_div),
+    "FloorDiv": _binary(
+        NUMBERS, f.floor_div, widens=False, neutral=_INTEGER_ONE, symbolic=dims.floor_div
+    ),
     "FloorMod": _binary(NUMBERS, f.floor_mod, symbolic=dims.floor_mod),
     "TruncateMod": _binary(NUMBERS, f.truncate_mod, symbolic=dims.truncate_mod),
     "Pow": _binary(NUMBERS, f.power, second=NUMBERS, neutral=_ONE),

@@ -80,9 +80,7 @@ class Reshape(_Relabel):
         if open_dims:
             # With a 0 in the shape any size would fit; as in TensorFlow, the other dims decide.
             total = prod(filter(None, source)) if 0 in wanted else prod(source)
-            rest, left_over = divmod(total, -prod(filter(None, wanted)))
-            if left_over:
-                raise _misfit(source, wanted)
+            rest = total // -prod(filter(None, wanted))
             shape = [rest if dim == -1 else dim for dim in wanted]
         if prod(shape) != prod(source):
             raise _misfit(source, wanted)
