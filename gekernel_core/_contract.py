@@ -8,6 +8,8 @@ from gekernel_core._op import OpDesc, with_inputs
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor, TensorDesc, admits
 
+_SEQUENCES = (list, tuple)
+
 
 class BrokenContract(Exception):
     """A kernel answered something that it may not. The message continues its name."""
@@ -35,15 +37,21 @@ def require_tensors(inputs: Sequence[object]) -> None:
             raise TypeError(f"an input is a Tensor, not a {type(tensor).__name__}; wrap it in one")
 
 
-def described(op: OpDesc, inputs: Sequence[Tensor | None]) -> OpDesc:
-    """`op` with as full a description of each input as the tensors allow."""
+def described(op: OpDesc, inputs: Sequence[Tensor | None], *, all_known: bool = False) -> OpDesc:
+    """`op` with as full a description of each input as the tensors allow.
+
+    A `None` that has a description is an unknown input; one that has none is an omitted input.
+    """
     if op.inputs is None:
         return with_inputs(op, tuple([None if t is None else t.desc for t in inputs]))
     descs = list(op.inputs)
-    for position, (desc, tensor) in enumerate(zip(op.inputs, inputs, strict=False)):
+    # If the counts differ, the kernel's own arity check chooses the status.
+    for position, tensor in enumerate(inputs[: len(descs)]):
+        desc = descs[position]
         if tensor is None:
-            continue
-        if desc is None:
+            if all_known and desc is not None:
+                raise NotChanged(f"the value of input {position} is unknown")
+        elif desc is None:
             descs[position] = tensor.desc
         elif not admits(desc, tensor.array):
             raise NotChanged(f"input {position} is {tensor.desc}, but the op describes {desc}")
@@ -61,7 +69,7 @@ def checked_descs(op: OpDesc, descs: Sequence[TensorDesc]) -> tuple[TensorDesc, 
 def checked_outputs(
     op: OpDesc, outputs: Sequence[Tensor], inferred: Sequence[TensorDesc]
 ) -> tuple[Tensor, ...]:
-    """The outputs, if they are what `infer` announced, in the formats that the op describes."""
+    """The outputs, if they are as `infer` and the op describe them, in the op's formats."""
     _require_list(op, outputs, Tensor, "computing")
     if inferred and len(inferred) != len(outputs):
         raise BrokenContract(f"returned {len(outputs)} outputs, but inferred {len(inferred)}")
@@ -73,14 +81,19 @@ def checked_outputs(
             raise BrokenContract("returned an object array that holds something other than text")
     if op.outputs is None:
         return tuple(outputs)
-    return tuple(
-        tensor if desc is None or desc.format is tensor.format else Tensor(tensor, desc.format)
-        for tensor, desc in zip(outputs, op.outputs, strict=True)
-    )
+    return tuple(map(_as_described, outputs, op.outputs))
+
+
+def _as_described(tensor: Tensor, desc: TensorDesc | None) -> Tensor:
+    if desc is None:
+        return tensor
+    if not admits(desc, tensor.array):
+        raise BrokenContract(f"returned {tensor.desc}, but the op describes {desc}")
+    return tensor if desc.format is tensor.format else Tensor(tensor, desc.format)
 
 
 def _require_list(op: OpDesc, answer: object, cls: type, source: str) -> None:
-    if not isinstance(answer, list | tuple):
+    if not isinstance(answer, _SEQUENCES):
         raise BrokenContract(
             f"returned {type(answer).__name__} from {source}, not a list of {cls.__name__}"
         )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from inspect import iscoroutinefunction, isgeneratorfunction
+from typing import TYPE_CHECKING, Any
 
-import importlib_metadata
 import pluggy
 
 from gekernel_core import _hookspecs
@@ -12,6 +13,9 @@ from gekernel_core._errors import GekernelError, describe, suggestion
 from gekernel_core._frontend import Frontend
 from gekernel_core._kernel import Kernel
 from gekernel_core._registry import Registry
+
+if TYPE_CHECKING:
+    from importlib_metadata import EntryPoint
 
 _HOOKS = ("gekernel_register_kernels", "gekernel_register_frontends")
 
@@ -24,14 +28,17 @@ def discover(
     Plugins load in the order of those names, and the first to offer an op wins. One that fails to
     load is listed in the registry's `problems` and contributes nothing.
     """
-    points = importlib_metadata.entry_points(group=_hookspecs.PROJECT)
-    installed = {point.name for point in points}
+    found = _installed()
+    installed = {plugin.name for plugin, _ in found}
     chosen = installed if only is None else _known(only, installed)
     chosen = chosen - _known(exclude or (), installed)
-    found = [(_identify(point), point) for point in points if point.name in chosen]
     registry = Registry()
     for plugin, point in sorted(found, key=lambda pair: (pair[0].name, pair[0].distribution)):
+        if plugin.name not in chosen:
+            continue
         try:
+            if isinstance(point, Exception):
+                raise GekernelError(f"its entry points cannot be read: {describe(point)}")
             kernels, frontends = _collect(point.load(), plugin)
         except KeyboardInterrupt:
             raise
@@ -53,10 +60,41 @@ def _known(names: Iterable[str], installed: set[str]) -> set[str]:
     return wanted
 
 
-def _identify(point: importlib_metadata.EntryPoint) -> PluginInfo:
-    metadata = point.dist.metadata if point.dist else None
-    name, version = (metadata.get(key, "?") if metadata else "?" for key in ("Name", "Version"))
-    return PluginInfo(point.name, name, version)
+def _installed() -> "list[tuple[PluginInfo, EntryPoint | Exception]]":
+    """Each distribution is read on its own: `entry_points()` gives up at one damaged file."""
+    from importlib_metadata import distributions
+
+    found: list[tuple[PluginInfo, EntryPoint | Exception]] = []
+    seen = set()
+    for distribution in distributions():
+        if not _offers_plugins(distribution):
+            continue
+        name, version = _identity(distribution)
+        if name in seen:  # Another copy comes earlier on sys.path.
+            continue
+        seen.add(name)
+        try:
+            points = distribution.entry_points.select(group=_hookspecs.PROJECT)
+            found += [(PluginInfo(point.name, name, version), point) for point in points]
+        except Exception as error:
+            found.append((PluginInfo(name, name, version), error))
+    return found
+
+
+# The type of a distribution differs between releases of importlib_metadata.
+def _offers_plugins(distribution: Any) -> bool:
+    try:
+        return f"[{_hookspecs.PROJECT}]" in (distribution.read_text("entry_points.txt") or "")
+    except (OSError, ValueError):
+        return False
+
+
+def _identity(distribution: Any) -> tuple[str, str]:
+    try:
+        metadata = distribution.metadata
+        return metadata["Name"], metadata["Version"]
+    except Exception:
+        return "an unnamed distribution", "?"
 
 
 def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list[Frontend]]:
@@ -91,10 +129,15 @@ def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list
 def _require_valid_hooks(manager: pluggy.PluginManager, module: object) -> None:
     callers = manager.get_hookcallers(module) or []
     for caller in callers:
-        if not caller.has_spec() and not all(impl.optionalhook for impl in caller.get_hookimpls()):
-            raise GekernelError(
-                f"there is no hook {caller.name!r}.{suggestion(caller.name, _HOOKS)}"
-            )
+        for impl in caller.get_hookimpls():
+            if not caller.has_spec() and not impl.optionalhook:
+                raise GekernelError(
+                    f"there is no hook {caller.name!r}.{suggestion(caller.name, _HOOKS)}"
+                )
+            # pluggy would call such a hook without complaint, and nothing would be registered.
+            never_runs = isgeneratorfunction(impl.function) or iscoroutinefunction(impl.function)
+            if caller.has_spec() and (never_runs or not impl.argnames):
+                raise GekernelError(f"write the hook as a plain `def {caller.name}(register)`")
     marked = {caller.name for caller in callers}
     for name in _HOOKS:
         if name not in marked and hasattr(module, name):

@@ -68,7 +68,9 @@ def kernel_info(
         raise TypeError(f"{op_type}: {kernel!r:.80} is not a gekernel_core.Kernel")
     if isinstance(versions, int):
         versions = frozenset([versions])
-    elif versions is not None and not isinstance(versions, range):
+    elif isinstance(versions, range):
+        versions = versions if versions.step > 0 else versions[::-1]
+    elif versions is not None:
         versions = frozenset(map(index, versions))
     if versions is not None and not versions:
         raise ValueError(f"{op_type}: versions is empty; leave it out to serve every version")
@@ -84,5 +86,11 @@ def overlap(first: KernelInfo, second: KernelInfo) -> bool:
     """Whether two kernels of one op type serve a version in common."""
     if first.versions is None or second.versions is None:
         return True
-    fewer, more = sorted((first.versions, second.versions), key=len)
-    return any(version in more for version in fewer)
+    ours, theirs = first.versions, second.versions
+    if isinstance(ours, range) and isinstance(theirs, range):
+        # A range may be all but endless. Two that meet do so soon after the later one starts.
+        earlier, later = sorted((ours, theirs), key=lambda versions: versions.start)
+        ours, theirs = later[: earlier.step], earlier
+    elif isinstance(ours, range):
+        ours, theirs = theirs, ours
+    return any(version in theirs for version in ours)

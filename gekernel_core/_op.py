@@ -107,7 +107,7 @@ class OpDesc:
             raise NotChanged(f"needs the attr {name!r} ({wanted})")
         try:
             return convert(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise NotChanged(f"the attr {name!r} must be {wanted}, not {value!r:.80}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -85,12 +85,12 @@ class Registry:
 
     @_without_numpy_warnings
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> Result:
-        """Compute an op's outputs from the values of its inputs."""
+        """Compute an op's outputs from the values of its inputs. An omitted input is `None`."""
         contract.require_tensors(inputs)
         if (entry := self.find(op.type, domain=op.domain, version=op.version)) is None:
             return _no_kernel(op)
         try:
-            op = contract.described(op, inputs)
+            op = contract.described(op, inputs, all_known=True)
             inferred = self._admitted(entry, op, inputs)
             return self._success(op, entry.kernel.compute(op, inputs), inferred)
         except BaseException as error:

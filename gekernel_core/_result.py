@@ -44,9 +44,12 @@ class Result:
         descs: tuple[TensorDesc, ...] = (),
         traceback: str = "",
     ) -> None:
-        self.__dict__.update(
-            status=status, outputs=outputs, reason=reason, descs=descs, traceback=traceback
-        )
+        fields = self.__dict__
+        fields["status"] = status
+        fields["outputs"] = outputs
+        fields["reason"] = reason
+        fields["descs"] = descs
+        fields["traceback"] = traceback
 
     def unwrap(self) -> tuple[Tensor, ...]:
         """The outputs. Raises `NotChanged`, `ParamInvalid` or `GekernelError` with the reason."""

@@ -85,8 +85,8 @@ class TensorDesc:
     @property
     def nbytes(self) -> int | None:
         """The size in memory, or `None` if a dim is unknown."""
-        shape = self.static_shape
-        return None if shape is None else prod(shape) * self.dtype.itemsize
+        shape: Any = self.shape
+        return None if shape is None or None in shape else int(prod(shape)) * self.dtype.itemsize
 
     def __str__(self) -> str:
         dims = ["..."] if self.shape is None else ["?" if d is None else str(d) for d in self.shape]
@@ -155,6 +155,9 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.array, self.format)  # So that a copy is read-only too.
 
     def __repr__(self) -> str:
         return f"Tensor({self.desc}, {np.array2string(self.array, separator=', ', threshold=16)})"

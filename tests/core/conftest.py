@@ -1,0 +1,1 @@
+from support.installed import site  # noqa: F401
