@@ -4,6 +4,7 @@ import gc
 import io
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from gekernel_core.cli._command import Stopped, run
@@ -23,6 +24,9 @@ def main() -> NoReturn:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _stop)
     status = run(sys.argv[1:])
+    if status and sys.stdout is not None:
+        with suppress(OSError):
+            sys.stdout.close()  # Or the exit would try again to write what could not be written.
     gc.freeze()  # The interpreter collects at exit even when collection is off.
     sys.exit(status)
 

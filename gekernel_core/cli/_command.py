@@ -42,6 +42,9 @@ def run(args: Sequence[str]) -> int:
     except GekernelError as error:
         terminal.error(str(error))
         return 1
+    except OSError as error:  # The commands judge their own files, so this is the output's.
+        terminal.error(f"cannot print: {error.strerror or error}; redirect the output elsewhere")
+        return 1
     except click.Abort as abort:
         cause = abort.__cause__.signal if isinstance(abort.__cause__, Stopped) else signal.SIGINT
         terminal.error(f"stopped by {cause.name}")

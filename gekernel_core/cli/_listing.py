@@ -1,7 +1,9 @@
 """`gekernel plugins` and `gekernel kernels`."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +11,7 @@ import click
 
 from gekernel_core._discovery import discover
 from gekernel_core._entries import KernelInfo, Problem
+from gekernel_core._registry import Registry
 from gekernel_core.cli import _arguments as arguments
 from gekernel_core.cli import _terminal as terminal
 
@@ -24,7 +27,7 @@ def plugins(
     as_json: bool, verbose: bool, only: list[str] | None, exclude: list[str] | None
 ) -> None:
     """List the installed plugins and their problems."""
-    registry = discover(only=only, exclude=exclude)
+    registry = _discover(only, exclude)
     counts = Counter((k.plugin.name, k.plugin.distribution) for k in registry.kernels if k.plugin)
     loaded = [
         {**asdict(plugin), "kernels": counts[plugin.name, plugin.distribution]}
@@ -59,7 +62,7 @@ def kernels(as_json: bool, only: list[str] | None, exclude: list[str] | None) ->
 
     Of two for the same op and version, the first listed is used.
     """
-    registry = discover(only=only, exclude=exclude)
+    registry = _discover(only, exclude)
     warn_of_problems(registry.problems)
     listed = list(map(_fields, registry.kernels))
     if as_json:
@@ -87,6 +90,11 @@ def warn_of_problems(problems: Sequence[Problem], *, verbose: bool = False) -> N
             terminal.traceback(problem.traceback)
 
 
+def _discover(only: list[str] | None, exclude: list[str] | None) -> Registry:
+    with redirect_stdout(sys.stderr):  # What a plugin prints as it loads must not spoil the JSON.
+        return discover(only=only, exclude=exclude)
+
+
 def _fields(entry: KernelInfo) -> dict[str, Any]:
     return {
         "domain": entry.domain,
@@ -103,7 +111,6 @@ def _versions(versions: range | frozenset[int] | None) -> str:
     if versions is None:
         return "all"
     if isinstance(versions, range) and versions[0] != versions[-1]:
-        step = "" if abs(versions.step) == 1 else f" by {abs(versions.step)}"
-        first, last = sorted((versions[0], versions[-1]))
-        return f"{first}-{last}{step}"
+        step = "" if versions.step == 1 else f" by {versions.step}"
+        return f"{versions[0]}-{versions[-1]}{step}"
     return ",".join(map(str, sorted(versions)))

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from gekernel_core._kernel import Kernel
+from gekernel_core.testing import _checks, _promises  # noqa: F401  # They fill CHECKS.
 from gekernel_core.testing._case import Case
-from gekernel_core.testing._checks import CHECKS, Check
-from gekernel_core.testing._trial import Trial, Violation
+from gekernel_core.testing._trial import CHECKS, Check, Trial, Violation
 
 __all__ = ["Case", "check_kernel", "kernel_checks"]
 

@@ -1,8 +1,9 @@
 """Calls a kernel on one case, as the folder would, and compares its answers."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -71,6 +72,24 @@ class Trial:
             raise Violation(f"given {given}, it answered {result!r}, not {status.name}")
         if not isinstance(expected, Status):
             require_equal(result.outputs, expected, given, self.case.rtol, self.case.atol)
+
+
+Check: TypeAlias = Callable[[Trial], None]
+CHECKS: dict[Check, str] = {}
+
+
+def rule(text: str) -> Callable[[Check], Check]:
+    """Add a check, with the rule that its messages state."""
+
+    def add(check: Check) -> Check:
+        CHECKS[check] = text
+        return check
+
+    return add
+
+
+def listed(descs: Iterable[TensorDesc | None]) -> str:
+    return f"({', '.join(map(str, descs))})"
 
 
 def descs_of(inputs: Inputs) -> tuple[TensorDesc | None, ...]:

@@ -1,0 +1,1 @@
+from support.installed import gekernel, site  # noqa: F401
