@@ -9,7 +9,7 @@ from gekernel_core import Dim, Kernel, NotChanged, OpDesc, ParamInvalid, Tensor,
 class Cast(Kernel):
     """`x` in the output description's dtype, or else that of the attr `dst_type`."""
 
-    dtypes = "bool, int, float, complex"
+    dtypes = "bool, int, uint, float, float8/6/4, int4/2, complex"
 
     def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[TensorDesc]:
         x = _source(op, inputs)
@@ -17,8 +17,6 @@ class Cast(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         x = _source(op, inputs)
-        if inputs[0] is None:
-            raise NotChanged("needs the value of input 0")
         saturate = "saturate" in op.attrs and op.get_bool("saturate")
         return [Tensor(convert(inputs[0].array, _target(op), saturate), x.format)]
 

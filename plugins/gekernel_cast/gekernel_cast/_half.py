@@ -36,7 +36,7 @@ def to_float16(x: Array) -> Array:
         return x.astype(np.float16)
     # A transposed weight is converted in the order in which it lies in memory.
     order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
-    source = np.require(x.transpose(order), requirements="CA")
+    source = np.require(x.transpose(order), requirements=("C", "A"))
     flat, result = source.reshape(-1), _allocate(x.size)
     threads = max(1, min(_cores(), _MAX_THREADS, x.size // _THREAD_ELEMENTS))
     mine, *others = zip(np.array_split(flat, threads), np.array_split(result, threads), strict=True)

@@ -13,13 +13,6 @@ def source(op: OpDesc, inputs: Sequence[Tensor | None], count: int = 1) -> Tenso
     return op.input_desc(0)
 
 
-def value(inputs: Sequence[Tensor | None]) -> Tensor:
-    """Input 0."""
-    if inputs[0] is None:
-        raise NotChanged("needs the value of input 0")
-    return inputs[0]
-
-
 def agreed(op: OpDesc, result: TensorDesc) -> TensorDesc:
     """`result`, unless the op's output description states another dtype or shape."""
     y = op.output_desc()

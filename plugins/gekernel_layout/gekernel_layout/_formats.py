@@ -12,7 +12,7 @@ from gekernel_core import (
     TensorDesc,
     guards,
 )
-from gekernel_layout._checks import agreed, source, value
+from gekernel_layout._checks import agreed, source
 from gekernel_layout._packing import PACKINGS, Array, Tiling, require_rank
 
 _PLAIN = (Format.NCHW, Format.NHWC, Format.HWCN, Format.CHWN)
@@ -33,7 +33,7 @@ class ReFormat(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         (y,) = self.infer(op, inputs)
-        return [Tensor(value(inputs).array, y.format)]
+        return [Tensor(inputs[0].array, y.format)]
 
     def can_bypass(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> bool:
         source(op, inputs)
@@ -54,7 +54,7 @@ class TransData(Kernel):
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         y, convert = _plan(op, source(op, inputs))
         agreed(op, y)
-        x = value(inputs).array
+        x = inputs[0].array
         try:
             return [Tensor(convert(x), y.format)]
         except ValueError as error:

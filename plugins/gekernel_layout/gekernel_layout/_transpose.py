@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gekernel_core import Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
-from gekernel_layout._checks import agreed, source, value
+from gekernel_layout._checks import agreed, source
 
 
 class _Reorder(Kernel):
@@ -22,7 +22,7 @@ class _Reorder(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         order, _ = self._checked(op, inputs)
-        result = Tensor(value(inputs).array.transpose(order))
+        result = Tensor(inputs[0].array.transpose(order))
         if op.outputs is not None:
             agreed(op, result.desc)
         return [result]

@@ -49,8 +49,6 @@ class Reduce(Kernel):
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         _, axes, keep = self._plan(op, inputs)
         x = inputs[0].array
-        if axes is None:
-            raise NotChanged("the value of the axes is unknown")
         if not axes:
             return [Tensor(x)]
         if not x.size:

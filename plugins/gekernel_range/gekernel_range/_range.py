@@ -25,14 +25,12 @@ class Range(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         guards.arity(op, inputs, 3)
-        if None in inputs:
-            raise NotChanged("needs the values of start, limit and delta")
         length = _length(*inputs)
         start, delta = inputs[0].array, inputs[2].array
         if start.dtype.kind == "i":
             # numpy rounds the quotient that gives the length, so hand it an exact multiple.
             first, step = start.item(), delta.item()
-            return [Tensor(np.arange(first, first + length * step, step, start.dtype))]
+            return [Tensor(np.arange(first, first + length * step, step, dtype=start.dtype))]
         values = np.arange(length, dtype=start.dtype)
         values *= delta
         values += start

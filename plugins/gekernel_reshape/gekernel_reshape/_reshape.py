@@ -35,10 +35,8 @@ class _Relabel(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         shape = self._shape(op, inputs)
-        if inputs[0] is None:
-            raise NotChanged("needs the value of input 0")
         try:
-            return [Tensor(inputs[0].array.reshape(shape))]  # type: ignore[arg-type]
+            return [Tensor(inputs[0].array.reshape(shape))]
         except ValueError as error:
             raise NotChanged(f"numpy cannot hold the shape {list(shape)}: {error}") from None
 

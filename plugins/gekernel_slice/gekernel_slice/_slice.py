@@ -22,8 +22,7 @@ class _Box(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         offsets, sizes = self.box(op, inputs)
-        if (x := inputs[0]) is None:
-            raise NotChanged("needs the value of input 0")
+        x = inputs[0]
         _extents(op.input_desc(0), offsets, sizes)
         index = [
             slice(offset, None if size < 0 else offset + size)

@@ -25,8 +25,7 @@ class StridedSlice(Kernel):
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         index, shape = _resolve(op, inputs)
-        if (x := inputs[0]) is None:
-            raise NotChanged("needs the value of input 0")
+        x = inputs[0]
         try:
             return [Tensor(x.array[*index, ...], x.format)]
         except IndexError as error:
