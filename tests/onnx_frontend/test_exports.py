@@ -32,7 +32,7 @@ def feed(model, size):
 
 @pytest.mark.parametrize(
     ("path", "most_nodes"),
-    [(BERT, 123), (DATA / "lstm_ts13_dyn.onnx", 18), (DATA / "ifloop_script17_dyn.onnx", 19)],
+    [(BERT, 123), (DATA / "lstm_ts13_dyn.onnx", 12), (DATA / "ifloop_script17_dyn.onnx", 19)],
     ids=["bert", "lstm", "ifloop"],
 )
 def test_an_export_shrinks_and_computes_the_same(fold, path, most_nodes):

@@ -1,8 +1,9 @@
 """No-ops are bypassed, twins merged and chains collapsed, and what only looks like them stays."""
 
+import numpy as np
 import pytest
 
-from support.folded import parse, ramp
+from support.folded import noise, parse, ramp
 
 NUMBERS = """
     int64[1] v0 = {0}, int64[1] v1 = {1}, int64[1] v2 = {2}, int64[1] end = {9223372036854775807},
@@ -94,3 +95,18 @@ def test_twins_merge_unless_an_attribute_differs(left):
         c = LeakyRelu<alpha = 0.2>(x)
         r = Sum(a, b, c)"""
     assert left(nodes) == ["LeakyRelu", "LeakyRelu", "Sum"]
+
+
+@pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+@pytest.mark.parametrize(("start", "left"), [("0", 1), ("0.5", 5)])
+def test_an_initial_state_of_zeros_is_omitted(fold, op, gates, start, left):
+    text = f"""
+        g (float[S, N, 3] x) => (float[1, N, 2] last) <int64[1] v1 = {{1}}, int64[1] v2 = {{2}}> {{
+            batch = Shape<start = 1, end = 2>(x)
+            shape = Concat<axis = 0>(batch, v2)
+            filled = ConstantOfShape<value = float[1] {{{start}}}>(shape)
+            state = Unsqueeze(filled, front)
+            "", last = {op}<hidden_size = 2>(x, w, r, "", "", state)
+        }}"""
+    model = parse(text, w=noise(1, 2 * gates, 3), r=noise(1, 2 * gates, 2), front=np.int64([0]))
+    assert fold(model).agrees({"x": noise(1, 1, 3)}, {"x": noise(4, 2, 3)}).ops.total() == left

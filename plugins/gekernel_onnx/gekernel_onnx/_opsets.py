@@ -13,6 +13,9 @@ ONNX = "ai.onnx"
 # The rules and lowerings were written against these op sets. An op revised later is left alone.
 OLDEST, NEWEST = 7, 29
 
+RECURRENT = ("GRU", "LSTM", "RNN")
+"""The only ops whose first output may be omitted."""
+
 _RANDOM = "it is random"
 _QUANTIZATION = "it marks quantization, which runtimes look for"
 PINNED = {
@@ -83,7 +86,9 @@ def is_well_formed(node: Node) -> bool:
 
     The tables of this package can then read those without looking first.
     """
-    if not standard_type(node) or not node.outputs or node.outputs[0] is None:
+    if not standard_type(node) or not node.outputs:
+        return False
+    if node.outputs[0] is None and node.type not in RECURRENT:
         return False
     omitted = tuple([value is None for value in node.inputs])
     attributes = tuple([(attribute.name, attribute.type) for attribute in node.source.attribute])

@@ -8,7 +8,7 @@ from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_onnx import _opsets
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._reader import Reader
-from gekernel_onnx._rewrites import _pairs, _sequences, _vectors, _views
+from gekernel_onnx._rewrites import _pairs, _recurrent, _sequences, _vectors, _views
 from gekernel_onnx._rewrites._builder import Builder
 
 
@@ -42,6 +42,7 @@ def _dropout(node: Node, build: Builder) -> Graph | None:
 
 _REWRITES: dict[str, tuple[Callable[[Node, Builder], Graph | None], ...]] = {
     **dict.fromkeys(_views.VIEWS, (_views.view, _vectors.gathered)),
+    **dict.fromkeys(_opsets.RECURRENT, (_recurrent.zero_states,)),
     "Cast": (_pairs.casts,),
     "CastLike": (_cast_like,),
     "ConcatFromSequence": (_sequences.concat,),

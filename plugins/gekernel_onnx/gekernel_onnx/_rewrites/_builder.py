@@ -1,6 +1,7 @@
 """Makes the nodes that take another's place."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from onnx import NodeProto, helper
@@ -59,6 +60,12 @@ class Builder:
         self._reader.describe(node, pure=op_type != "SplitToSequence")
         self._graph.nodes.append(node)
         return results
+
+    def with_inputs(self, inputs: list[Value | None]) -> Graph:
+        """The same node on other inputs."""
+        outputs = [value and Value(value.name) for value in self._old.outputs]
+        self._graph.nodes.append(replace(self._old, inputs=inputs, outputs=outputs))
+        return self.giving(*(value or Value() for value in outputs))
 
     def giving(self, *outputs: Value) -> Graph:
         self._graph.outputs = list(outputs)
