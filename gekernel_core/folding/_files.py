@@ -78,5 +78,6 @@ def replacing(target: Path) -> Iterator[Path]:
                 os.fsync(file.fileno())
             shutil.copymode(target, staged)
         staged.replace(target)
-    finally:
+    except BaseException:
         staged.unlink(missing_ok=True)
+        raise

@@ -47,8 +47,8 @@ class Saver:
         layout = self._lay_out(fresh)
         if layout.data and not fresh:
             raise FoldError(f"too many data files are named after {self._target}; remove some")
-        prefix = f".{self._target.name[:40]}."
-        with TemporaryDirectory(".tmp", prefix, self._target.parent) as folder:
+        prefix, beside = f".{self._target.name[:40]}.", self._target.parent
+        with TemporaryDirectory(".tmp", prefix, beside, ignore_cleanup_errors=True) as folder:
             first, second, data = (Path(folder, name) for name in ("1.onnx", "2.onnx", fresh))
             self._write(first, layout.model)
             if layout.data:
