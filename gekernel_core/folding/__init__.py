@@ -7,6 +7,7 @@ from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
 from gekernel_core.folding._graph import Graph, Node, NotConstant, Value
 from gekernel_core.folding._model import Model
+from gekernel_core.folding._names import Names
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._report import Cause, Check, Kept, Report
 
@@ -19,6 +20,7 @@ __all__ = [
     "Graph",
     "Kept",
     "Model",
+    "Names",
     "NoKernel",
     "Node",
     "NotConstant",

@@ -107,7 +107,8 @@ def _settled(budget: Budget, options: Options) -> Plan:
 
 def _build(stored: Sequence[Value], options: Options) -> bool:
     promises = [value.constant for value in stored if isinstance(value.constant, Deferred)]
-    complete = True
+    # A promise may have been withdrawn already, if the front end read it.
+    complete = all(value.constant is not None for value in stored)
     for done, promise in enumerate(promises, 1):
         try:
             promise.built()

@@ -1,6 +1,6 @@
 """The neutral graph: what the folder knows of a model, whatever its format."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -9,7 +9,7 @@ import numpy as np
 
 from gekernel_core._dims import Dim
 from gekernel_core._dtypes import Array, DType
-from gekernel_core._errors import NotChanged
+from gekernel_core._errors import FoldError, NotChanged
 from gekernel_core._tensor import Tensor, TensorDesc
 from gekernel_core.folding._constants import ArrayConstant, Constant
 
@@ -42,9 +42,9 @@ class Value:
     """The front end's own."""
     producer: "Node | None" = None
     after: "tuple[Value, ...]" = ()
-    """For a constant: the values that must exist before it does (control dependencies)."""
-    anchored: bool = False
-    """Whether it descends from an `ordered` node or a control dependency."""
+    """What must exist before it does. Write these as a constant's control dependencies."""
+    device: str = ""
+    """Where it is placed. A value on one device never stands for one on another."""
     replacement: "Value | None" = None
 
     @classmethod
@@ -148,6 +148,8 @@ class Node:
     """Whether it stays, unless it folds, even when nothing uses its outputs."""
     after: tuple[Value, ...] = ()
     """The values that must exist before it runs (control dependencies)."""
+    beside: tuple[Value, ...] = ()
+    """Values that stay in the graph as long as this node does, although it reads none of them."""
     ordered: bool = False
     """Whether it matters if and when it runs, so that what is folded from its outputs waits."""
     source: Any = None
@@ -208,3 +210,42 @@ class Graph:
             yield node
             for body in node.bodies:
                 yield from body.all_nodes()
+
+    def sort(self, is_back_edge: Callable[[Node, Node], bool] | None = None) -> None:
+        """Put each node after its producers, and otherwise leave the order as it is.
+
+        Raises `FoldError` for a cycle, unless `is_back_edge(producer, reader)` allows it.
+        """
+        waiting = set(self.nodes)
+
+        def producers(node: Node) -> Iterator[Node]:
+            for value in _reads(node):
+                source = value.producer
+                if source in waiting and not (is_back_edge and is_back_edge(source, node)):
+                    yield source
+
+        ordered = []
+        for first in self.nodes:
+            path = {first: producers(first)} if first in waiting else {}
+            while path:
+                producer = next(next(reversed(path.values())), None)
+                if producer is None:
+                    ordered.append(path.popitem()[0])
+                    waiting.remove(ordered[-1])
+                elif producer in path:
+                    raise FoldError(
+                        f"the {producer.type} node {producer.label!r} depends on its own output; "
+                        "such a cycle cannot run, so export the model again"
+                    )
+                else:
+                    path[producer] = producers(producer)
+        self.nodes = ordered
+
+
+def _reads(node: Node) -> Iterator[Value]:
+    yield from node.operands
+    yield from node.after
+    for body in node.bodies:
+        yield from body.outputs
+        for inner in body.nodes:
+            yield from _reads(inner)

@@ -34,7 +34,7 @@ def prune(main: Graph, walk: Walk, unfolded: Set[Node]) -> list[Value]:
             live.add(item)
             item.inputs = [value and value.resolved() for value in item.inputs]
             item.after = _resolved(item.after)
-            pending += (*item.operands, *item.after, *item.bodies)
+            pending += (*item.operands, *item.after, *item.bodies, *_resolved(item.beside))
     for graph in graphs:
         graph.nodes = [node for node in walk.nodes[graph] if node in live]
         graph.constants = []

@@ -4,8 +4,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
+from typing import TypeAlias
 
 from gekernel_core._errors import FoldError
+
+_Declared: TypeAlias = Sequence[int | str | None] | None
 
 
 def _unseen(stage: str, done: int, total: int) -> None:
@@ -55,6 +58,39 @@ class Options:
         object.__setattr__(self, "check", self.check or self.feeds is not None)
         if self.max_growth is not None:
             _size(self.max_growth, "the growth limit")
+
+    def pinned(self, inputs: Mapping[str, _Declared]) -> dict[str, _Declared]:
+        """The inputs' shapes with `input_shapes` and `dims` applied, or a `FoldError`.
+
+        A dim is a size, a name or `None`; a shape of `None` is an unknown rank.
+        """
+        listing = "the inputs are " + (", ".join(map(_spelled, inputs, inputs.values())) or "none")
+        named = {dim for shape in inputs.values() for dim in shape or () if isinstance(dim, str)}
+        for name in sorted(self.dims.keys() - named):
+            raise FoldError(f"--dim: no input has a dim named {name!r}; {listing}")
+        sizes: dict[object, int] = dict(self.dims.items())
+        for name, shape in self.input_shapes.items():
+            if name not in inputs:
+                raise FoldError(f"--input-shape: there is no input {name!r}; {listing}")
+            declared = inputs[name]
+            pairs = list(zip(declared or (), shape, strict=False))
+            if (declared is not None and len(declared) != len(shape)) or any(
+                isinstance(dim, int) and dim != size for dim, size in pairs
+            ):
+                raise FoldError(f"--input-shape: {list(shape)} does not fit {name!r}; {listing}")
+            for dim, size in pairs:
+                if dim in named and sizes.setdefault(dim, size) != size:
+                    choices = sorted([sizes[dim], size])
+                    raise FoldError(f"the dim {dim!r} is pinned to {choices}; choose one size")
+        shapes = {
+            name: shape and [sizes.get(d, d) for d in shape] for name, shape in inputs.items()
+        }
+        return {**shapes, **self.input_shapes}
+
+
+def _spelled(name: str, shape: _Declared) -> str:
+    dims = ["..."] if shape is None else ["?" if dim is None else str(dim) for dim in shape]
+    return f"{name!r} [{', '.join(dims)}]"
 
 
 def _size(value: object, what: str) -> int:

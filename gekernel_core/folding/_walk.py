@@ -1,10 +1,11 @@
 """The one forward pass: infer each node, then fold, bypass, merge or rewrite it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 
 from gekernel_core._registry import Registry
 from gekernel_core.folding._constants import LARGE
+from gekernel_core.folding._control import Detours, beyond, inherited
 from gekernel_core.folding._deferred import Builder, Deferred
 from gekernel_core.folding._dispatch import Dispatcher
 from gekernel_core.folding._evaluator import Bypass
@@ -39,6 +40,7 @@ class Walk:
         self._largest = largest
         self._dispatcher = Dispatcher(model, registry, self.refusals)
         self._builder = Builder(self._dispatcher, scratch)
+        self._detours = Detours()
         # The first node, constant or partly known value of each kind that is in scope.
         self._seen: dict[Hashable, Node | Value] = {}
 
@@ -65,12 +67,9 @@ class Walk:
 
     def _visit(self, node: Node, graph: Graph) -> Graph | None:
         node.inputs = [value and value.resolved() for value in node.inputs]
-        if node.after:
-            node.after = _guards(node.after, ())
-        anchored = node.ordered or bool(node.after) or any(v.anchored for v in node.operands)
-        for value in node.results:
-            value.anchored = anchored
         free = self._is_free(node)
+        if node.ordered or node.after or any(value.after for value in node.operands):
+            self._follow_control(node, free)
         if node.bodies:
             if free and (simpler := self._model.rewrite(node)):
                 return simpler
@@ -90,6 +89,14 @@ class Walk:
             self._settle_unknown(value)
         return None
 
+    def _follow_control(self, node: Node, free: bool) -> None:
+        node.after = inherited(node.after, ())
+        if free and not node.ordered:
+            self._detours.take(node)
+        waits = inherited(node.after, node.operands)
+        for value in node.results:
+            value.after = (value,) if node.ordered else waits
+
     def _is_free(self, node: Node) -> bool:
         skipped = node.type in self._options.skip_ops
         if not (skipped or node.pinned):
@@ -102,7 +109,7 @@ class Walk:
     def _merge(self, node: Node) -> bool:
         if node.key is None:
             return False
-        first = self._seen.setdefault((node.key, node.after, *node.inputs), node)
+        first = self._seen.setdefault((node.key, frozenset(node.after), *node.inputs), node)
         if first is node or not isinstance(first, Node):
             return False
         for value, twin in zip(node.results, first.results, strict=True):
@@ -133,14 +140,17 @@ class Walk:
     def _bypass(self, node: Node, results: Sequence[Value]) -> bool:
         """Replace the outputs by inputs, if that changes neither a value nor when it exists."""
         pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
-        originals = [_original(node, value, result) for value, result in pairs]
-        guards = _guards(node.after, node.operands)
-        for original in originals:
-            if original is None or not set(guards) <= _implied_by(original):
-                return False
-        for (value, _), original in zip(pairs, originals, strict=True):
-            value.replacement = original
-        return True
+        originals = {v: x for v, result in pairs if (x := _original(node, v, result)) is not None}
+        if len(originals) < len(pairs):
+            return False
+        if not any(beyond(value.after, [original]) for value, original in originals.items()):
+            for value, original in originals.items():
+                value.replacement = original
+            return True
+        if not node.ordered and any(original.constant is None for original in originals.values()):
+            for value, original in originals.items():
+                self._detours.add(value, original)
+        return False
 
     def _defer(self, node: Node, nbytes: int, graph: Graph) -> bool:
         if nbytes > self._largest:
@@ -171,18 +181,18 @@ class Walk:
         return folded
 
     def _adopt_results(self, node: Node, graph: Graph) -> None:
-        guards = _guards(node.after, node.operands)
+        waits = inherited(node.after, node.operands)
         for value in node.results:
-            value.after = guards
+            value.after = waits
             self._adopt(value, graph)
 
     def _adopt(self, value: Value, graph: Graph) -> None:
         """Give a constant its home, or replace it by an equal one that is in scope."""
         assert value.constant is not None
-        value.anchored = bool(value.after)
+        value.after = value.after and inherited(value.after, ())
         if not isinstance(value.constant, Deferred):
             with suppress(NotConstant):
-                self._number(value, (fingerprint(value.constant), frozenset(value.after)))
+                self._number(value, fingerprint(value.constant))
         if value.replacement is None:
             self.homes[value] = graph
 
@@ -190,38 +200,22 @@ class Walk:
         """Have a dim read once: values with the same symbolic elements are one value."""
         if value.elements is None:
             name_elements(value)
-        if value.elements is not None and not value.anchored:
+        if value.elements is not None:
             # Floats by their text, because 0.0 equals -0.0.
             elements = tuple(repr(e) if isinstance(e, float) else e for e in value.elements.flat)
             self._number(value, (value.dtype, value.shape, elements))
 
     def _number(self, value: Value, key: Hashable) -> None:
-        first = self._seen.setdefault(key, value)
+        first = self._seen.setdefault((key, value.device, frozenset(value.after)), value)
         if first is not value and isinstance(first, Value):
             value.replacement = first
 
 
 def _original(node: Node, output: Value, result: Value) -> Value | None:
     """The input that an output is, if it is one."""
-    if result in node.inputs:
-        return result
-    if isinstance(result, Bypass) and (x := result.original) is not None and x in node.inputs:
-        described = output.dtype is not None and output.shape is not None
-        return x if described and (output.dtype, output.shape) == (x.dtype, x.shape) else None
-    return None
-
-
-def _guards(after: Iterable[Value], operands: Iterable[Value]) -> tuple[Value, ...]:
-    """What must exist before a constant that takes the place of a node with these edges."""
-    found: list[Value] = []
-    for value in (*after, *(operand for operand in operands if operand.anchored)):
-        value = value.resolved()
-        found.extend((value,) if value.constant is None else value.after)
-    return tuple(dict.fromkeys(found))
-
-
-def _implied_by(value: Value) -> set[Value]:
-    """Values that are sure to exist once this one does."""
-    node = value.producer
-    near = _guards(node.after, ()) if node is not None and not node.ordered else ()
-    return {value, *value.after, *near}
+    x = result.original if isinstance(result, Bypass) else result
+    if x is None or x not in node.inputs or output.device not in ("", x.device):
+        return None
+    described = output.dtype is not None and output.shape is not None
+    fits = x is result or (described and (output.dtype, output.shape) == (x.dtype, x.shape))
+    return x if fits else None

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from onnx import TensorShapeProto, ValueInfoProto
+from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
-from gekernel_core import Dim, FoldError
+from gekernel_core import Dim
 from gekernel_core.folding import Options, Value
 from gekernel_onnx._dtypes import to_numpy, to_onnx
 
@@ -12,33 +12,11 @@ from gekernel_onnx._dtypes import to_numpy, to_onnx
 def pinned(inputs: Sequence[ValueInfoProto], options: Options) -> list[ValueInfoProto]:
     """Copies of the model's inputs, with the dims that the user pinned made static."""
     ports = [ValueInfoProto.FromString(port.SerializeToString()) for port in inputs]
-    by_name = {port.name: port for port in ports if port.type.HasField("tensor_type")}
-    listing = "the inputs are " + (", ".join(map(_spelled, by_name.values())) or "none")
-    dims = [dim for port in by_name.values() for dim in port.type.tensor_type.shape.dim]
-    for name in options.dims.keys() - {_symbol_name(dim) for dim in dims}:
-        raise FoldError(f"--dim: no input has a dim named {name!r}; {listing}")
-    sizes = {name: {size} for name, size in options.dims.items()}
-    for name, shape in options.input_shapes.items():
-        if name not in by_name:
-            raise FoldError(f"--input-shape: there is no input {name!r}; {listing}")
-        tensor = by_name[name].type.tensor_type
-        if not tensor.HasField("shape"):
-            tensor.shape.CopyFrom(TensorShapeProto(dim=[{} for _ in shape]))
-        declared = tensor.shape.dim
-        if len(declared) != len(shape) or any(
-            _static(dim) not in (None, size) for dim, size in zip(declared, shape, strict=True)
-        ):
-            raise FoldError(f"--input-shape: {list(shape)} does not fit {name!r}; {listing}")
-        for dim, size in zip(declared, shape, strict=True):
-            if symbol := _symbol_name(dim):
-                sizes.setdefault(symbol, set()).add(size)
-            dim.dim_value = size
-    for name, choices in sizes.items():
-        if len(choices) > 1 and (name in options.dims or name in map(_symbol_name, dims)):
-            raise FoldError(f"the dim {name!r} is pinned to {sorted(choices)}; choose one size")
-    for dim in dims:
-        if (symbol := _symbol_name(dim)) in sizes:
-            (dim.dim_value,) = sizes[symbol]
+    tensors = {p.name: p.type.tensor_type for p in ports if p.type.HasField("tensor_type")}
+    shapes = options.pinned({name: _declared(tensor) for name, tensor in tensors.items()})
+    for name, tensor in tensors.items():
+        if (shape := shapes[name]) is not None:
+            _restate(tensor, shape)
     return ports
 
 
@@ -71,12 +49,14 @@ def has_wrong_shape(port: ValueInfoProto, value: Value) -> bool:
 
 def restate_shape(port: ValueInfoProto, value: Value) -> None:
     """Write the value's static dims into the port."""
-    if value.shape is None or not port.type.HasField("tensor_type"):
-        return
-    shape = port.type.tensor_type.shape
-    if len(shape.dim) != len(value.shape):
-        shape.CopyFrom(TensorShapeProto(dim=[{} for _ in value.shape]))
-    for dim, size in zip(shape.dim, value.shape, strict=True):
+    if value.shape is not None and port.type.HasField("tensor_type"):
+        _restate(port.type.tensor_type, value.shape)
+
+
+def _restate(tensor: TypeProto.Tensor, shape: Sequence[object]) -> None:
+    if not tensor.HasField("shape") or len(tensor.shape.dim) != len(shape):
+        tensor.shape.CopyFrom(TensorShapeProto(dim=[{} for _ in shape]))
+    for dim, size in zip(tensor.shape.dim, shape, strict=True):
         if isinstance(size, int):
             dim.dim_value = size
 
@@ -97,8 +77,7 @@ def _dim(dim: TensorShapeProto.Dimension, symbols: dict[str, Dim]) -> int | Dim:
     return symbols.setdefault(name, Dim.size()) if name else Dim.size()
 
 
-def _spelled(port: ValueInfoProto) -> str:
-    tensor = port.type.tensor_type
-    dims = [dim.dim_param or _static(dim) for dim in tensor.shape.dim]
-    text = ", ".join("?" if dim is None else str(dim) for dim in dims)
-    return f"{port.name!r} [{text if tensor.HasField('shape') else '...'}]"
+def _declared(tensor: TypeProto.Tensor) -> list[int | str | None] | None:
+    if not tensor.HasField("shape"):
+        return None
+    return [_symbol_name(dim) or _static(dim) for dim in tensor.shape.dim]

@@ -13,7 +13,6 @@ from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import Attributes, literal, subgraphs
 from gekernel_onnx._dtypes import to_numpy
 from gekernel_onnx._functions import Functions, all_nodes, bound_body, fits_opsets
-from gekernel_onnx._order import in_running_order
 from gekernel_onnx._storage import Storage
 
 # A function's input that its caller omits is `None`.
@@ -100,7 +99,7 @@ class Reader:
         scope = outer.new_child({value.name: value for value in inputs})
         self._initializers(proto, graph, scope, pinned)
         self._nodes(proto.node, graph, scope, pinned, {})
-        graph.nodes = in_running_order(graph.nodes)
+        graph.sort()
         for name in output_names:
             if (value := scope.get(name)) is None:
                 raise FoldError(f"nothing produces the output {name!r}; export the model again")

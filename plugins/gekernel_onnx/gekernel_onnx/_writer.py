@@ -12,11 +12,10 @@ from onnx import (
     helper,
 )
 
-from gekernel_core.folding import Graph, Node, Options, Value
+from gekernel_core.folding import Graph, Names, Node, Options, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
 from gekernel_onnx._functions import Functions
-from gekernel_onnx._names import Names
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._storage import Storage
 

@@ -1,0 +1,48 @@
+"""Follows control dependencies, so that what is folded or bypassed still waits as it did."""
+
+from collections.abc import Iterable, Sequence
+
+from gekernel_core.folding._graph import Node, Value
+
+# A value that waits for more than this stands for them all, so that no list grows along a chain.
+_MOST_INHERITED = 4
+
+
+def inherited(after: Iterable[Value], operands: Iterable[Value]) -> tuple[Value, ...]:
+    """What a pure node with these edges waits for. The pure nodes between are left out."""
+    found: list[Value] = []
+    for value in after:
+        value = value.resolved()
+        found += (value,) if value.constant is None else _handed_on(value)
+    for value in operands:
+        found += _handed_on(value)
+    return tuple(dict.fromkeys(found))
+
+
+def beyond(waits: Iterable[Value], values: Sequence[Value]) -> tuple[Value, ...]:
+    """Those of `waits` that need not exist once all the `values` do."""
+    return tuple(w for w in waits if not any(w is v or w in v.after for v in values))
+
+
+def _handed_on(value: Value) -> tuple[Value, ...]:
+    return value.after if len(value.after) <= _MOST_INHERITED else (value,)
+
+
+class Detours:
+    """No-ops that also wait for something. A reader that does the waiting can go round them."""
+
+    def __init__(self) -> None:
+        self._originals: dict[Value, Value] = {}
+
+    def add(self, output: Value, original: Value) -> None:
+        if len(output.after) <= _MOST_INHERITED + 1:
+            self._originals[output] = original
+
+    def take(self, node: Node) -> None:
+        """Have a pure node read the originals."""
+        passed = [value for value in (*node.operands, *node.after) if value in self._originals]
+        if passed:
+            node.inputs = [value and self._originals.get(value, value) for value in node.inputs]
+            after = [self._originals.get(value, value) for value in node.after]
+            waits = [wait for value in passed for wait in value.after]
+            node.after = inherited((*after, *beyond(waits, [*node.operands, *after])), ())
