@@ -1,14 +1,17 @@
 """Random graphs of shape arithmetic give what onnxruntime gives, at sizes 0 and 1 too."""
 
+from contextlib import suppress
 from itertools import product
 from random import Random
 
+import numpy as np
 import onnx
 from hypothesis import assume, given, note
 from hypothesis import strategies as st
 
 import gekernel_onnx
 from support.folded import assert_same, session
+from support.nesting import CONDITION, nested
 from support.shape_graphs import ORDINARY, GraphBuilder, feeds
 
 SIZES = [
@@ -18,29 +21,83 @@ SIZES = [
         for a, b, (c, d) in product((0, 1, 2), (0, 1, 3), ((0, 1), (1, 0), (4, 2)))
     ),
 ]
+GRAPHS = {"seed": st.integers(0, 2**32), "steps": st.integers(2, 20)}
 
 
 def op_types(model):
     return sorted(node.op_type for node in model.graph.node)
 
 
-@given(seed=st.integers(0, 2**32), steps=st.integers(2, 14))
-def test_folded_graph_agrees_with_onnxruntime(registry, seed, steps):
+def is_valid(node, inputs):
+    """onnxruntime runs two things that ONNX forbids.
+
+    It lets Concat take an empty part of the wrong shape, and then reads stray memory. It takes a
+    literal 0 beside a -1 in a Reshape's target too, unless it sees that when it loads the model.
+    """
+    if node.op_type == "Concat":
+        return len({tuple(np.delete(x.shape, node.attribute[0].i)) for x in inputs}) == 1
+    return not (node.attribute and 0 in inputs[1] and -1 in inputs[1])
+
+
+def valid_runs(model, all_sizes=SIZES, distrusted=("Concat",)):
+    """Each feed on which the model is valid, with its outputs."""
+    watched = onnx.ModelProto.FromString(model.SerializeToString())
+    suspects = [node for node in model.graph.node if node.op_type in distrusted]
+    known = {port.name for port in model.graph.output}
+    for name in sorted({name for node in suspects for name in node.input} - known):
+        watched.graph.output.add(name=name)
+    runs = []
+    with suppress(Exception):
+        runner = session(watched)
+        for feed in map(feeds, all_sizes):
+            with suppress(Exception):
+                outputs = runner.run(None, feed)
+                found = dict(zip((p.name for p in watched.graph.output), outputs, strict=True))
+                if all(is_valid(node, [found[name] for name in node.input]) for node in suspects):
+                    runs.append((feed, outputs[: len(known)]))
+    assume(runs)
+    return runs
+
+
+def assert_agrees(folded, runs, **more_feeds):
+    note(onnx.printer.to_text(folded))
+    runner = session(folded)
+    for feed, expected in runs:
+        note({name: array.shape for name, array in feed.items()})
+        assert_same(runner.run(None, feed | more_feeds), expected)
+
+
+def random_model(seed, steps):
     model = GraphBuilder(Random(seed)).build(steps)
+    note(onnx.printer.to_text(model))
+    return model
+
+
+@given(**GRAPHS)
+def test_with_dynamic_dims(registry, seed, steps):
+    model = random_model(seed, steps)
     folded = gekernel_onnx.fold(model, registry=registry, strict=True)
-    note(f"{onnx.printer.to_text(model)}\n{onnx.printer.to_text(folded)}")
-    try:
-        before = session(model)
-    except Exception:
-        assume(False)
-    after = session(folded)
-    for sizes in SIZES:
-        feed = feeds(sizes)
-        try:
-            expected = before.run(None, feed)
-        except Exception:
-            continue
-        note(f"sizes {sizes}")
-        assert_same(after.run(None, feed), expected)
+    assert_agrees(folded, valid_runs(model))
     assert len(folded.graph.node) <= len(model.graph.node)
     assert op_types(gekernel_onnx.fold(folded, registry=registry)) == op_types(folded)
+
+
+@given(**GRAPHS, sizes=st.sampled_from(SIZES), pinned=st.sets(st.sampled_from("abc"), min_size=1))
+def test_with_pinned_dims_and_little_room_to_grow(registry, seed, steps, sizes, pinned):
+    model = random_model(seed, steps)
+    dims = {name: sizes[name] for name in pinned}
+    fitting = [each for each in SIZES if dims.items() <= each.items()]
+    runs = valid_runs(model, fitting, ("Concat", "Reshape"))
+    folded = gekernel_onnx.fold(model, registry=registry, dims=dims, max_growth=500)
+    assert folded.ByteSize() <= model.ByteSize() + 500
+    assert_agrees(folded, runs)
+
+
+@given(**GRAPHS)
+def test_within_branches_and_functions(registry, seed, steps):
+    flat = random_model(seed, steps)
+    runs = valid_runs(flat)
+    model = nested(flat, Random(seed))
+    note(onnx.printer.to_text(model))
+    folded = gekernel_onnx.fold(model, registry=registry, strict=True)
+    assert_agrees(folded, runs, **{CONDITION: np.array(True)})
