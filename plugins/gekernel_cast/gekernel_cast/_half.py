@@ -16,6 +16,8 @@ Array: TypeAlias = np.ndarray[Any, Any]
 MIN_ELEMENTS = 2**16
 # The least that is worth a thread, or worth keeping memory for.
 _THREAD_ELEMENTS = 2**20
+# Two threads that write to the same huge page would wait for each other's page fault.
+_BLOCK_ELEMENTS = 2**20
 # Memory is the limit well before cores are.
 _MAX_THREADS = 8
 _MAX_SPARE_BYTES = 2**27
@@ -39,10 +41,21 @@ def to_float16(x: Array) -> Array:
     source = np.require(x.transpose(order), requirements=("C", "A"))
     flat, result = source.reshape(-1), _allocate(x.size)
     threads = max(1, min(_cores(), _MAX_THREADS, x.size // _THREAD_ELEMENTS))
-    mine, *others = zip(np.array_split(flat, threads), np.array_split(result, threads), strict=True)
+    # Each thread takes the next block, so one that is slow to start holds up no other.
+    starts = deque(range(0, x.size, _BLOCK_ELEMENTS))
+
+    def work() -> None:
+        while True:
+            try:
+                start = starts.popleft()
+            except IndexError:
+                return
+            block = slice(start, start + _BLOCK_ELEMENTS)
+            numkong.astype(flat[block], "float16", out=result[block])
+
     with _without_avx512(), ThreadPoolExecutor(threads) as pool:
-        jobs = [pool.submit(numkong.astype, part, "float16", out=out) for part, out in others]
-        numkong.astype(mine[0], "float16", out=mine[1])
+        jobs = [pool.submit(work) for _ in range(threads - 1)]
+        work()
         for job in jobs:
             job.result()
     return result.reshape(source.shape).transpose(np.argsort(order))
