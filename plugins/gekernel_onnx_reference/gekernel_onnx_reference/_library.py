@@ -30,10 +30,7 @@ def read(op: OpDesc, inputs: list[Array | None], computes: bool) -> Call:
     attrs.update(op.attrs)
     node = _node(schema, inputs, attrs, count)
     given = _by_name(node, inputs)
-    types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in given.items()
-    }
+    types = {name: _type(x) for name, x in given.items()}
     arguments = {
         name: numpy_helper.from_array(x)
         for name, x in given.items()
@@ -50,8 +47,12 @@ def run(call: Call, inputs: Sequence[Array | None]) -> list[Array]:
     node = _node(defs.get_schema(call.type, call.version), inputs, call.attrs, len(call.outputs))
     feeds = _by_name(node, inputs)
     # Given a bare node, the evaluator would take the newest op set.
-    ports = [list(map(helper.make_empty_tensor_value_info, each)) for each in (feeds, node.output)]
-    graph = helper.make_graph([node], call.type, ports[0], ports[1])
+    graph = helper.make_graph(
+        [node],
+        call.type,
+        [helper.make_value_info(name, _type(x)) for name, x in feeds.items()],
+        [helper.make_empty_tensor_value_info(name) for name in node.output],
+    )
     with _WARNINGS, warnings.catch_warnings(action="ignore"):
         results = ReferenceEvaluator(graph, opsets={"": call.version}).run(None, feeds)
     return [call.finish(Tensor(result).array) for result in results]
@@ -75,6 +76,10 @@ def _node(
 
 def _by_name(node: NodeProto, inputs: Sequence[Array | None]) -> dict[str, Array]:
     return {name: x for name, x in zip(node.input, inputs, strict=True) if x is not None}
+
+
+def _type(x: Array) -> TypeProto:
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
 
 
 def _plain(value: Any) -> Any:

@@ -100,6 +100,8 @@ def _fourier(call: Call) -> None:
     if call.attrs["onesided"]:
         wanted = 2 if call.attrs["inverse"] else 1
         require(x.shape[-1] == wanted, "a one-sided transform maps real to complex, or back")
+        is_whole = not call.attrs["inverse"] or call.shape[along] // 2 + 1 == x.shape[along]
+        require(is_whole, "runtimes differ on padding or cutting a one-sided spectrum")
     call.spend(ELEMENT * call.size * log2(call.size + 2) / 4)
 
 

@@ -14,7 +14,7 @@ def _rearrangement(call: Call) -> None:
 
 
 def _compress(call: Call) -> None:
-    call.takes_empty = True
+    call.spend(ELEMENT * call[1].size)
 
 
 def _non_zero(call: Call) -> None:

@@ -111,11 +111,16 @@ def _attention(call: Call) -> None:
     call.require_choice("qk_matmul_output_mode", 0, 1, 2, 3)
     if len(call.outputs) > 3 and attrs["qk_matmul_output_mode"] == 0:
         require(not attrs["softcap"], "onnx.reference caps the raw scores")
+    if attrs["is_causal"] and past is not None and query.shape[-2] == 1:
+        require(key.shape[-2] == 1, "runtimes differ on what a single query may see")
     if lengths is not None:
         call.require_shape(6, scores[:1])
         require_within(lengths, 0, keys + 1)
     if mask is not None:
         require(guards.kind(mask.dtype) in ("bool", "float"), "the mask holds integers")
+        if mask.dtype != bool:
+            lowest = np.nextafter(mask.dtype.type(-np.inf), mask.dtype.type(0))
+            require((mask != lowest).all(), "runtimes differ on whether the lowest float masks")
         width = mask.shape[-1]
         require(width == keys or 1 < width < keys, "the mask may be padded or broadcast")
         # Given one row, the library would apply the first query's causal mask to all.

@@ -18,54 +18,63 @@ _ROUNDINGS = {
 _MODE = "coordinate_transformation_mode"
 
 
-def _upsample(call: Call) -> None:
+def _restate_as_resize(call: Call) -> None:
     """Upsample, and Resize in op set 10, in terms of today's Resize."""
     scales = np.array(call.attrs.pop("scales"), np.float32) if call.version < 9 else call[1]
     call.require_choice("mode", "nearest", "linear")
     require((scales >= 1).all(), "this op set does not say how to shrink")
     call.attrs.update({_MODE: "asymmetric", "nearest_mode": "floor"})
     call.type, call.version, call.inputs = "Resize", NEWEST, [call[0], None, scales]
-    _resize(call)
 
 
 def _resize(call: Call) -> None:
     if call.version < 11:
-        return _upsample(call)
-    x, attrs = call[0], call.attrs
+        _restate_as_resize(call)
+    x, attrs, shape = call[0], call.attrs, call.shape
     # Exporters pass an empty tensor for an input that they omit.
     call.inputs[1:] = [each if each is not None and each.size else None for each in call.inputs[1:]]
-    scales, sizes, shape = call.optional(2), call.optional(3), call.shape
+    scales, sizes = call.optional(2), call.optional(3)
     require((scales is None) != (sizes is None), "needs either scales or sizes")
     require(x.size and call.size, "the input or the result is empty")
-    is_nearest = attrs["mode"] == "nearest"
-    is_exact = guards.kind(x.dtype) == "float" or (is_nearest and x.itemsize <= 4)
+    is_exact = guards.kind(x.dtype) == "float" or (attrs["mode"] == "nearest" and x.itemsize <= 4)
     require(is_exact, f"runtimes differ on interpolating {x.dtype}")
     axes = guards.axes(attrs.get("axes", range(x.ndim)), x.ndim)
     factors = _factors(call, axes)
     reach = 4 * ceil(1 / min(1, *factors)) if attrs.get("antialias") else 4
     largest = prod(map(max, x.shape, shape))
     call.spend(reach * (ELEMENT * largest + 2 * sum(shape) * (1 + largest // 2**14)))
-    is_crop = attrs[_MODE] == "tf_crop_and_resize"
-    if not is_crop:
-        call.inputs[1] = None
-    require(not is_crop or call[1].shape == (2 * len(axes),), "the roi does not match the axes")
-    require(not (is_crop and attrs.get("antialias")), "runtimes differ on a smoothed crop")
-    for position, (axis, factor) in enumerate(zip(axes, factors, strict=True)):
+    if attrs[_MODE] == "tf_crop_and_resize":
+        require(scales is None, "runtimes differ on whether the scales apply to the crop")
+        require(not attrs.get("antialias"), "runtimes differ on a smoothed crop")
+        require(call[1].itemsize >= 4, "runtimes differ on the precision of a 16-bit roi")
+        crops = call[1].reshape(2, len(axes)).T
+    else:
+        call.inputs[1], crops = None, np.array([[0, 1]] * len(axes))
+    for axis, factor, crop in zip(axes, factors, crops, strict=True):
         before, after = x.shape[axis], shape[axis]
+        if scales is not None:
+            require(int(np.float32(factor) * before) == after, "rounding decides the size")
         # onnxruntime copies a dim whose size stays, although its coordinates shift.
-        require(before != after or factor == 1, "a dim is scaled but keeps its size")
-        roi = call[1][position :: len(axes)] if is_crop else np.array([0, 1])
-        require(factor != 1 or roi.tolist() == [0, 1], "a dim is cropped but keeps its size")
-        rough, fine = (
-            _sources(attrs[_MODE], before, after, real(factor), roi.astype(real))
-            for real in (np.float32, np.float64)
-        )
-        jumps = [_ROUNDINGS[attrs["nearest_mode"]]] if is_nearest else []
-        if is_crop:
-            jumps.append(lambda source, last=before - 1: (source < 0) | (source > last))
-        is_stable = all((jump(rough) == jump(fine)).all() for jump in jumps)
-        require(is_stable, "rounding decides which element is sampled")
-    return None
+        is_plain = factor == 1 and crop.tolist() == [0, 1]
+        require(before != after or is_plain, "a dim is scaled or cropped but keeps its size")
+        rough = _sources(attrs[_MODE], before, after, np.float32(factor), crop.astype(np.float32))
+        fine = _sources(attrs[_MODE], before, after, np.float64(factor), crop)
+        _require_stable(call, rough, fine, before - 1, reach)
+
+
+def _require_stable(call: Call, rough: Array, fine: Array, last: int, reach: int) -> None:
+    """Runtimes find coordinates in float32 and the library in float64. Both must pick alike."""
+    # The library splits a coordinate into index and fraction twice, once with an offset added.
+    is_split_alike = ((fine + reach // 2) % 1 == 0) == (fine % 1 == 0)
+    require(is_split_alike.all(), "onnx.reference misplaces a coordinate so near a whole number")
+    agree = np.ones(fine.shape, bool)
+    if call.attrs[_MODE] == "tf_crop_and_resize":
+        agree &= ((rough < 0) == (fine < 0)) & ((rough > last) == (fine > last))
+    if call.attrs["mode"] == "nearest":
+        require(call.attrs[_MODE] != "half_pixel_symmetric", "runtimes round its offset apart")
+        nearest = _ROUNDINGS[call.attrs["nearest_mode"]]
+        agree &= nearest(rough.clip(0, last)) == nearest(fine.clip(0, last))
+    require(agree.all(), "rounding decides which element is sampled")
 
 
 def _factors(call: Call, axes: tuple[int, ...]) -> list[float]:
@@ -75,23 +84,26 @@ def _factors(call: Call, axes: tuple[int, ...]) -> list[float]:
     policy = call.attrs.get("keep_aspect_ratio_policy", "stretch")
     if policy == "stretch":
         return factors
+    require(min(call.attrs.get("axes", [0])) >= 0, "runtimes differ on negative axes here")
     return [min(factors) if policy == "not_larger" else max(factors)] * len(axes)
 
 
-def _sources(mode: str, before: int, after: int, factor: Any, roi: Array) -> Array:
+def _sources(mode: str, before: int, after: int, factor: Any, crop: Array) -> Array:
     """The input coordinate of each output element, in the precision of `factor`."""
     at = np.arange(after, dtype=factor.dtype)
-    centres = (at + 0.5) / factor - 0.5
-    start, end = roi
-    crop = at * (end - start) * (before - 1) / (after - 1) + start * (before - 1)
-    sources: Array = {
-        "asymmetric": at / factor,
-        "align_corners": at * (before - 1) / max(after - 1, 1),
-        "half_pixel": centres,
-        "half_pixel_symmetric": before / 2 * (1 - after / (factor * before)) + centres,
-        "pytorch_half_pixel": centres if after > 1 else at,
-        "tf_crop_and_resize": crop if after > 1 else at + (start + end) * (before - 1) / 2,
-    }[mode]
+    (start, end), last = crop, before - 1
+    sources: Array
+    if mode == "asymmetric":
+        sources = at / factor
+    elif mode == "tf_crop_and_resize":
+        sources = at * (end - start) * last / (after - 1) if after > 1 else (end - start) * last / 2
+        sources = np.full_like(at, sources) + start * last
+    elif mode == "align_corners" or (mode == "pytorch_half_pixel" and after == 1):
+        sources = at * last / max(after - 1, 1)
+    else:
+        is_centred = mode == "half_pixel_symmetric"
+        offset = before / 2 * (1 - after / (factor * before)) if is_centred else 0
+        sources = offset + (at + 0.5) / factor - 0.5
     return sources
 
 
@@ -101,11 +113,14 @@ def _grid_sample(call: Call) -> None:
     require(len(x) == len(grid), "the batch sizes differ")
     require(x.itemsize <= 4, "onnx.reference rounds the coordinates to float32")
     require((abs(grid) <= 100).all(), "a coordinate is far outside the image")
+    if call.attrs["mode"].endswith("cubic") and call.attrs["padding_mode"] == "border":
+        require((abs(grid) <= 1).all(), "runtimes differ on cubic samples beyond the border")
     # The library interpolates every row of the image for each element.
     call.spend(call.size * (50 + 30 * prod(x.shape[2:-1])))
 
 
 def _affine_grid(call: Call) -> None:
+    require(min(call.shape[1:-1]) > 1, "runtimes differ on where a single point lies")
     call.spend(4 * ELEMENT * call.size)
 
 

@@ -83,6 +83,8 @@ def _columns_to_image(call: Call) -> None:
     attrs = call.attrs
     steps = [*call[2], *attrs.get("strides", ()), *attrs.get("dilations", ())]
     require(min(steps) > 0 <= min(attrs.get("pads", [0])), "a stride or a pad is too small")
+    is_dilated = max(attrs.get("dilations", [1])) > 1
+    require(call[1].size == 2 or not is_dilated, "runtimes differ on dilations outside 2-D")
     call.spend(50 * prod(call[0].shape[:2]) + ELEMENT * call.size)
 
 
