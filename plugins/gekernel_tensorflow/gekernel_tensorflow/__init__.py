@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gekernel_core import FoldError, Frontend, RegisterFrontend, Registry, hookimpl
+from gekernel_core import Frontend, RegisterFrontend, Registry, hookimpl
 from gekernel_tensorflow import _formats
 
 if TYPE_CHECKING:
@@ -20,7 +20,10 @@ class _TensorFlowFrontend(Frontend):
         return _formats.is_graph(head) or _formats.other_kind(path, head) is not None
 
     def open(self, path: Path, options: "Options", registry: Registry) -> "Model":
-        raise FoldError(f"cannot fold {path}: GraphDefs are not supported yet")
+        from gekernel_tensorflow._files import load
+        from gekernel_tensorflow._model import TensorFlowModel
+
+        return TensorFlowModel(load(path), options, registry, path)
 
 
 @hookimpl

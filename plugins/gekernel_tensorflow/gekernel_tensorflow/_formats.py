@@ -11,7 +11,7 @@ _COMMENTS = rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+"
 _BINARY = re.compile(rb"\n%b\n%b[\w.][ -~]*\x12[\x01-\x7f][\w.]" % (_LENGTH, _LENGTH))
 _TEXT = re.compile(_COMMENTS + rb"(?:node|library|versions|debug_info)\s*:?\s*[{<\[]")
 _SAVED_MODEL = re.compile(
-    rb"\x08\x01\x12|%b(?:saved_model_schema_version|meta_graphs)\b" % _COMMENTS
+    rb"\x08\x01\x12%b[\n\x12]|%b(?:saved_model_schema_version|meta_graphs)\b" % (_LENGTH, _COMMENTS)
 )
 _META_GRAPH = re.compile(rb"%b(?:meta_info_def|graph_def)\s*:?\s*[{<]" % _COMMENTS)
 _CHECKPOINT_NAME = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
@@ -19,7 +19,7 @@ _CHECKPOINT_NAME = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
 _FREEZE = "tensorflow.python.framework.convert_to_constants.convert_variables_to_constants_v2"
 _FREEZE_V1 = "tf.compat.v1.graph_util.convert_variables_to_constants"
 
-SAVED_MODEL = (
+_SAVED = (
     "a TensorFlow SavedModel",
     f"load it with tf.saved_model.load, freeze a signature with {_FREEZE}, and fold that graph",
 )
@@ -58,11 +58,13 @@ def other_kind(path: Path, head: bytes) -> tuple[str, str] | None:
     """What the file is and what to do with it, if it is TensorFlow's but not a GraphDef."""
     if path.is_dir():
         if any(path.glob("saved_model.pb*")):
-            return SAVED_MODEL
+            return _SAVED
         return _CHECKPOINT if (path / "checkpoint").is_file() or any(path.glob("*.index")) else None
-    if _SAVED_MODEL.match(head) and path.suffix != ".onnx":
-        return SAVED_MODEL
-    if _META_GRAPH.match(head) or (path.suffix == ".meta" and not is_graph(head)):
+    if is_graph(head):
+        return None
+    if _SAVED_MODEL.match(head):
+        return _SAVED
+    if _META_GRAPH.match(head) or path.suffix == ".meta":
         return META_GRAPH
     if head.startswith(b"model_checkpoint_path") or _CHECKPOINT_NAME.search(path.name):
         return _CHECKPOINT
@@ -72,3 +74,8 @@ def other_kind(path: Path, head: bytes) -> tuple[str, str] | None:
     if is_zip and path.suffix == ".keras":
         return _KERAS
     return _TFLITE if head[4:8] == b"TFL3" else None
+
+
+def is_onnx(head: bytes) -> bool:
+    """An ONNX model begins with its IR version. No GraphDef begins with a number."""
+    return len(head) > 2 and head[0] == 0x08 and 2 < head[1] < 0x40

@@ -1,0 +1,60 @@
+"""A node of the output, whose weights join it only when it is written."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+from gekernel_core.folding import Constant, Value
+from gekernel_tensorflow._tensors import LARGE, Stored, empty_proto, encoded
+
+_TOKEN = np.dtype([("control", "u1")])
+_VALUE_KEY_BYTES = 7
+
+
+def token() -> Value:
+    """What a NoOp gives: a constant that holds nothing, and that others can wait for."""
+    return Value.of(np.empty(0, _TOKEN))
+
+
+def is_token(value: Value) -> bool:
+    return value.dtype == _TOKEN
+
+
+def _framed(size: int) -> int:
+    """The size of a field with this much in it: a tag, a length, and the content."""
+    return 1 + max(-(-size.bit_length() // 7), 1) + size
+
+
+def tensor_bytes(constant: Constant) -> int:
+    """What a constant's TensorProto takes. A large result is not computed to find out."""
+    if isinstance(constant, Stored):
+        return constant.encoded_bytes
+    if constant.nbytes > LARGE and not constant.dtype.hasobject:
+        return int(empty_proto(constant).ByteSize()) + _framed(constant.nbytes)
+    return int(encoded(constant).ByteSize())
+
+
+@dataclass
+class Entry:
+    proto: NodeDef
+    constant: Constant | None = None
+    _value_bytes: int = 0
+
+    @classmethod
+    def of(cls, proto: NodeDef, constant: Constant) -> Self:
+        attr_bytes = _VALUE_KEY_BYTES + _framed(_framed(tensor_bytes(constant)))
+        return cls(proto, constant, _framed(attr_bytes))
+
+    @property
+    def nbytes(self) -> int:
+        return _framed(self.proto.ByteSize() + self._value_bytes)
+
+    def as_graph(self) -> GraphDef:
+        graph = GraphDef(node=[self.proto])
+        if (constant := self.constant) is not None:
+            tensor = constant.proto if isinstance(constant, Stored) else encoded(constant)
+            graph.node[0].attr["value"].tensor.CopyFrom(tensor)
+        return graph

@@ -1,0 +1,91 @@
+"""Reads and writes GraphDefs, in protobuf's binary and text forms."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from gekernel_core import FoldError
+from gekernel_core.folding import replacing
+from gekernel_tensorflow import _formats
+
+LARGEST = 2**31 - 1
+"""Protobuf reads no larger message."""
+
+
+def is_text_name(path: Path) -> bool:
+    return path.suffix.lower() in _formats.TEXT_SUFFIXES
+
+
+def load(path: Path) -> GraphDef:
+    """The graph in a file of either form, whatever its ending."""
+    head = b""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(4096)
+    if kind := _formats.other_kind(path, head):
+        raise _wrong_kind(path, kind)
+    if _formats.is_onnx(head):
+        raise _wrong_kind(path, _formats.ONNX)
+    if _formats.is_text(head) or (is_text_name(path) and not _formats.is_graph(head)):
+        graph = _parse_text(path)
+    else:
+        graph = _parse_binary(path, _formats.is_graph(head))
+    if not graph.node:
+        raise FoldError(f"{path} holds no GraphDef nodes; export or download the graph again")
+    return graph
+
+
+def _wrong_kind(path: Path, kind: tuple[str, str]) -> FoldError:
+    return FoldError(f"{path} is {kind[0]}, not a frozen GraphDef; {kind[1]}")
+
+
+def _parse_text(path: Path) -> GraphDef:
+    try:
+        return text_format.Parse(path.read_text("utf-8-sig"), GraphDef())
+    except UnicodeDecodeError:
+        raise FoldError(f"{path} is not UTF-8 text; save it as UTF-8, or as binary") from None
+    except (text_format.ParseError, RecursionError) as error:
+        raise FoldError(
+            f"{path} is not a GraphDef in text form (at {error!s:.200}); correct it there, or "
+            "export the graph again"
+        ) from None
+
+
+def _parse_binary(path: Path, begins_as_graph: bool) -> GraphDef:
+    if path.stat().st_size > LARGEST:
+        raise FoldError(f"{path} is over 2 GiB, which no GraphDef can be; check the path")
+    data = path.read_bytes()
+    if not begins_as_graph:
+        from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
+
+        with suppress(DecodeError):
+            if any(node.op for node in MetaGraphDef.FromString(data).graph_def.node):
+                raise _wrong_kind(path, _formats.META_GRAPH)
+    try:
+        return GraphDef.FromString(data)
+    except DecodeError:
+        state = "is cut short or damaged" if begins_as_graph else "is not a GraphDef"
+        raise FoldError(f"{path} {state}; export or download the graph again") from None
+
+
+def save(pieces: Iterable[GraphDef], target: Path) -> None:
+    """Write the graph that these make together. Protobuf joins messages that follow each other."""
+    spell = _as_text if is_text_name(target) else _as_binary
+    with replacing(target) as staged, staged.open("wb") as file:
+        file.writelines(map(spell, pieces))
+
+
+def _as_binary(piece: GraphDef) -> bytes:
+    return bytes(piece.SerializeToString(deterministic=True))
+
+
+def _as_text(piece: GraphDef) -> bytes:
+    size = piece.ByteSize()
+    piece.DiscardUnknownFields()
+    if piece.ByteSize() != size:
+        raise FoldError("the graph has fields that the text form would lose; write it to a .pb")
+    return text_format.MessageToString(piece).encode()

@@ -1,0 +1,153 @@
+"""An opened GraphDef, as the folder sees it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from gekernel_core import FoldError, NotChanged, Registry
+from gekernel_core.folding import (
+    Evaluator,
+    Graph,
+    Model,
+    Node,
+    NoKernel,
+    NotConstant,
+    Options,
+    Value,
+)
+from gekernel_tensorflow import _files, _ops
+from gekernel_tensorflow._branches import Branches
+from gekernel_tensorflow._builder import Builder
+from gekernel_tensorflow._entries import Entry, tensor_bytes, token
+from gekernel_tensorflow._lowering import LOWERINGS
+from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._rewrites import REWRITES
+from gekernel_tensorflow._writer import Writer
+
+_CONST_HEADER_BYTES = 40
+_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+
+
+class TensorFlowModel(Model):
+    """Takes over the message that it is given. `path` is the file that it came from."""
+
+    def __init__(self, proto: GraphDef, options: Options, registry: Registry, path: Path) -> None:
+        _refuse_what_cannot_be_done(options)
+        self.nbytes = proto.ByteSize()
+        self._options = options
+        self._registry = registry
+        self._path = path
+        self._ops: Mapping[str, int] = Counter(n.op for n in proto.node if n.op != "Const")
+        self._notes: list[str] = []
+        self._reader = Reader(proto, options, registry)
+        proto.ClearField("node")
+        self._rest = proto
+        self._entries: list[Entry] = []
+        self._output_bytes = 0
+        self._branches = Branches(self._reader.named)
+        self._rewrites = {
+            **REWRITES,
+            "Const": (self._waiting_constant,),
+            "Merge": (self._branches.merge,),
+            "Switch": (self._branches.switch,),
+        }
+        self._is_pruned_only = False
+        self.graph = self._reader.graph
+
+    def infer(self, node: Node) -> None:
+        self._branches.follow(node)
+        row = self._reader.rows.get(node)
+        if row is None or row.rule is None:
+            return
+        with suppress(NotChanged):
+            found = row.rule(node)
+            shapes = found if isinstance(found, list) else [found] * len(node.outputs)
+            if len(shapes) == len(node.outputs):
+                for value, shape in zip(node.results, shapes, strict=True):
+                    value.shape = shape
+
+    def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
+        if node not in self._reader.rows:
+            if node.type in _ops.KNOWN:
+                raise NotChanged(f"its inputs or attrs are not those of {node.type}")
+            raise NoKernel(node.domain, node.type)
+        if node.type == "NoOp":
+            return [token()]
+        if node.type in LOWERINGS:
+            results = LOWERINGS[node.type](node, ge)
+            return [results] if isinstance(results, Value) else results
+        raise NoKernel(node.domain, node.type) if node.type in _ops.PURE else NotConstant
+
+    def rewrite(self, node: Node) -> Graph | None:
+        for rewrite in self._rewrites.get(node.type, ()) if node in self._reader.rows else ():
+            with suppress(NotChanged):
+                if simpler := rewrite(node, Builder(node, self._reader, self._options.skip_ops)):
+                    return simpler
+        return None
+
+    def _waiting_constant(self, node: Node, build: Builder) -> Graph | None:
+        """A Const with control dependencies is a node until those have been visited."""
+        if node not in self._reader.tensors:
+            return None
+        value = replace(node.results[0], constant=self._reader.tensors[node], producer=None)
+        return Graph(outputs=[value], constants=[value])
+
+    def retreat(self) -> Self | None:
+        """Constants and inherited control dependencies can outgrow what they replace."""
+        if self._is_pruned_only:
+            return None
+        model = type(self)(_files.load(self._path), self._options, self._registry, self._path)
+        model._is_pruned_only = True
+        model._notes.append("Nothing is folded: any fold would overrun the growth limit.")
+        for node in model.graph.nodes:
+            if node.type != "Const" and node.type not in _ops.INPUTS:
+                node.pinned = node.pinned or "folding would overrun the growth limit"
+        return model
+
+    def size_of(self, item: Value | Node) -> int:
+        if isinstance(item, Node):
+            return Entry(item.source).nbytes
+        with suppress(NotConstant):
+            if item.constant is not None:
+                return _CONST_HEADER_BYTES + len(item.name) + tensor_bytes(item.constant)
+        return 0
+
+    def apply(self) -> int:
+        self._entries = list(Writer(self._reader, self._options.skip_ops).entries.values())
+        self._ops = Counter(e.proto.op for e in self._entries if e.proto.op != "Const")
+        self._output_bytes = self._rest.ByteSize() + sum(e.nbytes for e in self._entries)
+        return self._output_bytes
+
+    def count_ops(self) -> Mapping[str, int]:
+        return self._ops
+
+    def notes(self) -> Sequence[str]:
+        if variables := sum(self._ops.get(op, 0) for op in _VARIABLES):
+            advice = f"The graph has {variables} variable(s). Freeze it first to fold through them."
+            return [*self._notes, advice]
+        return self._notes
+
+    def save(self, target: Path) -> None:
+        if self._output_bytes > _files.LARGEST:
+            raise FoldError("the folded graph would be over a GraphDef's 2 GiB; lower --max-growth")
+        _files.save(chain(map(Entry.as_graph, self._entries), [self._rest]), target)
+        if _files.is_text_name(target) or _files.is_text_name(self._path):
+            self._notes.append("Sizes are those of the binary form, not of the text.")
+
+
+def _refuse_what_cannot_be_done(options: Options) -> None:
+    if options.check:
+        raise FoldError(
+            "--check and --feeds cannot run a GraphDef, which takes TensorFlow; fold without them "
+            "and compare the two graphs there"
+        )
+    if options.external_data:
+        raise FoldError("--external-data is for ONNX: a GraphDef holds its weights; leave it out")
+    if options.dims:
+        raise FoldError("--dim is for ONNX: a GraphDef's dims have no names; use --input-shape")

@@ -1,0 +1,187 @@
+"""Maps a GraphDef to the neutral graph."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+from gekernel_core import Dim, FoldError, Registry
+from gekernel_core.folding import Graph, Names, Node, Options, Value
+from gekernel_tensorflow import _ops
+from gekernel_tensorflow._attributes import Attributes
+from gekernel_tensorflow._links import CONTROL, Links
+from gekernel_tensorflow._tensors import Stored, dims_of, shape_proto, stored, to_numpy
+
+# Until this version of GraphDef, a placeholder's shape of [] meant an unknown one.
+_LAST_WITHOUT_SCALAR_INPUTS = 21
+_MOST_KERNEL_OUTPUTS = 2**10
+_MERE_NOTES = ("_output_shapes", "_user_specified_name")
+_DIRECTIVES = ("_kernel", "_grappler_do_not_remove", "_XlaSharding")
+
+
+class Port(NamedTuple):
+    """A value's `source`: the node that gives it, and which of its outputs it is."""
+
+    proto: NodeDef
+    index_: int
+
+
+def merge_key(proto: NodeDef) -> Hashable:
+    attrs = [
+        (name, value.SerializeToString(deterministic=True))
+        for name, value in proto.attr.items()
+        if name not in _MERE_NOTES
+    ]
+    return proto.op, proto.device, frozenset(attrs)
+
+
+class Reader:
+    """Takes the message apart: it moves the tensors out of the Const nodes, and pins inputs."""
+
+    def __init__(self, proto: GraphDef, options: Options, registry: Registry) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.rows: dict[Node, _ops.Op] = {}
+        """The nodes whose meaning is known."""
+        self.tensors: dict[Node, Stored] = {}
+        self.names = Names()
+        self.version: int = proto.versions.producer
+        self._options = options
+        self._registry = registry
+        self._functions = {function.signature.name for function in proto.library.function}
+        self._links = links = Links(list(proto.node), options.outputs)
+        self._ports: dict[tuple[str, int], Value] = {}
+        for name in links.nodes:
+            self.names.claim(name)
+        wanted = links.wanted(self._pin_inputs())
+        self.outputs = list(dict.fromkeys(name for name, _ in links.outputs))
+        self.named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
+        """The nodes that something refers to by name."""
+        read: defaultdict[str, set[int]] = defaultdict(set)
+        for source, port in (*links.outputs, *(i for name in wanted for i in links.inputs[name])):
+            read[source].add(port)
+        for name in wanted:
+            self.nodes[name] = self._node(links.nodes[name], read[name])
+        self.graph = Graph(outputs=[v for name in self.outputs for v in self.nodes[name].results])
+        for node in self.nodes.values():
+            self._connect(node)
+        self._pin_readers_of_variables()
+        self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
+
+    def _pin_inputs(self) -> list[str]:
+        """Write the user's shapes into the placeholders, and give their names."""
+        nodes = self._links.nodes
+        inputs = {name: self._declared(p) for name, p in nodes.items() if p.op in _ops.INPUTS}
+        shapes = {name.removesuffix(":0"): s for name, s in self._options.input_shapes.items()}
+        replace(self._options, input_shapes=shapes).pinned(inputs)
+        for name, shape in shapes.items():
+            nodes[name].attr["shape"].shape.CopyFrom(shape_proto(shape))
+        return list(shapes)
+
+    def _declared(self, proto: NodeDef) -> list[int | None] | None:
+        if "shape" not in proto.attr or not proto.attr["shape"].HasField("shape"):
+            return None
+        dims = dims_of(proto.attr["shape"].shape)
+        is_legacy = proto.op == "Placeholder" and self.version <= _LAST_WITHOUT_SCALAR_INPUTS
+        return None if is_legacy and not dims else dims
+
+    def _node(self, proto: NodeDef, read: set[int]) -> Node:
+        name, op = proto.name, proto.op
+        row = _ops.known(proto, sum(port != CONTROL for _, port in self._links.inputs[name]))
+        is_frozen = op == "PlaceholderWithDefault" and self._options.freeze_defaults
+        if row is None:
+            kernel = self._registry.find(op, domain=_ops.DOMAIN, version=self.version)
+            count = max(*read, 0, 0) + 1
+            is_pure = bool(kernel) and op not in _ops.KNOWN and count <= _MOST_KERNEL_OUTPUTS
+            ports = list(range(count)) if is_pure else sorted(read - {CONTROL})
+            types = [0] * len(ports)
+        else:
+            is_pure = op in _ops.PURE or op == "Const" or is_frozen
+            types = _ops.output_types(proto)
+            ports = list(range(len(types)))
+            for port in sorted(read - {CONTROL, *ports}):
+                raise FoldError(
+                    f"the {op} node {name!r} has no output {port}; check --output, or export the "
+                    "graph again"
+                )
+        values = [
+            Value(name, to_numpy(number), source=Port(proto, port), device=proto.device)
+            for port, number in zip(ports, types, strict=True)
+        ]
+        self._ports.update(((name, port), v) for port, v in zip(ports, values, strict=True))
+        # Most nodes have run just when their first output exists. The others get one that says so.
+        if not values or not (is_pure or (row and op not in _ops.BY_OUTPUT)):
+            values.append(Value(name, source=Port(proto, CONTROL), device=proto.device))
+        self._ports[name, CONTROL] = values[-1 if values[-1].source.index_ == CONTROL else 0]
+        node = Node(op, _ops.DOMAIN, [], [*values], name, self.version, Attributes(proto))
+        node.source = proto
+        node.ordered = not is_pure and (op not in _ops.INPUTS or op in _ops.BY_OUTPUT)
+        if row is not None:
+            self.rows[node] = row
+            self._describe(node, is_pure)
+        return node
+
+    def _describe(self, node: Node, is_pure: bool) -> None:
+        proto, op = node.source, node.type
+        if op == "Const":
+            self._take_tensor(node)
+        elif op in _ops.INPUTS and not is_pure:
+            node.essential = True
+            if (dims := self._declared(proto)) is not None:
+                node.results[0].shape = tuple(Dim.size() if d is None else d for d in dims)
+            if op == "PlaceholderWithDefault":
+                node.pinned = "it can be fed; if you never feed it, pass --freeze-defaults"
+        elif op in _ops.STATEFUL:
+            node.pinned = "it is random, or has state or an effect"
+        elif op in ("Enter", "Exit", "NextIteration", "LoopCond"):
+            node.pinned = "it is part of a loop's frame"
+        elif directive := next((name for name in _DIRECTIVES if name in proto.attr), ""):
+            node.pinned = f"it has the attr {directive}"
+        elif is_pure or (op == "Switch" and node.name not in self.named):
+            node.key = merge_key(proto)
+
+    def _take_tensor(self, node: Node) -> None:
+        attrs, value = node.source.attr, node.results[0]
+        if "value" not in attrs or attrs["value"].tensor.dtype != attrs["dtype"].type:
+            return
+        if constant := stored(attrs["value"].tensor):
+            self.tensors[node] = constant
+            del attrs["value"]  # So that copying the node copies no weights.
+            value.shape = constant.shape
+        elif (dims := dims_of(attrs["value"].tensor.tensor_shape)) and None not in dims:
+            value.shape = tuple(dim or 0 for dim in dims)
+
+    def _connect(self, node: Node) -> None:
+        inputs = self._links.inputs[node.name]
+        node.inputs = [self._ports[link] for link in inputs if link[1] != CONTROL]
+        node.after = tuple([self._ports[link] for link in inputs if link[1] == CONTROL])
+        targets = self._links.colocated(node.name)
+        node.beside = tuple([value for name in targets for value in self.nodes[name].results])
+        if node in self.tensors and not node.after:
+            value = node.results[0]
+            value.constant, value.producer = self.tensors[node], None
+            self.graph.constants.append(value)
+        else:
+            self.graph.nodes.append(node)
+
+    def _pin_readers_of_variables(self) -> None:
+        """A reference variable is updated in place, and so is each tensor that shares its memory.
+
+        A reference starts at an op without inputs, and any unknown one may be such an op.
+        """
+        nodes = self.graph.nodes
+        pending = [
+            n for n in nodes if not (n.inputs or n in self.rows or n.type in self._functions)
+        ]
+        pending = [node for node in pending if node.ordered]
+        readers: defaultdict[Node | None, list[Node]] = defaultdict(list)
+        for node in nodes if pending else ():
+            for value in node.operands:
+                readers[value.producer].append(node)
+        while pending:
+            for node in readers.pop(pending.pop(), ()):
+                node.pinned, node.ordered = "it reads a variable", True
+                if node not in self.rows or not self.rows[node].allocates:
+                    pending.append(node)
