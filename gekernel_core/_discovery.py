@@ -1,9 +1,10 @@
 """Finds the installed plugins and loads each on its own."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from inspect import iscoroutinefunction, isgeneratorfunction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pluggy
 
@@ -67,10 +68,12 @@ def _installed() -> "list[tuple[PluginInfo, EntryPoint | Exception]]":
     found: list[tuple[PluginInfo, EntryPoint | Exception]] = []
     seen = set()
     for distribution in distributions():
-        if not _offers_plugins(distribution):
+        read = distribution.read_text
+        if f"[{_hookspecs.PROJECT}]" not in _text(read, "entry_points.txt"):
             continue
-        name, version = _identity(distribution)
-        if name in seen:  # Another copy comes earlier on sys.path.
+        metadata = _text(read, "METADATA") or _text(read, "PKG-INFO")
+        name, version = _field(metadata, "Name"), _field(metadata, "Version")
+        if metadata and name in seen:  # Another copy comes earlier on sys.path.
             continue
         seen.add(name)
         try:
@@ -81,20 +84,17 @@ def _installed() -> "list[tuple[PluginInfo, EntryPoint | Exception]]":
     return found
 
 
-# The type of a distribution differs between releases of importlib_metadata.
-def _offers_plugins(distribution: Any) -> bool:
+def _text(read: Callable[[str], str | None], file: str) -> str:
     try:
-        return f"[{_hookspecs.PROJECT}]" in (distribution.read_text("entry_points.txt") or "")
+        return read(file) or ""
     except (OSError, ValueError):
-        return False
+        return ""
 
 
-def _identity(distribution: Any) -> tuple[str, str]:
-    try:
-        metadata = distribution.metadata
-        return metadata["Name"], metadata["Version"]
-    except Exception:
-        return "an unnamed distribution", "?"
+def _field(metadata: str, key: str) -> str:
+    # `Distribution.metadata` imports the email package, which takes longer than our plugins do.
+    match = re.search(rf"^{key}: *(.+)", metadata, re.MULTILINE)
+    return match[1].strip() if match else "?"
 
 
 def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list[Frontend]]:

@@ -30,6 +30,9 @@ def vector(*elements):
         (guards.axis, (vector(-3), 3), 0),
         (guards.axes, ([-1, 0], 3), (2, 0)),
         (guards.axes, (vector(), 0), ()),
+        (guards.broadcast, ((2, 1), (0,)), (2, 0)),
+        (guards.broadcast, ((), (None,)), (None,)),
+        (guards.broadcast, ((None, 1, None, 3), (1, None, 5, None)), (None, None, 5, 3)),
     ],
 )
 def test_what_a_guard_reads(guard, args, answer):
@@ -55,6 +58,7 @@ def test_what_a_guard_reads(guard, args, answer):
         (guards.axis, (vector(0, 1), 3), "one integer, got 2"),
         (guards.axes, ([0, -3], 3), "distinct"),
         (guards.axes, ([-4], 3), "within rank 3"),
+        (guards.broadcast, ((2,), (1, 0)), "[2] and [1, 0] do not broadcast"),
     ],
 )
 def test_a_guard_declines_or_rejects(guard, args, reason):

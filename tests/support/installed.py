@@ -57,7 +57,7 @@ class Site:
         extra = keywords.pop("env", {})
         return subprocess.Popen(
             [sys.executable, "-m", "gekernel_core", *map(str, args)],
-            env={**os.environ, "PYTHONPATH": str(self.folder), **extra},
+            env={**os.environ, "PYTHONPATH": str(self.folder), "PYTHONUNBUFFERED": "", **extra},
             **pipes | keywords,
         )
 
