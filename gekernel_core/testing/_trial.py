@@ -52,7 +52,9 @@ class Trial:
 
     def survive(self, inputs: Inputs, given: str) -> Result:
         """Call every method on other inputs than the case's. It may decline but not fail."""
-        op = replace(self.op, inputs=descs_of(inputs))
+        op = self.op
+        # What the case says of its outputs need not hold for other inputs.
+        op = replace(op, inputs=descs_of(inputs), outputs=op.outputs and (None,) * len(op.outputs))
         unknown = [None] * len(inputs)
         for result in (
             self.registry.compute_from_descs(op),

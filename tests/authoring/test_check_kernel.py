@@ -197,6 +197,11 @@ def test_tolerances_and_variadic_ops_are_asked_for():
     check_kernel(IgnoresExtraInputs(), CASES, variadic=True)
 
 
+def test_a_case_may_describe_its_ports():
+    ports = [Tensor(X).desc]
+    check_kernel(Sound(), [Case(OpDesc("Double", inputs=ports, outputs=ports), [X], [X * 2])])
+
+
 def test_mistaken_cases():
     with pytest.raises(ValueError, match="at least one Case"):
         check_kernel(Sound(), CASES[1:])
