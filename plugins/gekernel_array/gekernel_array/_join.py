@@ -27,12 +27,14 @@ class ConcatV2(Kernel):
         return [Tensor(np.concatenate(parts, axis))]
 
     def can_bypass(self, op: OpDesc, inputs: Known) -> bool:
-        guards.arity(op, inputs, 3, optional=None)
+        guards.arity(op, inputs, 2, optional=None)
         guards.same_dtype(descs(op)[:-1])
         return True  # Equal descriptions leave no room for an element of another part.
 
     def _plan(self, op: OpDesc, inputs: Known) -> tuple[int, Shape]:
-        guards.arity(op, inputs, 3, optional=None)
+        guards.arity(op, inputs, 2, optional=None)
+        if "N" in op.attrs and op.get_int("N") < 2:
+            raise NotChanged(f"the attr 'N' must be 2 or more, got {op.attrs['N']}")
         parts = descs(op)[:-1]
         first = ranked(parts[0])
         axis = guards.axis(inputs[-1], len(first))

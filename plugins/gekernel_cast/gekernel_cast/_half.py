@@ -16,8 +16,6 @@ Array: TypeAlias = np.ndarray[Any, Any]
 MIN_ELEMENTS = 2**16
 # The least that is worth a thread, or worth keeping memory for.
 _THREAD_ELEMENTS = 2**20
-# Two threads that write to the same huge page would wait for each other's page fault.
-_BLOCK_ELEMENTS = 2**20
 # Memory is the limit well before cores are.
 _MAX_THREADS = 8
 _MAX_SPARE_BYTES = 2**27
@@ -42,7 +40,7 @@ def to_float16(x: Array) -> Array:
     flat, result = source.reshape(-1), _allocate(x.size)
     threads = max(1, min(_cores(), _MAX_THREADS, x.size // _THREAD_ELEMENTS))
     # Each thread takes the next block, so one that is slow to start holds up no other.
-    starts = deque(range(0, x.size, _BLOCK_ELEMENTS))
+    starts = deque(range(0, x.size, _THREAD_ELEMENTS))
 
     def work() -> None:
         while True:
@@ -50,7 +48,7 @@ def to_float16(x: Array) -> Array:
                 start = starts.popleft()
             except IndexError:
                 return
-            block = slice(start, start + _BLOCK_ELEMENTS)
+            block = slice(start, start + _THREAD_ELEMENTS)
             numkong.astype(flat[block], "float16", out=result[block])
 
     with _without_avx512(), ThreadPoolExecutor(threads) as pool:
