@@ -11,6 +11,14 @@ from gekernel_onnx._opsets import operand
 _UNBOUNDED = (2**31 - 1, 2**63 - 1)
 
 
+def flag(node: Node, name: str, default: bool = False) -> bool:
+    """An attribute that is 0 or 1. Runtimes disagree on whether any other number is true."""
+    value = node.attrs.get(name, default)
+    if value not in (0, 1):
+        raise NotChanged(f"the attribute {name!r} must be 0 or 1")
+    return bool(value)
+
+
 def slices(node: Node) -> dict[int, tuple[int | Dim, int | Dim, int]]:
     """A Slice's start, stop and step for each axis that it names, with Python's meaning."""
     shape = node.input(0).known_shape
@@ -42,7 +50,7 @@ def slices(node: Node) -> dict[int, tuple[int | Dim, int | Dim, int]]:
 def reshaped(node: Node) -> shapes.Shape:
     """The shape that a Reshape gives."""
     old, target = node.input(0).shape, node.input(1).dims
-    literal_zero = bool(node.attrs.get("allowzero"))
+    literal_zero = flag(node, "allowzero")
     if target.count(-1) > 1 or any(Dim.bounds(dim)[1] < -1 for dim in target):
         raise NotChanged("the shape may have one -1 and no other negative dim")
     dims: list[int | Dim | None] = []
@@ -78,6 +86,29 @@ def squeezed_axes(node: Node) -> list[int] | None:
     if axes == []:
         raise NotChanged("runtimes disagree on an empty list of axes")
     return axes
+
+
+def reduced_axes(node: Node) -> list[int]:
+    """The axes that a reduction runs over."""
+    axes = operand(node, 1, "axes")
+    if axes or flag(node, "noop_with_empty_axes"):
+        return axes or []
+    return list(range(len(node.input(0).known_shape)))
+
+
+def split_sizes(node: Node, length: int | Dim) -> shapes.Shape:
+    """The sizes of the parts into which a Split cuts an axis of this length."""
+    count, given = len(node.outputs), node.optional(1)
+    sizes = node.attrs.get("split", []) if given is None else given.dims
+    if node.attrs.get("num_outputs", count) != count or len(sizes) not in (0, count):
+        raise NotChanged("the number of parts is not the number of outputs")
+    if not sizes and "num_outputs" in node.attrs:
+        part = (length + count - 1) // count
+        sizes = [*[part] * (count - 1), length - part * (count - 1)]
+    sizes = sizes or [length // count] * count
+    if Dim.equal(sum(sizes), length) == 0:
+        raise NotChanged("the parts do not fit the axis")
+    return shapes.sizes(sizes)
 
 
 def paddings(node: Node) -> list[tuple[int | Dim, int | Dim]]:

@@ -17,8 +17,9 @@ _Answer: TypeAlias = list[tuple[DType | None, _Dims]]
 
 _LONGEST_ARGUMENT = {"i": 1024, "f": 16}
 _REFUSALS = (checker.ValidationError, shape_inference.InferenceError, RuntimeError, ValueError)
-# The package takes an Einsum label's size from its first use, although a size of 1 broadcasts.
-_RANK_ONLY = {"Einsum"}
+# The package takes an Einsum label's size from its first use, although a size of 1 broadcasts, and
+# overlooks a DFT's length unless that is constant.
+_RANK_ONLY = {"DFT", "Einsum"}
 
 
 class Library:
@@ -76,8 +77,12 @@ def _confirmed(
     Some of the package's rules read an unknown dim as 0.
     """
     answer = _ask(node, definition, shapes, arguments)
-    sizes = {dim: 720 for shape in shapes for dim in shape or () if isinstance(dim, str)}
-    concrete = [shape and tuple(sizes.get(dim, dim) for dim in shape) for shape in shapes]  # type: ignore[arg-type]
+    # Only the standard ops' shapes were checked, and some go wrong on an input of unknown rank.
+    if not _opsets.standard_type(node) or any(value.shape is None for value in node.operands):
+        return [(dtype, None) for dtype, _ in answer]
+    names = [dim for shape in shapes for dim in shape or () if isinstance(dim, str)]
+    sizes: dict[int | str | None, int] = dict.fromkeys(names, 720)
+    concrete = [shape and tuple(sizes.get(dim, dim) for dim in shape) for shape in shapes]
     second = _ask(node, definition, concrete, arguments) if sizes else []
     for position, (dtype, dims) in enumerate(answer):
         other = second[position][1] if second else dims
@@ -85,7 +90,7 @@ def _confirmed(
             dims = (None,) * len(dims)
         elif dims is not None and other is not None:
             pairs = zip(dims, other, strict=False)
-            agreed = tuple(a if isinstance(a, str) or a == b else None for a, b in pairs)
+            agreed = tuple(a if b in (a, sizes.get(a, a)) else None for a, b in pairs)
             dims = agreed if len(dims) == len(other) else None
         answer[position] = dtype, dims
     return answer

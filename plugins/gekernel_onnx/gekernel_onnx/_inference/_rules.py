@@ -11,6 +11,7 @@ from gekernel_core.folding import Node, NotConstant, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx import _meaning
 from gekernel_onnx._dtypes import BOOL, INT64, DType, to_numpy
+from gekernel_onnx._inference import _images
 from gekernel_onnx._opsets import operand
 
 _ShapeRule: TypeAlias = Callable[[Node], Shape | None]
@@ -65,7 +66,30 @@ def _flatten(node: Node) -> Shape:
 
 
 def _concat(node: Node) -> Shape:
-    return shapes.concat([value.known_shape for value in node.operands], node.attrs["axis"])
+    parts = [value.known_shape for value in node.operands]
+    if len(set(map(len, parts))) != 1:
+        raise NotChanged
+    axis = guards.axis(node.attrs["axis"], len(parts[0]))
+    return tuple(
+        sum(column) if position == axis else _joined_dim(parts, column)
+        for position, column in enumerate(zip(*parts, strict=True))
+    )
+
+
+def _joined_dim(parts: list[Shape], column: Shape) -> int | Dim:
+    """A dim of a Concat beside its axis.
+
+    onnxruntime lets the dims of an empty part be anything, and exporters rely on that. It takes
+    them from the first part that is not empty or, failing that, from the first.
+    """
+    if len(set(column)) == 1:
+        return column[0]
+    may_be_zero = [{dim for dim in part if Dim.bounds(dim)[0] < 1} for part in parts]
+    filled = [dim for dim, zeros in zip(column, may_be_zero, strict=True) if not zeros]
+    if filled:
+        return next((dim for dim in filled if isinstance(dim, int)), filled[0])
+    is_empty_only_with_the_rest = all(may_be_zero[0] <= zeros for zeros in may_be_zero)
+    return column[0] if is_empty_only_with_the_rest else Dim.size()
 
 
 def _gather(node: Node) -> Shape:
@@ -121,53 +145,29 @@ def _pad(node: Node) -> Shape:
     return shapes.sizes(dim + sum(pad) for dim, pad in zip(shape, pads, strict=True))
 
 
-def _windows(node: Node, channels: int | Dim, kernel: Shape) -> Shape:
-    """The shape that a convolution or a pooling gives."""
-    batch, _, *spatial = node.input(0).known_shape if kernel else (0, 0)
-    count = len(kernel)
-    strides = node.attrs.get("strides", [1] * count)
-    dilations = node.attrs.get("dilations", [1] * count)
-    pads = node.attrs.get("pads", [0] * 2 * count)
-    if not len(spatial) == len(strides) == len(dilations) == len(pads) / 2 == count > 0:
-        raise NotChanged
-    auto_pad = node.attrs.get("auto_pad", "NOTSET")
-    dims: list[int | Dim] = []
-    for axis, (size, stride) in enumerate(zip(spatial, strides, strict=True)):
-        room = size + pads[axis] + pads[count + axis] - dilations[axis] * (kernel[axis] - 1) - 1
-        # Runtimes round differently where a window overhangs, so such a dim is left unknown.
-        certain = stride > 0 and (stride == 1 or Dim.bounds(room)[0] >= 0)
-        if certain and node.attrs.get("ceil_mode") and room % stride != 0:
-            room += stride
-            certain = (
-                auto_pad == "NOTSET" and Dim.less(room // stride * stride, size + pads[axis]) == 1
-            )
-        elif certain and node.attrs.get("ceil_mode"):
-            certain = pads[count + axis] == 0 or Dim.less(room, size + pads[axis]) == 1
-        if auto_pad.startswith("SAME"):
-            certain = stride > 0 and dilations[axis] == 1 and not node.attrs.get("ceil_mode")
-            room = size - 1
-        elif auto_pad == "VALID" and any(pads):
-            certain = False
-        dims.append(Dim.maximum(room // stride + 1, 0) if certain else Dim.size())
-    return (batch, channels, *dims)
+def _reduction(node: Node) -> Shape:
+    shape, keep_dims = node.input(0).known_shape, _meaning.flag(node, "keepdims", True)
+    try:
+        return shapes.reduced(shape, _meaning.reduced_axes(node), keep_dims)
+    except NotConstant:
+        if not keep_dims:
+            raise
+        return tuple(Dim.size() for _ in shape)
 
 
-def _conv(node: Node) -> Shape:
-    weights = node.input(1).known_shape
-    if not len(weights) == len(node.input(0).known_shape) > 2:
-        raise NotChanged
-    return _windows(node, weights[0], weights[2:])
-
-
-def _pool(node: Node) -> None:
+def _split(node: Node) -> None:
     x = node.input(0)
-    for value, dtype in zip(node.outputs, (x.dtype, INT64), strict=False):
-        if value is not None:
-            value.dtype = dtype
-    if len(x.known_shape) > 2:
-        shape = _windows(node, x.known_shape[1], tuple(node.attrs["kernel_shape"]))
-        for value in node.results:
-            value.shape = shape
+    for value in node.results:
+        value.dtype = x.dtype
+    shape = x.known_shape
+    axis = guards.axis(node.attrs.get("axis", 0), len(shape))
+    try:
+        sizes = _meaning.split_sizes(node, shape[axis])
+    except NotConstant:
+        sizes = tuple(Dim.size() for _ in node.outputs)
+    for output, size in zip(node.outputs, sizes, strict=True):
+        if output is not None:
+            output.shape = (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _rule(shape: _ShapeRule, dtype: _DtypeRule = _first_dtype) -> Callable[[Node], None]:
@@ -182,17 +182,20 @@ def _rule(shape: _ShapeRule, dtype: _DtypeRule = _first_dtype) -> Callable[[Node
 _UNARY = "Abs Ceil Cos Erf Exp Floor Log Neg Not Reciprocal Relu Sigmoid Sin Softmax Sqrt Tanh"
 _ARITHMETIC = "Add Sub Mul Div Mod Max Min Sum Mean Where BitShift BitwiseAnd BitwiseOr BitwiseXor"
 _COMPARISONS = "Equal Greater GreaterOrEqual Less LessOrEqual And Or Xor"
+_REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
 
 RULES: dict[str, Callable[[Node], None]] = {
     **dict.fromkeys(_UNARY.split(), _rule(_same)),
     **dict.fromkeys(_ARITHMETIC.split(), _rule(_broadcast, _shared_dtype)),
     **dict.fromkeys(_COMPARISONS.split(), _rule(_broadcast, lambda node: BOOL)),
-    **dict.fromkeys(["AveragePool", "LpPool", "MaxPool"], _pool),
+    **dict.fromkeys(["AveragePool", "LpPool", "MaxPool"], _images.pool),
+    **dict.fromkeys(["Conv", "ConvTranspose"], _rule(_images.convolved, _shared_dtype)),
+    **dict.fromkeys(["Resize", "Upsample"], _rule(_images.resized)),
+    **{f"Reduce{name}": _rule(_reduction) for name in _REDUCTIONS.split()},
     "Cast": _rule(_same, lambda node: to_numpy(node.attrs["to"])),
     "CastLike": _rule(_same, lambda node: node.input(1).dtype),
     "Concat": _rule(_concat, _shared_dtype),
     "ConstantOfShape": _rule(lambda node: _spelled(node, 0), _fill_dtype),
-    "Conv": _rule(_conv, _shared_dtype),
     "Expand": _rule(lambda node: shapes.broadcast(node.input(0).known_shape, _spelled(node, 1))),
     "Flatten": _rule(_flatten),
     "Gather": _rule(_gather),
@@ -202,11 +205,13 @@ RULES: dict[str, Callable[[Node], None]] = {
     ),
     "Pad": _rule(_pad),
     "Pow": _rule(_broadcast),
+    "PRelu": _rule(_broadcast),
     "Range": _rule(_range, _shared_dtype),
     "Reshape": _rule(_meaning.reshaped),
     "Shape": _rule(_shape, lambda node: INT64),
     "Size": _rule(lambda node: (), lambda node: INT64),
     "Slice": _rule(_slice),
+    "Split": _split,
     "Squeeze": _rule(
         lambda node: shapes.squeezed(node.input(0).known_shape, _meaning.squeezed_axes(node))
     ),

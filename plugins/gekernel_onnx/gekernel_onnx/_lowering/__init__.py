@@ -7,6 +7,7 @@ from gekernel_core.folding import Evaluator, Node, NoKernel, Value
 from gekernel_onnx import _opsets
 from gekernel_onnx._lowering import _arithmetic, _indexing, _shapes
 from gekernel_onnx._lowering._common import Lowering
+from gekernel_onnx._lowering._disputes import require_undisputed
 
 LOWERINGS: dict[str, Lowering] = _arithmetic.TABLE | _indexing.TABLE | _shapes.TABLE
 
@@ -18,4 +19,7 @@ def lower(node: Node, ge: Evaluator) -> Sequence[Value]:
     if not _opsets.is_well_formed(node):
         raise NotChanged(f"its inputs, outputs or attributes are not those of {node.type}")
     results = lowering(node, ge)
-    return [results] if isinstance(results, Value) else results
+    if not isinstance(results, Value):
+        return results
+    require_undisputed(node, results)
+    return [results]

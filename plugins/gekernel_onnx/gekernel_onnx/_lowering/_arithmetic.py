@@ -17,7 +17,7 @@ from gekernel_onnx._lowering._common import (
     scalar,
     unchanged,
 )
-from gekernel_onnx._opsets import operand
+from gekernel_onnx._meaning import flag, reduced_axes
 
 _SAME_NAME = (
     "Abs Ceil Cos Equal Erf Exp Floor Greater Less Log MatMul Neg Pow Reciprocal Relu Round "
@@ -67,7 +67,7 @@ def _div(node: Node, ge: Evaluator) -> Value:
 
 
 def _mod(node: Node, ge: Evaluator) -> Value:
-    return ge.run("TruncateMod" if node.attrs.get("fmod") else "FloorMod", *node.operands)
+    return ge.run("TruncateMod" if flag(node, "fmod") else "FloorMod", *node.operands)
 
 
 def _bit_shift(node: Node, ge: Evaluator) -> Value:
@@ -80,8 +80,8 @@ def _bit_shift(node: Node, ge: Evaluator) -> Value:
 def _is_inf(node: Node, ge: Evaluator) -> Value:
     (x,) = constant_operands(node)
     found = ge.run("IsInf", x)
-    for flag, comparison in (("detect_negative", "Greater"), ("detect_positive", "Less")):
-        if not node.attrs.get(flag, 1):
+    for name, comparison in (("detect_negative", "Greater"), ("detect_positive", "Less")):
+        if not flag(node, name, True):
             found = ge.run("LogicalAnd", found, ge.run(comparison, x, np.zeros((), dtype_of(x))))
     return found
 
@@ -112,22 +112,17 @@ def _cast(node: Node, ge: Evaluator) -> Value:
     name = target.name
     if name == "float8_e8m0fnu":
         raise NotChanged("the rounding modes of float8e8m0 are not implemented")
-    saturate = name.startswith("float8") and bool(node.attrs.get("saturate", 1))
-    if saturate and name.endswith("fnuz") and (node.version or 0) < 24:
-        is_float = guards.kind(dtype_of(x)) == "float"
-        if is_float and np.isinf(x.array).any():
-            raise NotChanged("runtimes disagree on saturating an infinity before op set 24")
+    saturate = name.startswith("float8") and flag(node, "saturate", True)
     return ge.run("Cast", x, dst_type=target, saturate=saturate)
 
 
 def _reduction(node: Node, ge: Evaluator) -> Value:
-    x, axes = node.input(0), operand(node, 1, "axes")
-    if not axes and node.attrs.get("noop_with_empty_axes"):
+    x, axes = node.input(0), reduced_axes(node)
+    if not axes and flag(node, "noop_with_empty_axes"):
         return unchanged(x, ge, node.type)
     if node.type == "ReduceProd" and x.elements is not None and x.elements.ndim == 1:
         return _product_of_dims(node, ge)
-    keep_dims = bool(node.attrs.get("keepdims", 1))
-    return ge.run(node.type, x, axes or list(range(len(x.known_shape))), keep_dims=keep_dims)
+    return ge.run(node.type, x, axes, keep_dims=flag(node, "keepdims", True))
 
 
 def _product_of_dims(node: Node, ge: Evaluator) -> Value:
@@ -140,7 +135,7 @@ def _product_of_dims(node: Node, ge: Evaluator) -> Value:
 
 def _cumulative(node: Node, ge: Evaluator) -> Value:
     x, axis = constant_operands(node)
-    flags = {name: bool(node.attrs.get(name)) for name in ("exclusive", "reverse")}
+    flags = {name: flag(node, name) for name in ("exclusive", "reverse")}
     return ge.run(node.type.capitalize(), x, scalar(axis, ge), **flags)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gekernel_core import Dim, NotChanged, guards
-from gekernel_core.folding import Evaluator, Node, NotConstant, Value
+from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_onnx import _meaning
 from gekernel_onnx._dtypes import INT64, Array
 from gekernel_onnx._lowering._common import (
@@ -16,7 +16,6 @@ from gekernel_onnx._lowering._common import (
     scalar,
     unchanged,
 )
-from gekernel_onnx._opsets import operand
 
 _NO_MASKS = {f"{name}_mask": 0 for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
 
@@ -80,29 +79,24 @@ def _concat(node: Node, ge: Evaluator) -> Value:
     parts, axis, shape = node.operands, node.attrs["axis"], node.results[0].shape
     if shape is not None:
         parts = [part for part in parts if part.known_shape[axis] != 0] or parts[:1]
-    if len(parts) == 1 and (shape is not None or len(node.inputs) == 1):
+    if len(parts) == 1 and (len(node.inputs) == 1 or parts[0].shape == shape):
         return unchanged(parts[0], ge, "ConcatV2")
     if not all(map(is_known, parts)):
         raise NotConstant
+    # The kernel might pass over an empty part that onnxruntime takes the other dims from.
+    if shape is None or shapes.concat([part.known_shape for part in parts], axis) != shape:
+        raise NotChanged("the shapes of its inputs do not fit together")
     return ge.run("ConcatV2", *parts, axis, N=len(parts))
 
 
 def _split(node: Node, ge: Evaluator) -> Sequence[Value]:
-    x, count = node.input(0), len(node.outputs)
-    if count == 1:
+    x = node.input(0)
+    if len(node.outputs) == 1 == node.attrs.get("num_outputs", 1):
         return [unchanged(x, ge, "SplitV")]
     if not is_known(x):
         raise NotConstant
     axis = guards.axis(node.attrs.get("axis", 0), len(x.static_shape))
-    sizes = operand(node, 1, "split")
-    if not sizes:
-        length = x.static_shape[axis]
-        part = -(-length // count) if "num_outputs" in node.attrs else length // count
-        sizes = [part] * count
-        if "num_outputs" in node.attrs:
-            sizes[-1] = length - part * (count - 1)
-    if min(sizes) < 0:
-        raise NotChanged("the parts do not fit the axis")
+    sizes = Value.of_dims(_meaning.split_sizes(node, x.static_shape[axis]), INT64)
     return ge.run_all("SplitV", x, sizes, axis)
 
 
@@ -123,7 +117,7 @@ def _pad(node: Node, ge: Evaluator) -> Value:
 def _trilu(node: Node, ge: Evaluator) -> Value:
     x, *offset = constant_operands(node)
     (diagonal,) = scalar(offset[0], ge).ints if offset else (0,)
-    return ge.run("Trilu", x, upper=bool(node.attrs.get("upper", 1)), diagonal=diagonal)
+    return ge.run("Trilu", x, upper=_meaning.flag(node, "upper", True), diagonal=diagonal)
 
 
 def _where(node: Node, ge: Evaluator) -> Value:

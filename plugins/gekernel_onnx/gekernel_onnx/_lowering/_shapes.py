@@ -93,8 +93,6 @@ def _range(node: Node, ge: Evaluator) -> Value:
     if length == 0:
         # GraphEngine refuses a range of the wrong direction, which in ONNX is empty.
         return ge.run("Range", start, start, delta)
-    if is_float and dtype.itemsize == 2:
-        raise NotChanged("the precision of a 16-bit range depends on the runtime")
     if is_float:
         _require_no_drift(start.array, delta.array, length)
     return ge.run("Range", start, limit, delta)
@@ -105,8 +103,11 @@ def _require_no_drift(start: np.ndarray, delta: np.ndarray, length: int) -> None
     if length <= _LONGEST_CHECKED_RANGE:
         steps = np.full(length, delta)
         steps[0] = start
-        exact = start + np.arange(length, dtype=delta.dtype) * delta
-        if np.allclose(np.cumsum(steps, out=steps), exact, rtol=2e-6, atol=2e-6 * abs(delta)):
+        exact = float(start) + np.arange(length) * float(delta)
+        # For 16-bit floats this leaves only the ranges that need no rounding at all.
+        if np.allclose(
+            np.cumsum(steps, out=steps).astype(float), exact, 2e-6, 2e-6 * abs(float(delta))
+        ):
             return
     raise NotChanged("runtimes disagree on the values: some add up rounding errors")
 
