@@ -17,7 +17,8 @@ Command: TypeAlias = Sequence[str | Path]
 ROOT = Path(__file__).parents[1]
 GEKERNEL = Path(sys.executable).with_name("gekernel")
 
-_ENVIRONMENT = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+# The warm-up leaves bytecode for every tool, as pip does when it installs one.
+_ENVIRONMENT = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": ""}
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from gekernel_core.folding._graph import Node, Value
 from gekernel_core.folding._liveness import prune
@@ -35,8 +36,9 @@ class _Group:
 class Budget:
     """Fits a walked model into its own size plus `allowance` bytes."""
 
-    def __init__(self, model: Model, walk: Walk, allowance: int) -> None:
+    def __init__(self, model: Model, walk: Walk, allowance: int, target: Path | None) -> None:
         self._model = model
+        self._target = target
         self._walk = walk
         self._allowance = allowance
         self.limit = model.nbytes + allowance
@@ -58,7 +60,7 @@ class Budget:
 
     def _apply(self, left: dict[Node, str]) -> Plan:
         stored = prune(self._model.graph, self._walk, left.keys())
-        return Plan(stored, self._model.apply(), left)
+        return Plan(stored, self._model.apply(self._target), left)
 
     def _groups(self, kept: Set[Node], wanted: Sequence[Value]) -> Iterator[_Group]:
         ordered = [node for node in self._model.graph.all_nodes() if node in kept]

@@ -44,7 +44,7 @@ class Dispatcher:
         if result.status is Status.FAILED:
             self._refusals.add_fault(node, Failure(result.reason, result.traceback))
         for value, desc in zip(node.outputs, result.descs, strict=False):
-            if value is not None and value.shape is None:
+            if value is not None and value.shape is None and self._model.can_store(desc.dtype):
                 value.dtype = desc.dtype
                 if desc.shape is not None:
                     value.shape = tuple(Dim.size() if dim is None else dim for dim in desc.shape)
@@ -89,6 +89,8 @@ class Dispatcher:
         for output, result in zip(node.outputs, results, strict=True):
             if output is None or result.constant is None or result in node.inputs:
                 continue
+            if not self._model.can_store(result.constant.dtype):
+                raise Failure(f"{entry} gave {result.dtype}, which the model cannot store")
             expected = output.desc
             if expected is not None and not admits(expected, result.array):
                 raise Failure(f"{entry or 'the lowering'} gave {result.desc}, not {expected}")

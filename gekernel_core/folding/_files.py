@@ -16,9 +16,15 @@ _INSTALL_A_FRONTEND = "install gekernel-onnx or gekernel-tensorflow as the READM
 def frontend_for(source: Path, registry: Registry) -> Frontend:
     """The front end that reads `source`. Content counts before the file's ending."""
     head = _head(source)
+    errors = []
     for frontend in registry.frontends:
-        if frontend.recognizes(source, head):
-            return frontend
+        try:
+            if frontend.recognizes(source, head):
+                return frontend
+        except Exception as error:  # One broken front end must not stop the other formats.
+            errors.append(error)
+    if errors:
+        raise errors[0]
     if source.is_dir():
         raise FoldError(f"{source} is a folder; name the model file inside it")
     for frontend in registry.frontends:

@@ -75,7 +75,7 @@ def fold_model(
         while True:
             walk = Walk(model, registry, options, scratch, largest)
             walk.run(model.graph)
-            budget = Budget(model, walk, allowance)
+            budget = Budget(model, walk, allowance, target)
             plan = _settled(budget, options)
             if plan.nbytes <= budget.limit:
                 break

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from gekernel_core._dtypes import DType
 from gekernel_core.folding._evaluator import Evaluator, NoKernel
 from gekernel_core.folding._graph import Graph, Node, Value
 from gekernel_core.folding._report import Check
@@ -39,6 +40,10 @@ class Model(ABC):
         """Simpler nodes whose outputs replace this node's. They are visited next."""
         return None
 
+    def can_store(self, dtype: DType) -> bool:
+        """Whether the format has constants of this dtype."""
+        return True
+
     def retreat(self) -> Self | None:
         """The model opened in a way that takes less room, when even the least fold is too large."""
         return None
@@ -48,8 +53,11 @@ class Model(ABC):
         """About how many bytes a constant or a node takes in the file."""
 
     @abstractmethod
-    def apply(self) -> int:
-        """Build the output from `graph`, without loading large constants, and give its size."""
+    def apply(self, target: Path | None) -> int:
+        """Build the output from `graph` without loading large constants. Give its size on disk.
+
+        `target` is what `save` will be given, if it is called at all.
+        """
 
     @abstractmethod
     def count_ops(self) -> Mapping[str, int]:

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+import gekernel_core as core
 from support.folded import noise
 
 ROOT = Path(__file__).parents[2]
@@ -47,3 +48,10 @@ def test_every_process_writes_the_same_bytes(tmp_path):
         command = [sys.executable, "-m", "gekernel_core", "fold", BERT, "-o", tmp_path / seed]
         subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": seed})
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+
+
+def test_a_folded_model_with_external_data_needs_no_room_to_be_folded_again(tmp_path, registry):
+    path = tmp_path / "bert.onnx"
+    core.fold(BERT, path, registry=registry, external_data=True)
+    report = core.fold(path, path, registry=registry, max_growth=0)
+    assert report.bytes_after == sum(file.stat().st_size for file in tmp_path.iterdir())

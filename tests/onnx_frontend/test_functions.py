@@ -81,3 +81,36 @@ def test_a_function_that_calls_itself_is_refused(fold):
         {HEADER} Again (v) => (r) {{ r = local.Again(v) }}"""
     with pytest.raises(core.FoldError, match="calls itself"):
         fold(local(text))
+
+
+def tower(height, body):
+    """Functions that each wrap the one before in `body`. The graph calls them all, lowest first."""
+    calls = " ".join(f"v{i + 1} = local.F{i}(v{i}, c)" for i in range(height))
+    levels = "".join(
+        f"{HEADER} F{i} (v, c) => (r) {{ {body.replace('INNER', f'local.F{i - 1}')} }}"
+        for i in range(1, height)
+    )
+    return local(f"""
+        g (float[2] v0, bool c) => (float[2] v{height}) {{ {calls} }}
+        {HEADER} F0 (v, c) => (r) {{ r = Abs(v) }} {levels}""")
+
+
+def test_calls_that_nest_absurdly_deep_are_refused(fold):
+    with pytest.raises(core.FoldError, match="nest more than"):
+        fold(tower(400, "r = INNER(v, c)"))
+
+
+def test_functions_are_kept_where_inlining_would_nest_too_deep_for_protobuf(fold):
+    inner = """r = If(c) <
+        then_branch = a () => (float[2] p) { p = INNER(v, c) },
+        else_branch = b () => (float[2] q) { q = Neg(v) }>"""
+    outer = f"""r = If(c) <
+        then_branch = d () => (float[2] s) {{ {inner.replace("r =", "s =")} }},
+        else_branch = e () => (float[2] t) {{ t = Neg(v) }}>"""
+    folded = fold(tower(20, outer), max_growth=10**9)
+    assert folded.model.functions == folded.original.functions
+
+
+def test_functions_that_double_at_each_level_are_kept(fold):
+    folded = fold(tower(40, "t = INNER(v, c) r = INNER(t, c)"), valid=False)
+    assert folded.report.nodes_after == 2**40 - 1

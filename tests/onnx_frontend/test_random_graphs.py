@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import gekernel_onnx
 from support.folded import assert_same, session
 from support.nesting import CONDITION, nested
-from support.shape_graphs import ORDINARY, GraphBuilder, feeds
+from support.shape_graphs import ORDINARY, GraphBuilder, feeds, is_valid
 
 SIZES = [
     *ORDINARY,
@@ -26,17 +26,6 @@ GRAPHS = {"seed": st.integers(0, 2**32), "steps": st.integers(2, 20)}
 
 def op_types(model):
     return sorted(node.op_type for node in model.graph.node)
-
-
-def is_valid(node, inputs):
-    """onnxruntime runs two things that ONNX forbids.
-
-    It lets Concat take an empty part of the wrong shape, and then reads stray memory. It takes a
-    literal 0 beside a -1 in a Reshape's target too, unless it sees that when it loads the model.
-    """
-    if node.op_type == "Concat":
-        return len({tuple(np.delete(x.shape, node.attribute[0].i)) for x in inputs}) == 1
-    return not (node.attribute and 0 in inputs[1] and -1 in inputs[1])
 
 
 def valid_runs(model, all_sizes=SIZES, distrusted=("Concat",)):

@@ -107,9 +107,16 @@ def calling_op(**attributes):
     return model_of(helper.make_graph([node], "g", [], [onnx.ValueInfoProto(name="y")]))
 
 
-@pytest.mark.parametrize("result", [np.zeros(2, "datetime64[s]"), np.array(["\ud800"], object)])
-def test_a_result_that_onnx_cannot_store(tmp_path, result):
-    registry = with_kernel(lambda self, op, inputs: [core.Tensor(result)])
+def test_a_result_of_a_dtype_that_onnx_lacks_fails_its_kernel(tmp_path):
+    registry = with_kernel(lambda self, op, inputs: [core.Tensor(np.zeros(2, "datetime64[s]"))])
+    source = save(calling_op(), tmp_path / "in.onnx")
+    (kept,) = core.fold(source, tmp_path / "o.onnx", registry=registry).kept
+    assert kept.cause == "failed"
+    assert "datetime64[s], which the model cannot store" in kept.reason
+
+
+def test_text_that_onnx_cannot_store(tmp_path):
+    registry = with_kernel(lambda self, op, inputs: [core.Tensor(np.array(["\ud800"], object))])
     with pytest.raises(core.FoldError, match=r"cannot store.*--skip-op"):
         core.fold(save(calling_op(), tmp_path / "in.onnx"), tmp_path / "o.onnx", registry=registry)
 

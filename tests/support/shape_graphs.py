@@ -15,6 +15,17 @@ def feeds(sizes):
     return {name: ramp(*(sizes.get(d, d) for d in dims)) for name, dims in INPUTS.items()}
 
 
+def is_valid(node, inputs):
+    """onnxruntime runs two things that ONNX forbids.
+
+    It lets Concat take an empty part of the wrong shape, and then reads stray memory. It takes a
+    literal 0 beside a -1 in a Reshape's target too, unless it sees that when it loads the model.
+    """
+    if node.op_type == "Concat":
+        return len({tuple(np.delete(x.shape, node.attribute[0].i)) for x in inputs}) == 1
+    return not (node.op_type == "Reshape" and node.attribute and {0, -1} <= set(inputs[1]))
+
+
 def _port(name, array, dims=None):
     elem_type = helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor_value_info(name, elem_type, dims)
@@ -77,7 +88,8 @@ class GraphBuilder:
         too_large = any(
             r.size > 2000 or r.ndim > 5 or np.abs(r * 1).max(initial=0) > 9999 for r in results
         )
-        if too_large or results[0].ndim != results[1].ndim:
+        valid = is_valid(node, [self.values[each][0] for each in inputs])
+        if too_large or not valid or results[0].ndim != results[1].ndim:
             raise Invalid
         self.nodes.append(node)
         self.values[name] = results

@@ -42,6 +42,10 @@ class _OnnxFrontend(Frontend):
         from gekernel_onnx._model import OnnxModel
         from gekernel_onnx._storage import open_model
 
+        if options.check:
+            from gekernel_onnx._check import require_runtime
+
+            require_runtime(options)
         return OnnxModel(*open_model(path, options), options, registry, path)
 
 

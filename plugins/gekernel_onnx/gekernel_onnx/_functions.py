@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
@@ -12,8 +13,28 @@ from gekernel_onnx._attributes import subgraphs
 
 _Key: TypeAlias = tuple[str, str, str]
 
-MAX_DEPTH = 64
-"""How deep subgraphs and function calls may nest."""
+_DEEPEST_CALLS = 64
+# Protobuf reads 100 levels of messages, and a subgraph takes three.
+_DEEPEST_SUBGRAPHS = 30
+_MOST_NODES = 2_000_000
+
+
+@dataclass
+class Census:
+    """Nodes other than Constant by type, and how deep they nest."""
+
+    ops: Counter[str] = field(default_factory=Counter)
+    depth: int = 0
+    subgraph_depth: int = 0
+
+    def add(self, inner: "Census", *, is_subgraph: bool) -> None:
+        self.ops.update(inner.ops)
+        self.depth = max(self.depth, inner.depth + 1)
+        self.subgraph_depth = max(self.subgraph_depth, inner.subgraph_depth + is_subgraph)
+
+    @property
+    def fits_a_model(self) -> bool:
+        return self.ops.total() <= _MOST_NODES and self.subgraph_depth <= _DEEPEST_SUBGRAPHS
 
 
 class Functions:
@@ -21,34 +42,31 @@ class Functions:
 
     def __init__(self, model: ModelProto) -> None:
         self._by_key = {_key(function): function for function in model.functions}
-        self._counts: dict[_Key, Counter[str]] = {}
+        self._censuses: dict[_Key, Census] = {}
 
     def callee(self, node: NodeProto) -> FunctionProto | None:
         if not self._by_key:
             return None
         return self._by_key.get((node.domain, node.op_type, node.overload))
 
-    def count_ops(self, nodes: Iterable[NodeProto], depth: int = 0) -> Counter[str]:
-        """Nodes other than Constant by type, with a call counted as its function's body."""
-        if depth > MAX_DEPTH:
+    def census(self, nodes: Iterable[NodeProto], depth: int = 0) -> Census:
+        """What these nodes amount to once every call is inlined."""
+        found = Census()
+        for node in nodes if depth <= _DEEPEST_CALLS else ():
+            if function := self.callee(node):
+                if (key := _key(function)) not in self._censuses:
+                    self._censuses[key] = self.census(function.node, depth + 1)
+                found.add(self._censuses[key], is_subgraph=False)
+            elif node.op_type != "Constant":
+                found.ops[node.op_type] += 1
+            for graph in subgraphs(node):
+                found.add(self.census(graph.node, depth + 1), is_subgraph=True)
+        if depth + found.depth > _DEEPEST_CALLS:
             raise FoldError(
-                f"subgraphs and function calls nest more than {MAX_DEPTH} deep, or a function "
+                f"subgraphs and function calls nest more than {_DEEPEST_CALLS} deep, or a function "
                 "calls itself; flatten the model when exporting it"
             )
-        counts: Counter[str] = Counter()
-        for node in nodes:
-            if function := self.callee(node):
-                if (key := _key(function)) not in self._counts:
-                    self._counts[key] = self.count_ops(function.node, depth + 1)
-                counts.update(self._counts[key])
-            else:
-                counts[node.op_type] += 1
-            if node.op_type != "Constant":
-                for graph in subgraphs(node):
-                    counts.update(self.count_ops(graph.node, depth + 1))
-        if depth == 0:
-            del counts["Constant"]
-        return counts
+        return found
 
     def drop_unused(self, old: ModelProto, new: ModelProto) -> None:
         """Remove from `new` the functions that `old` called and that nothing calls now."""

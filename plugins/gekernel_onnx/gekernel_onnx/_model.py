@@ -9,6 +9,7 @@ from onnx import ModelProto
 
 from gekernel_core import FoldError, Registry
 from gekernel_core.folding import Check, Evaluator, Graph, Model, Node, Options, Value
+from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._inference import Inference
 from gekernel_onnx._lowering import lower
@@ -18,7 +19,6 @@ from gekernel_onnx._storage import Storage
 from gekernel_onnx._writer import Writer
 
 _TENSOR_HEADER_BYTES = 12
-_MOST_INLINED_NODES = 2_000_000
 
 
 class OnnxModel(Model):
@@ -39,9 +39,10 @@ class OnnxModel(Model):
         self._registry = registry
         self._path = path
         self._writer: Writer | None = None
-        self._ops_before = Functions(proto).count_ops(proto.graph.node)
+        inlined = Functions(proto).census(proto.graph.node)
+        self._ops_before = inlined.ops
         self._functions_outgrow = False
-        if proto.functions and self._ops_before.total() > _MOST_INLINED_NODES:
+        if proto.functions and not inlined.fits_a_model:
             self._functions_outgrow = not options.keep_functions
             options = replace(options, keep_functions=True)
         self._options = options
@@ -63,6 +64,9 @@ class OnnxModel(Model):
     def rewrite(self, node: Node) -> Graph | None:
         return self._rewriter.rewrite(node)
 
+    def can_store(self, dtype: DType) -> bool:
+        return bool(to_onnx(dtype))
+
     def retreat(self) -> Self | None:
         if self._options.keep_functions or not self._proto.functions:
             return None
@@ -79,19 +83,19 @@ class OnnxModel(Model):
         header = _TENSOR_HEADER_BYTES + len(item.name) + 3 * len(item.constant.shape)
         return header + self._storage.size_of(item.constant)
 
-    def apply(self) -> int:
+    def apply(self, target: Path | None) -> int:
         self._writer = Writer(self._proto, self._reader, self._storage, self._options)
-        return self._storage.measure(self._writer.output)
+        return self._storage.measure(self._writer.output, target)
 
     def count_ops(self) -> Mapping[str, int]:
         if self._writer is None:
             return self._ops_before
-        return Functions(self._proto).count_ops(self._writer.output.graph.node)
+        return Functions(self._proto).census(self._writer.output.graph.node).ops
 
     def notes(self) -> Sequence[str]:
         notes = []
         if self._functions_outgrow:
-            notes.append("Functions are kept: inlined, they would overrun the growth limit.")
+            notes.append("Functions are kept: inlined, they would make the model too large.")
         if self._writer and (names := self._writer.corrected_outputs):
             notes.append(f"The declared shape was wrong and is corrected for: {', '.join(names)}.")
         if waiting := self._nodes_waiting_on_defaults():

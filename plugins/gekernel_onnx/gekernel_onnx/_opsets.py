@@ -106,6 +106,7 @@ def _conforms(
     definition = schema(op_type, ONNX, version)
     assert definition is not None
     declared, given = definition.attributes, dict(attributes)
+    types = {name: int(each.type) for name, each in declared.items()}  # type: ignore[call-overload]
     optional = [
         port.option == defs.OpSchema.FormalParameterOption.Optional for port in definition.inputs
     ]
@@ -113,6 +114,6 @@ def _conforms(
         definition.min_input <= len(omitted) <= definition.max_input
         and definition.min_output <= outputs <= definition.max_output
         and all(optional[min(i, len(optional) - 1)] for i, gap in enumerate(omitted) if gap)
-        and all(name in declared and int(declared[name].type) == t for name, t in attributes)
+        and all(types.get(name) == number for name, number in attributes)
         and all(name in given for name, attribute in declared.items() if attribute.required)
     )

@@ -118,7 +118,7 @@ class TensorFlowModel(Model):
                 return _CONST_HEADER_BYTES + len(item.name) + tensor_bytes(item.constant)
         return 0
 
-    def apply(self) -> int:
+    def apply(self, target: Path | None) -> int:
         self._entries = list(Writer(self._reader, self._options.skip_ops).entries.values())
         self._ops = Counter(e.proto.op for e in self._entries if e.proto.op != "Const")
         self._output_bytes = self._rest.ByteSize() + sum(e.nbytes for e in self._entries)

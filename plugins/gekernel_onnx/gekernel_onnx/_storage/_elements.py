@@ -108,13 +108,10 @@ def string_data(constant: Constant) -> list[bytes]:
             for item in constant.array().flat
         ]
     except (TypeError, UnicodeError):
-        raise unstorable("objects that are not valid text") from None
-
-
-def unstorable(what: object) -> FoldError:
-    return FoldError(
-        f"ONNX cannot store a computed tensor of {what}; leave its op as it is with --skip-op"
-    )
+        raise FoldError(
+            "ONNX cannot store computed text that is not valid Unicode; leave its op as it is "
+            "with --skip-op"
+        ) from None
 
 
 def label(tensor: TensorProto) -> str:

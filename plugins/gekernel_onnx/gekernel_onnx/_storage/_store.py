@@ -55,8 +55,6 @@ class Storage:
         """Make an empty tensor stand for a computed constant, without loading a large one."""
         tensor.data_type = data_type = to_onnx(constant.dtype)
         tensor.dims.extend(constant.shape)
-        if data_type == TensorProto.UNDEFINED:
-            raise _elements.unstorable(constant.dtype)
         # If a promised result cannot be had, the folder finds that out too and builds anew.
         with suppress(NotConstant):
             if data_type == TensorProto.STRING:
