@@ -56,7 +56,7 @@ PURE: dict[str, Op] = {
         | _rows("MatMul BatchMatMul BatchMatMulV2", 2, layers.matmul)
         | _rows("BatchMatMulV3", 2, layers.matmul, "Tout")
         | _rows("Conv2D Conv3D DepthwiseConv2dNative", 2, layers.convolution)
-        | _rows("Conv2DBackpropInput", 3, arrays.spelled)
+        | _rows("Conv2DBackpropInput", 3, layers.deconvolution)
         | _rows("Conv2DBackpropFilter", 3, partial(arrays.spelled, position=1))
         | _rows("AvgPool AvgPool3D MaxPool3D", 1, layers.pooling)
         | _rows("MaxPool", 1, layers.pooling, "T=FLOAT")

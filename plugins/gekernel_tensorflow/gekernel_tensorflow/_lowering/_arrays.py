@@ -136,12 +136,12 @@ def _dynamic_stitch(node: Node, ge: Evaluator) -> Value:
     if len(indices) != len(data) or any(value.constant is None for value in indices):
         raise NotConstant
     if all(value.constant is not None for value in data):
-        return ge.run("DynamicStitch", *node.operands)
+        return ge.run("DynamicStitch", *node.operands, N=count)
     if not all(_is_known(x) and x.shape == at.shape for at, x in zip(indices, data, strict=True)):
         raise NotConstant
     pool = ge.run("ConcatV2", *(ge.run("Reshape", value, [-1]) for value in data), 0)
     places = [index for value in indices for index in value.ints]
-    return ge.run("GatherV2", pool, ge.run("DynamicStitch", places, np.arange(len(places))), 0)
+    return ge.run("GatherV2", pool, ge.run("DynamicStitch", places, np.arange(len(places)), N=1), 0)
 
 
 def _broadcast_gradient_args(node: Node, ge: Evaluator) -> list[Value]:
@@ -171,7 +171,7 @@ def _scatter(reduction: str, node: Node, ge: Evaluator) -> Value:
     return ge.run("TensorScatter", *node.operands, reduction=reduction)
 
 
-_SAME_NAME = """BroadcastArgs BroadcastTo ConcatOffset ExpandDims Fill GatherNd InvertPermutation
+_SAME_NAME = """BroadcastArgs BroadcastTo ExpandDims Fill GatherNd InvertPermutation
     ReverseV2 Slice SplitV Tile Transpose"""
 
 TABLE: dict[str, Callable[[Node, Evaluator], Value | Sequence[Value]]] = {
@@ -185,11 +185,12 @@ TABLE: dict[str, Callable[[Node, Evaluator], Value | Sequence[Value]]] = {
     **dict.fromkeys(("Select", "SelectV2"), _select),
     **{f"TensorScatter{name}": partial(_scatter, how) for name, how in _SCATTERS.items()},
     "BroadcastGradientArgs": _broadcast_gradient_args,
+    "ConcatOffset": lambda node, ge: _as_it_is(node, ge, N=len(node.outputs)),
     "DynamicStitch": _dynamic_stitch,
     "ListDiff": _list_diff,
     "OneHot": _one_hot,
     "OnesLike": partial(_filled, 1),
-    "Pack": lambda node, ge: _as_it_is(node, ge, axis=integer(node, "axis")),
+    "Pack": lambda node, ge: _as_it_is(node, ge, axis=integer(node, "axis"), N=len(node.inputs)),
     "Range": _range,
     "Reshape": _reshape,
     "Split": _split,

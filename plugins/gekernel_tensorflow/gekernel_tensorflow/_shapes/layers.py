@@ -67,6 +67,13 @@ def convolution(node: Node) -> Shape:
     return _windowed(node, kernel[:-2], kernel[-1] * kernel[-2] if depthwise else kernel[-1])
 
 
+def deconvolution(node: Node) -> Shape:
+    shape = shapes.sizes(node.input(0).dims)
+    if len(shape) != 4:
+        raise NotChanged("only the height and the width are given")
+    return shape
+
+
 def pooling(node: Node) -> Shape:
     return _windowed(node, tuple(_spatial(node, integers(node, "ksize"))), None)
 

@@ -1,0 +1,171 @@
+"""Random graphs with branches, loops, control edges and effects do the same once folded."""
+
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.tensorflow_runs import assert_same, fold, session_of, tf
+
+v1, raw = tf.compat.v1, tf.raw_ops
+STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
+    branch loop counted checked defaulted parted placed gradient"""
+
+
+class Generator:
+    """Every tensor that it passes around is a float32 of shape [batch, 6]."""
+
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.x = v1.placeholder(tf.float32, [random.choice([None, 2]), 6], "x")
+        self.flags = [v1.placeholder(tf.bool, [], f"flag{i}") for i in range(2)]
+        self.passes = v1.placeholder(tf.bool, [], "passes")
+        self.counter = v1.Variable(0, dtype=tf.int64, use_resource=random.random() < 0.5)
+        self.default = v1.placeholder_with_default(2.0, [], "default")
+        self.effects = 0
+
+    def block(self, pool, depth):
+        pool = list(pool)
+        for _ in range(self.random.randint(1, 4) if depth else self.random.randint(2, 9)):
+            step = self.random.choice(STEPS.split())
+            if depth < 2 or step not in ("branch", "loop"):
+                a, b = self.random.choice(pool[-3:]), self.random.choice(pool)
+                pool.append(getattr(self, step)(a, b, pool, depth))
+        return pool[-1] if depth else pool[-2:]
+
+    def arithmetic(self, a, b, pool, depth):
+        return self.random.choice([tf.add, tf.subtract, tf.maximum])(a, b)
+
+    def neutral(self, a, b, pool, depth):
+        return self.random.choice(
+            [
+                lambda: tf.identity(a),
+                lambda: 1.0 * a,
+                lambda: tf.identity_n([a, b])[0],
+                lambda: tf.where(self.random.random() < 0.5, a, b),
+                lambda: tf.transpose(tf.transpose(a)),
+                lambda: tf.tile(a, [1, 1]),
+            ]
+        )()
+
+    def constant(self, a, b, pool, depth):
+        return a + tf.cast(tf.range(6), tf.float32) * float(self.random.randint(1, 2))
+
+    def measured(self, a, b, pool, depth):
+        shape = raw.Shape(input=a)
+        return self.random.choice(
+            [
+                lambda: tf.fill(shape, 3.0),
+                lambda: raw.ZerosLike(x=a),
+                lambda: b + tf.cast(shape[1], tf.float32),
+                lambda: b + tf.cast(tf.reduce_prod(shape), tf.float32),
+                lambda: tf.reshape(b, shape),
+            ]
+        )()
+
+    def viewed(self, a, b, pool, depth):
+        batch = raw.Shape(input=b)[0]
+        y = tf.reshape(a, self.random.choice([[batch, 2, 3], [-1], [batch, -1, 3], [6, batch]]))
+        y = self.random.choice([tf.identity, tf.negative, lambda y: tf.expand_dims(y, 0)])(y)
+        return tf.reshape(y, self.random.choice([[batch, 6], [-1, 6]]))
+
+    def waiting(self, a, b, pool, depth):
+        sources = self.random.choices(pool, k=self.random.choice([1, 1, 2, 7]))
+        # A control edge may not cross into a loop or out of a branch, and an Identity brings it in.
+        sources = [tf.identity(source) for source in sources]
+        with tf.control_dependencies(self.random.choice([sources, [tf.group(sources)]])):
+            return self.random.choice([self.neutral, self.constant, self.viewed])(a, b, pool, depth)
+
+    def branch(self, a, b, pool, depth):
+        predicate = self.random.choice(
+            [*self.flags, tf.constant(1) < self.random.randint(1, 2), raw.Shape(input=a)[1] > 2]
+        )
+        return v1.cond(predicate, *[lambda: self.block(pool, depth + 1)] * 2)
+
+    def loop(self, a, b, pool, depth):
+        turns = self.random.randint(0, 2)
+        return v1.while_loop(
+            lambda i, y: i < tf.constant(turns) * 1,
+            lambda i, y: (i + 1, tf.reshape(self.block([*pool, y], depth + 1), [-1, 6])),
+            (0, a),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape(None)),
+        )[1]
+
+    def counted(self, a, b, pool, depth):
+        self.effects += 1
+        effect = v1.assign_add(self.counter, 7 ** (self.effects % 16), use_locking=True)
+        with tf.control_dependencies([effect]):
+            return self.neutral(a, b, pool, depth)
+
+    def checked(self, a, b, pool, depth):
+        with tf.control_dependencies([raw.Assert(condition=self.passes, data=[1])]):
+            return self.random.choice([self.neutral, self.constant])(a, b, pool, depth)
+
+    def defaulted(self, a, b, pool, depth):
+        return a * self.default
+
+    def parted(self, a, b, pool, depth):
+        return tf.concat([tf.split(a, 2, 1)[1], tf.split(b, 2, 1)[0]], 1)
+
+    def placed(self, a, b, pool, depth):
+        with self.random.choice([tf.device("/cpu:0"), v1.colocate_with(b)]):
+            return self.random.choice([self.neutral, self.constant])(a, b, pool, depth)
+
+    def gradient(self, a, b, pool, depth):
+        if depth:
+            return a
+        a, bias = tf.identity(a), tf.ones(self.random.choice([[6], [1, 6], [1, 1], []]))
+        loss = tf.reduce_mean(tf.reduce_sum(a * bias + a, 1))
+        return sum(tf.gradients(loss, [a, bias], stop_gradients=[a]))
+
+
+def observe(graph_def, runs):
+    """For each run, the outputs and the effects, or the fact that an Assert failed."""
+    seen = []
+    present = {f"{node.name}:0" for node in graph_def.node}
+    with session_of(graph_def) as session:
+        for fetch, feeds in runs:
+            session.run("init")
+            try:
+                result = session.run(fetch, {k: v for k, v in feeds.items() if k in present})
+            except tf.errors.InvalidArgumentError as error:
+                assert "assertion failed" in error.message
+                seen += [-1, -1]
+            else:
+                seen += [result, session.run("count:0")]
+    return seen
+
+
+@pytest.fixture(params=["Switch and Merge", "functions"])
+def control_flow(request):
+    if request.param != "functions":
+        v1.disable_control_flow_v2()
+    yield request.param
+    v1.enable_control_flow_v2()
+
+
+@given(seed=st.integers(0, 2**32))
+def test_outputs_and_effects_survive(control_flow, registry, seed):
+    with tf.Graph().as_default() as graph:
+        generator = Generator(seed)
+        if control_flow == "functions":
+            generator.counter = v1.Variable(0, dtype=tf.int64, use_resource=True)
+            generator.placed = generator.neutral
+        for position, y in enumerate(generator.block([generator.x], 0)):
+            tf.identity(y, f"y{position}")
+        tf.group(generator.counter.initializer, name="init")
+        tf.identity(generator.counter, "count")
+    random = generator.random
+    original = graph.as_graph_def(add_shapes=random.random() < 0.3)
+    outputs = random.choice([["y0", "y1", "init", "count"]] * 3 + [[]])
+    folded = fold(original, registry, outputs=outputs)
+    runs = []
+    for turn in range(6):
+        batch = generator.x.shape[0] or random.choice([1, 2, 3])
+        feeds = {"x:0": np.arange(batch * 6.0).reshape(batch, 6), "passes:0": turn < 4}
+        feeds |= {f"flag{i}:0": random.random() < 0.5 for i in range(2)}
+        runs.append((f"y{turn % 2}:0", feeds | random.choice([{}, {"default:0": 5.0}])))
+    assert_same(observe(folded, runs), observe(original, runs))
+    assert len(folded.node) <= len(original.node)
