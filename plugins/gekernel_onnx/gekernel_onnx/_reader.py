@@ -12,7 +12,8 @@ from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import Attributes, literal, subgraphs
 from gekernel_onnx._dtypes import to_numpy
-from gekernel_onnx._functions import Functions, all_nodes, bound_body, fits_opsets
+from gekernel_onnx._functions import Functions, bound_body, fits_opsets
+from gekernel_onnx._interface import Interface
 from gekernel_onnx._storage import Storage
 
 # A function's input that its caller omits is `None`.
@@ -39,53 +40,16 @@ class Reader:
         self.recorded: dict[Value, ValueInfoProto] = {}
         self.defaults: set[Value] = set()
         self.read: set[Value | None] = set()
-        self._model = model
         self._storage = storage
         self._options = options
         self._registry = registry
         self._functions = Functions(model)
         self._attributes: dict[Hashable, Attributes] = {}
-        self._trained = {
-            binding.key
-            for info in model.training_info
-            for binding in (*info.initialization_binding, *info.update_binding)
-        }
-        self.inputs = _ports.pinned(self._fed_inputs(), options)
-        self.outputs = self._chosen_outputs()
-        self.kept_names = self._names_in_annotations()
-        """Inner values that something outside the graph refers to. They follow the outputs."""
+        self.interface = interface = Interface(model, options)
         symbols: dict[str, Dim] = {}
-        inputs = [_ports.input_value(port, symbols) for port in self.inputs]
-        names = [*(port.name for port in self.outputs), *self.kept_names]
+        inputs = [_ports.input_value(port, symbols) for port in interface.inputs]
+        names = [*(port.name for port in interface.outputs), *interface.kept_names]
         self.graph = self._graph(model.graph, ChainMap(), inputs, names, "")
-
-    def _fed_inputs(self) -> list[ValueInfoProto]:
-        graph = self._model.graph
-        # IR 3 has to list every initializer as an input.
-        frozen = self._options.freeze_defaults or self._model.ir_version < 4
-        constants = {tensor.name for tensor in graph.initializer} - self._trained if frozen else ()
-        return [port for port in graph.input if port.name not in constants]
-
-    def _chosen_outputs(self) -> list[ValueInfoProto]:
-        ports, chosen = self._model.graph.output, self._options.outputs
-        names = [port.name for port in ports]
-        for name in chosen:
-            if name not in names:
-                raise FoldError(f"--output: there is no output {name!r}; the outputs are {names}")
-        return [port for port in ports if not chosen or port.name in chosen]
-
-    def _names_in_annotations(self) -> list[str]:
-        graph = self._model.graph
-        names = set(self._trained)
-        for annotation in graph.quantization_annotation:
-            names.add(annotation.tensor_name)
-            names.update(entry.value for entry in annotation.quant_parameter_tensor_names)
-        for info in self._model.training_info:
-            names.update(name for node in all_nodes(info.algorithm.node) for name in node.input)
-        if not names:
-            return []
-        defined = {name for node in graph.node for name in node.output if name}
-        return sorted(names & (defined | {tensor.name for tensor in graph.initializer}))
 
     def _graph(
         self,
@@ -123,7 +87,7 @@ class Reader:
             if value is not None:
                 self.defaults.add(value)
                 value.source = tensor
-            elif constant is None or pinned or name in self._trained:
+            elif constant is None or pinned or name in self.interface.trained:
                 value = Value(name, to_numpy(tensor.data_type), tuple(tensor.dims), source=tensor)
             else:
                 value = Value.of(constant, name, tensor)

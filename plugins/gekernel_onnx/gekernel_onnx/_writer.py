@@ -39,8 +39,8 @@ class Writer:
         # Under IR 3 an initializer must be an input, which only the main graph can afford.
         self._is_ir3 = model.ir_version < 4
         main = self.output.graph
-        _replace(main.input, reader.inputs)
-        _replace(main.output, reader.outputs)
+        _replace(main.input, reader.interface.inputs)
+        _replace(main.output, reader.interface.outputs)
         self._graph(reader.graph, main, None)
         if self._is_ir3:
             self._list_initializers_as_inputs(main)
@@ -56,7 +56,8 @@ class Writer:
             nested = [v for node in graph.all_nodes() for b in node.bodies for v in b.constants]
             constants = [*constants, *nested] if is_main else []
         results = [value for node in graph.nodes for value in node.results]
-        wanted = [*(p.name for p in proto.output), *(self._reader.kept_names if is_main else ())]
+        wanted = [port.name for port in proto.output]
+        wanted += self._reader.interface.kept_names if is_main else ()
         names = Names(outer)
         for value in (*graph.inputs, *graph.source.opaque):
             self._name(value, names)
