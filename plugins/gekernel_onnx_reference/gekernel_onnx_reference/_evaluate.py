@@ -1,7 +1,7 @@
 """The checks that stand before and after every call of the library."""
 
 from collections.abc import Sequence
-from math import prod
+from math import isfinite, prod
 
 import numpy as np
 
@@ -44,6 +44,8 @@ def evaluate(op: OpDesc, inputs: Sequence[Tensor | None], dtypes: str) -> list[T
 def _admit(call: Call) -> None:
     for name in _FLAGS.intersection(call.attrs):
         call.require_choice(name, 0, 1)
+    for name, value in call.attrs.items():
+        require(not isinstance(value, float) or isfinite(value), f"{name} is not finite")
     shapes = [x.shape for x in call.inputs if x is not None]
     shapes += [y.static_shape or () for y in call.outputs]
     # A loop over a vast dim takes its time even if another dim is 0.

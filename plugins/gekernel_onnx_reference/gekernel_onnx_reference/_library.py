@@ -66,7 +66,7 @@ def _node(
         input=["" if x is None else f"input{i}" for i, x in enumerate(inputs)],
         output=[f"output{i}" for i in range(outputs)],
     )
-    declared = schema.attributes
+    declared: Mapping[str, Any] = schema.attributes
     for name, value in attrs.items():
         require(name in declared, f"has the unknown attr {name!r:.40}")
         kind: Any = int(declared[name].type)

@@ -21,6 +21,7 @@ _OPS = {
         16: "GridSample",
         17: "DFT LayerNormalization STFT",
         18: "Col2Im Mish",
+        19: "DeformConv",
         20: "AffineGrid Gelu",
         21: "GroupNormalization",
         23: "Attention RMSNormalization RotaryEmbedding",

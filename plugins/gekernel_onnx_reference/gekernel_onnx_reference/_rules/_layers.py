@@ -1,11 +1,13 @@
 """Rules for normalizations, losses, recurrences and attention."""
 
 import numpy as np
+from onnx import TensorProto
 
 from gekernel_core import guards
 from gekernel_onnx_reference._call import ELEMENT, PRODUCT, Call, require, require_within, table
 from gekernel_onnx_reference._table import NEWEST
 
+_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
@@ -47,6 +49,7 @@ def _lp_normalization(call: Call) -> None:
 
 def _mean_variance_normalization(call: Call) -> None:
     x = call[0].astype(np.float64)
+    require(x.size, "input 0 is empty")
     axes = guards.axes(call.attrs["axes"], x.ndim) or None
     # The definition subtracts the mean's square from the mean square, which then cancels.
     is_spread = x.var(axes) > 0.01 * np.square(x).mean(axes)
@@ -73,9 +76,9 @@ def _recurrence(call: Call) -> None:
     directions = 2 if attrs["direction"] == "bidirectional" else 1
     usual = _ACTIVATIONS[call.type]
     call.require_choice("activations", usual * directions, usual * 2)
-    for name in ("clip", "activation_alpha", "activation_beta", "input_forget"):
-        require(not attrs.get(name), f"onnx.reference ignores {name}")
-    require("clip" not in attrs, "onnx.reference ignores clip")
+    call.require_choice("input_forget", 0)
+    for name in ("clip", "activation_alpha", "activation_beta"):
+        require(name not in attrs, f"onnx.reference ignores {name}")
     length, batch, width = call[0].shape
     hidden = attrs.get("hidden_size", call[2].shape[-1])
     state = (directions, batch, hidden)
@@ -109,6 +112,7 @@ def _attention(call: Call) -> None:
         require(key.shape[1] == value.shape[1], "the numbers of heads differ")
     require(attrs.get("scale", 1) > 0 <= attrs["softcap"], "the scale or the cap is not positive")
     call.require_choice("qk_matmul_output_mode", 0, 1, 2, 3)
+    call.require_choice("softmax_precision", *_FLOATS)
     if len(call.outputs) > 3 and attrs["qk_matmul_output_mode"] == 0:
         require(not attrs["softcap"], "onnx.reference caps the raw scores")
     if attrs["is_causal"] and past is not None and query.shape[-2] == 1:

@@ -1,5 +1,6 @@
 """Rules for the ops that read an image at computed coordinates."""
 
+from collections.abc import Callable
 from math import ceil, prod
 from typing import Any
 
@@ -9,7 +10,7 @@ from gekernel_core import guards
 from gekernel_onnx_reference._call import ELEMENT, Array, Call, require, require_within, table
 from gekernel_onnx_reference._table import NEWEST
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
@@ -42,7 +43,9 @@ def _resize(call: Call) -> None:
     factors = _factors(call, axes)
     reach = 4 * ceil(1 / min(1, *factors)) if attrs.get("antialias") else 4
     largest = prod(map(max, x.shape, shape))
-    call.spend(reach * (ELEMENT * largest + 2 * sum(shape) * (1 + largest // 2**14)))
+    # Given axes, the library works in chunks, and finds the coefficients anew for each.
+    chunks = 1 + largest // 2**14 if "axes" in attrs else 1
+    call.spend(reach * (ELEMENT * largest + 2 * chunks * sum(shape[axis] for axis in axes)))
     if attrs[_MODE] == "tf_crop_and_resize":
         require(scales is None, "runtimes differ on whether the scales apply to the crop")
         require(not attrs.get("antialias"), "runtimes differ on a smoothed crop")
@@ -92,7 +95,6 @@ def _sources(mode: str, before: int, after: int, factor: Any, crop: Array) -> Ar
     """The input coordinate of each output element, in the precision of `factor`."""
     at = np.arange(after, dtype=factor.dtype)
     (start, end), last = crop, before - 1
-    sources: Array
     if mode == "asymmetric":
         sources = at / factor
     elif mode == "tf_crop_and_resize":
@@ -104,7 +106,7 @@ def _sources(mode: str, before: int, after: int, factor: Any, crop: Array) -> Ar
         is_centred = mode == "half_pixel_symmetric"
         offset = before / 2 * (1 - after / (factor * before)) if is_centred else 0
         sources = offset + (at + 0.5) / factor - 0.5
-    return sources
+    return np.asarray(sources)
 
 
 def _grid_sample(call: Call) -> None:

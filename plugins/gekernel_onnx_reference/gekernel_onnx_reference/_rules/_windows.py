@@ -25,7 +25,7 @@ def _axes(call: Call, kernel: tuple[int, ...]) -> list[_Axis]:
     rank = len(sizes)
     call.require_choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     call.require_choice("kernel_shape", list(kernel))
-    mode, attrs["auto_pad"] = attrs["auto_pad"], "NOTSET"
+    mode = attrs.pop("auto_pad", "NOTSET")
     require(mode == "NOTSET" or "pads" not in attrs, "has both pads and auto_pad")
     require(mode == "NOTSET" or not attrs.get("ceil_mode"), "has both ceil_mode and auto_pad")
     strides, dilations = attrs.setdefault("strides", [1] * rank), attrs.get("dilations", [1] * rank)
@@ -62,6 +62,16 @@ def _convolution(call: Call) -> None:
     columns = call.shape[0] * prod(call.shape[2:]) * depth * call.attrs["group"]
     each = PRODUCT if call.type == "Conv" else SLOW_PRODUCT
     call.spend(2 * ELEMENT * columns + each * call.size * depth)
+
+
+def _deformable_convolution(call: Call) -> None:
+    x, weights = call[0], call[1]
+    _require_room(_axes(call, weights.shape[2:]))
+    call.require_shape(3, weights.shape[:1])
+    require(x.itemsize <= 4, "onnx.reference rounds the coordinates to float32")
+    require(min(x.shape[2:]) > 1, "onnx.reference cannot sample a single row")
+    require((abs(call[2]) <= 1000).all(), "an offset is far outside the image")
+    call.spend(call.size * weights.shape[1] * (500 + 30 * x.shape[2] * weights[0, 0].size))
 
 
 def _transposed_convolution(call: Call) -> None:
@@ -139,6 +149,7 @@ def _causal_convolution(call: Call) -> None:
 
 RULES = table(
     ("Conv ConvInteger", _convolution),
+    ("DeformConv", _deformable_convolution),
     ("ConvTranspose", _transposed_convolution),
     ("Col2Im", _columns_to_image),
     ("AveragePool LpPool", _mean_pool),
