@@ -71,7 +71,8 @@ def colocated(proto: NodeDef) -> list[str]:
     entries = Attributes(proto)["_class"] if "_class" in proto.attr else None
     if not isinstance(entries, list):
         return []
-    return [each[4:] for each in entries if isinstance(each, str) and each.startswith("loc:@")]
+    located = [each for each in entries if isinstance(each, str) and each.startswith("loc:@")]
+    return [each.removeprefix("loc:@") for each in located]
 
 
 def _typed(node: Node, name: str, field: str, default: object) -> Any:

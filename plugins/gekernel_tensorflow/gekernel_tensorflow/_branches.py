@@ -1,6 +1,6 @@
 """Takes the branch of a Switch whose predicate is constant, and drops the Merge that ends it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gekernel_core.folding import Graph, Node, Value
@@ -13,8 +13,7 @@ _RUN_ALL_THE_SAME = ("ControlTrigger", "Send", "Recv")
 class Branches:
     """Follows the values that are dead: those that a run never computes."""
 
-    def __init__(self, named: Collection[str]) -> None:
-        self._named = named
+    def __init__(self) -> None:
         # With each, the effects that run before its branch begins, and so must not be lost.
         self._dead: dict[Value, set[Value]] = {}
 
@@ -30,11 +29,11 @@ class Branches:
 
     def switch(self, node: Node, build: Builder) -> Graph | None:
         data, predicate = node.operands
-        if node.name in self._named or predicate.shape != () or predicate.dtype != bool:
+        if predicate.shape != () or predicate.dtype != bool:
             return None
         is_true = bool(predicate.array)
         taken = build.node("Identity", data, after=(*node.after, predicate), role="taken")
-        # The dead output keeps a Switch, in case a named node lies on that side.
+        # The dead output keeps a Switch, in case it, or a node on that side, is wanted by name.
         outputs = [replace(value, after=()) for value in node.results]
         build.graph.nodes.append(
             replace(node, outputs=[*outputs], key=None, pinned="one of its branches never runs")

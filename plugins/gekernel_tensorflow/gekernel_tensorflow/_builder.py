@@ -80,7 +80,8 @@ class Builder:
         node = Node(
             op, _ops.DOMAIN, [*inputs], [result], proto.name, old.version, Attributes(proto)
         )
-        node.source, node.key, node.beside = proto, merge_key(proto), old.beside
+        node.source, node.beside = proto, old.beside
+        node.key = merge_key(proto) if role or old.key else None
         implied = {wait for value in inputs for wait in (value, *value.after)}
         waits = old.results[0].after if after is None else after
         node.after = tuple(wait for wait in waits if wait not in implied)

@@ -50,7 +50,7 @@ class TensorFlowModel(Model):
         self._rest = proto
         self._entries: list[Entry] = []
         self._output_bytes = 0
-        self._branches = Branches(self._reader.named)
+        self._branches = Branches()
         self._rewrites = {
             **REWRITES,
             "Const": (self._waiting_constant,),
@@ -119,7 +119,7 @@ class TensorFlowModel(Model):
         return 0
 
     def apply(self, target: Path | None) -> int:
-        self._entries = list(Writer(self._reader, self._options.skip_ops).entries.values())
+        self._entries = list(Writer(self._reader, self._options).entries.values())
         self._ops = Counter(e.proto.op for e in self._entries if e.proto.op != "Const")
         self._output_bytes = self._rest.ByteSize() + sum(e.nbytes for e in self._entries)
         return self._output_bytes

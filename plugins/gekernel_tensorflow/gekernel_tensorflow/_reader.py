@@ -56,9 +56,8 @@ class Reader:
         for name in links.nodes:
             self.names.claim(name)
         wanted = links.wanted(self._pin_inputs())
-        self.outputs = list(dict.fromkeys(name for name, _ in links.outputs))
-        self.named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
-        """The nodes that something refers to by name."""
+        self.outputs = dict.fromkeys(name for name, _ in links.outputs)
+        self._named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
         read: defaultdict[str, set[int]] = defaultdict(set)
         for source, port in (*links.outputs, *(i for name in wanted for i in links.inputs[name])):
             read[source].add(port)
@@ -125,6 +124,7 @@ class Reader:
 
     def _describe(self, node: Node, is_pure: bool) -> None:
         proto, op = node.source, node.type
+        is_sink = node.name in self.outputs and not self._options.outputs
         if op == "Const":
             self._take_tensor(node)
         elif op in _ops.INPUTS and not is_pure:
@@ -139,7 +139,10 @@ class Reader:
             node.pinned = "it is part of a loop's frame"
         elif directive := next((name for name in _DIRECTIVES if name in proto.attr), ""):
             node.pinned = f"it has the attr {directive}"
-        elif is_pure or (op == "Switch" and node.name not in self.named):
+        elif op == "Merge" and node.name in self.outputs:
+            node.pinned = "it is an output"
+        # No node can stand in for a Switch, and a sink must not gain another's readers.
+        elif (is_pure and not is_sink) or (op == "Switch" and node.name not in self._named):
             node.key = merge_key(proto)
 
     def _take_tensor(self, node: Node) -> None:
@@ -158,7 +161,7 @@ class Reader:
         node.inputs = [self._ports[link] for link in inputs if link[1] != CONTROL]
         node.after = tuple([self._ports[link] for link in inputs if link[1] == CONTROL])
         targets = self._links.colocated(node.name)
-        node.beside = tuple([value for name in targets for value in self.nodes[name].results])
+        node.beside = tuple([self.nodes[name].results[0] for name in targets])
         if node in self.tensors and not node.after:
             value = node.results[0]
             value.constant, value.producer = self.tensors[node], None

@@ -1,82 +1,42 @@
 """Builds the output's nodes from copies of the input's, so that all else in them survives."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Names, Node, NotConstant, Value
+from gekernel_core.folding import Node, NotConstant, Options, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import colocated
 from gekernel_tensorflow._builder import recast
 from gekernel_tensorflow._entries import Entry, is_token
 from gekernel_tensorflow._links import CONTROL
+from gekernel_tensorflow._naming import Naming
 from gekernel_tensorflow._reader import Reader
 from gekernel_tensorflow._tensors import dims_of, to_tensorflow
-
-# A constant that needs a second name is stored twice up to this size, and passed on above it.
-_WORTH_A_COPY = 256
 
 
 class Writer:
     """Lists the reader's graph, as it now stands, in `entries`: each node after its inputs."""
 
-    def __init__(self, reader: Reader, skip_ops: Collection[str]) -> None:
+    def __init__(self, reader: Reader, options: Options) -> None:
         self.entries: dict[str, Entry] = {}
         self._reader = reader
-        self._skip_ops = skip_ops
         graph = reader.graph
         self._stored = set(graph.constants)
-        self._fresh = Names(reader.names)
-        self._names: dict[Node | Value, str] = {}
+        self._naming = Naming(reader, options)
+        self._names = self._naming.given
         self._anchors: dict[Value, str] = {}
-        targets = [name for node in graph.nodes if node.beside for name in colocated(node.source)]
-        wanted = [name for name in (*reader.outputs, *targets) if name in reader.nodes]
-        self._wanted = dict.fromkeys(wanted)
-        aliases = self._give_names()
-        self._stand_ins = {n.results[0].resolved(): n for n in aliases if len(n.results) == 1}
+        aliases = self._naming.aliases
+        # A stand-in can serve as an anchor too, unless it has to stay a sink.
+        self._stand_ins = {v[0]: n for n, v in aliases.items() if len(v) == 1 and options.outputs}
         for node in graph.nodes:
             self._node(node)
         self._constants(graph.constants)
         for node in aliases:
             self._alias(node)
         self._drop_lost_colocation()
-
-    def _give_names(self) -> list[Node]:
-        """Name everything, and give the named nodes that need a node to stand in for them."""
-        graph, wanted = self._reader.graph, self._wanted
-        self._names.update((node, node.name) for node in graph.nodes)
-        taken = set(self._names.values())
-        aliases = []
-        gone = [self._reader.nodes[name] for name in wanted if name not in taken]
-        # A constant that is wanted under its own name keeps that name.
-        for node in sorted(gone, key=lambda node: node.results[0].resolved().name != node.name):
-            holder = self._holder(node)
-            if holder is None or self._names.get(holder) in wanted:
-                aliases.append(node)
-            else:
-                self._names[holder] = node.name
-        for value in graph.constants:
-            if value not in self._names:
-                port = value.source.index_ if value.source else None
-                is_own = port in (0, CONTROL) and value.name not in wanted
-                label = f"{value.name}/output_{port}" if value.source else value.name
-                self._names[value] = value.name if is_own else self._fresh.claim(label)
-        return aliases
-
-    def _holder(self, named: Node) -> Node | Value | None:
-        """What can take a named node's name, because it now gives just what that node did."""
-        value = named.results[0].resolved()
-        if len(named.results) > 1 or named.source.device not in ("", value.device):
-            return None
-        if value in self._stored:
-            return value
-        node = value.producer
-        if node is None or node.key is None or node.ordered or node.pinned:
-            return None
-        return node if len(node.results) == 1 and node.type not in self._skip_ops else None
 
     def _node(self, node: Node) -> None:
         self._constants([*node.operands, *node.after])
@@ -114,9 +74,8 @@ class Writer:
                 self.entries[name] = Entry.of(proto, value.constant)
 
     def _alias(self, node: Node) -> None:
-        values = [value.resolved() for value in node.results]
-        constant = values[0].constant if values[0] in self._stored else None
-        if len(values) == 1 and constant and constant.nbytes <= _WORTH_A_COPY:
+        values = self._naming.aliases[node]
+        if len(values) == 1 and self._naming.is_copied(values[0]):
             self._constant(values[0], node.name, node.source)
             return
         proto = recast(node.source, "Identity" if len(values) == 1 else "IdentityN")
@@ -155,22 +114,12 @@ class Writer:
         if value not in self._anchors:
             attrs = node.source.attr
             proto = NodeDef(op="Identity", input=[self._data(value)], device=value.device)
-            proto.name = self._identities.get(value) or self._fresh.claim(f"{node.name}/ready")
+            proto.name = self._naming.of_anchor(value)
             typed = next((name for name in ("T", "dtype", "tensor_type") if name in attrs), None)
             proto.attr["T"].type = attrs[typed].type if typed else 0
             self._anchors[value] = proto.name
             self.entries[proto.name] = Entry(proto)
         return self._anchors[value]
-
-    @cached_property
-    def _identities(self) -> dict[Value, str]:
-        """For each value, the name of an Identity of it that was bypassed."""
-        taken = {*self._names.values(), *self._wanted}
-        return {
-            node.results[0].resolved(): name
-            for name, node in reversed(self._reader.nodes.items())
-            if node.type == "Identity" and name not in taken
-        }
 
     def _drop_lost_colocation(self) -> None:
         """A constant or a stand-in does not keep another node in the graph just to be beside it."""
