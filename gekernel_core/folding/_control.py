@@ -35,11 +35,11 @@ class Detours:
         self._originals: dict[Value, Value] = {}
 
     def add(self, output: Value, original: Value) -> None:
-        if len(output.after) <= _MOST_INHERITED + 1:
+        if len(beyond(output.after, [original])) <= _MOST_INHERITED:
             self._originals[output] = original
 
     def take(self, node: Node) -> None:
-        """Have a pure node read the originals."""
+        """Have the node read the originals."""
         passed = [value for value in (*node.operands, *node.after) if value in self._originals]
         if passed:
             node.inputs = [value and self._originals.get(value, value) for value in node.inputs]

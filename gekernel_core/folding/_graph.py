@@ -152,6 +152,8 @@ class Node:
     """Values that stay in the graph as long as this node does, although it reads none of them."""
     ordered: bool = False
     """Whether it matters if and when it runs, so that what is folded from its outputs waits."""
+    eager: bool = False
+    """Whether it runs without all of its inputs, so that `after` cannot stand in for one."""
     source: Any = None
     """The front end's own."""
 

@@ -69,7 +69,7 @@ class Walk:
         node.inputs = [value and value.resolved() for value in node.inputs]
         free = self._is_free(node)
         if node.ordered or node.after or any(value.after for value in node.operands):
-            self._follow_control(node, free)
+            self._follow_control(node)
         if node.bodies:
             if free and (simpler := self._model.rewrite(node)):
                 return simpler
@@ -89,9 +89,9 @@ class Walk:
             self._settle_unknown(value)
         return None
 
-    def _follow_control(self, node: Node, free: bool) -> None:
+    def _follow_control(self, node: Node) -> None:
         node.after = inherited(node.after, ())
-        if free and not node.ordered:
+        if not node.eager:
             self._detours.take(node)
         waits = inherited(node.after, node.operands)
         for value in node.results:

@@ -104,8 +104,8 @@ unary(
     FLOATS,
 )
 binary(
-    """Add AddV2 Div FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod Mul Pow
-    RealDiv SquaredDifference Sub TruncateDiv TruncateMod""",
+    """Add AddV2 Div FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod Mul
+    Pow RealDiv SquaredDifference Sub TruncateDiv TruncateMod""",
     NUMBERS,
 )
 binary("Atan2 DivNoNan MulNoNan Xdivy Xlogy", FLOATS)
@@ -203,6 +203,22 @@ case("MatMul")(product(("transpose_a", "transpose_b"), 0))
 case("BatchMatMul")(product(("adj_x", "adj_y"), 2))
 case("BatchMatMulV2")(product(("adj_x", "adj_y"), 2, broadcasts=True))
 case("BatchMatMulV3")(product(("adj_x", "adj_y"), 2, broadcasts=True, typed=True))
+
+
+@case("Einsum")
+def _(d):
+    sizes = dict(zip("abcd", d.shape(4, 4), strict=True))
+    equation = d.choice(["ab,bc->ac", "abc,adc->adb", "abc->ca", "aa->a", "...b,bc->...c"])
+    terms = equation.split("->")[0].replace("...", "ad").split(",")
+    return [[d.data([sizes[label] for label in term], ["float32"]) for term in terms]], {
+        "equation": equation
+    }
+
+
+@case("MatrixBandPart")
+def _(d):
+    x = d.data(d.shape(2))
+    return [x, *(i32(d.randint(-1, dim)) for dim in x.shape[-2:])], {}
 
 
 def images(d, spatial=2):

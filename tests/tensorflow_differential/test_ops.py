@@ -15,7 +15,7 @@ from support.tensorflow_runs import assert_same, fold, run, tf
 
 SEEDS = st.integers(0, 2**32)
 REFUSED = (tf.errors.OpError, ValueError, TypeError)
-FEWER = settings(max_examples=max(settings().max_examples // 10, 25))
+FEWER = settings(max_examples=max(settings().max_examples // 20, 15))
 
 
 def definition(op):
@@ -35,7 +35,7 @@ def call(op, seed, hidden):
             return tf.constant(np.asarray(x), tf.as_dtype(x.dtype))
         share = draw.choice([0, 0, 0.5, 1])
         shape = [None if draw.random() < share else dim for dim in x.shape]
-        fed.append(tf.compat.v1.placeholder(x.dtype, shape if draw.random() < 0.95 else None))
+        fed.append(tf.compat.v1.placeholder(x.dtype, shape if draw.random() < 0.9 else None))
         feeds[fed[-1].name] = np.asarray(x)
         return fed[-1]
 

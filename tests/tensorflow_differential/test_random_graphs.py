@@ -11,7 +11,7 @@ from support.tensorflow_runs import assert_same, fold, session_of, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
-    branch loop counted checked defaulted parted placed gradient"""
+    branch loop counted checked snapshot defaulted parted placed gradient"""
 
 
 class Generator:
@@ -24,6 +24,8 @@ class Generator:
         self.passes = v1.placeholder(tf.bool, [], "passes")
         self.counter = v1.Variable(0, dtype=tf.int64, use_resource=random.random() < 0.5)
         self.default = v1.placeholder_with_default(2.0, [], "default")
+        self.cell = v1.Variable(0.0, use_resource=random.random() < 0.3)
+        self.has_snapshot = False
         self.effects = 0
 
     def block(self, pool, depth):
@@ -103,6 +105,17 @@ class Generator:
         with tf.control_dependencies([raw.Assert(condition=self.passes, data=[1])]):
             return self.random.choice([self.neutral, self.constant])(a, b, pool, depth)
 
+    def snapshot(self, a, b, pool, depth):
+        """`read * 1` is a copy, and so keeps its value when the variable changes."""
+        if depth or self.has_snapshot:
+            return a
+        self.has_snapshot = True
+        before = self.cell.value() * 1.0
+        with tf.control_dependencies([before]):
+            update = v1.assign_add(self.cell, 1.0)
+        with tf.control_dependencies([update]):
+            return a + tf.identity(before)
+
     def defaulted(self, a, b, pool, depth):
         return a * self.default
 
@@ -155,7 +168,7 @@ def test_outputs_and_effects_survive(control_flow, registry, seed):
             generator.placed = generator.neutral
         for position, y in enumerate(generator.block([generator.x], 0)):
             tf.identity(y, f"y{position}")
-        tf.group(generator.counter.initializer, name="init")
+        tf.group(generator.counter.initializer, generator.cell.initializer, name="init")
         tf.identity(generator.counter, "count")
     random = generator.random
     original = graph.as_graph_def(add_shapes=random.random() < 0.3)

@@ -7,7 +7,6 @@ from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow._builder import Builder
 
 _MOST_FOLLOWED = 16
-_RUN_ALL_THE_SAME = ("ControlTrigger", "Send", "Recv")
 
 
 class Branches:
@@ -18,10 +17,10 @@ class Branches:
         self._dead: dict[Value, set[Value]] = {}
 
     def follow(self, node: Node) -> None:
-        if not self._dead or node.type.endswith(_RUN_ALL_THE_SAME):
+        if not self._dead:
             return
-        if node.type.endswith("Merge"):
-            is_dead = all(map(self._is_dead, node.operands))
+        if node.eager:
+            is_dead = node.type == "Merge" and all(map(self._is_dead, node.operands))
         else:
             is_dead = any(map(self._is_dead, (*node.operands, *node.after)))
         if is_dead:

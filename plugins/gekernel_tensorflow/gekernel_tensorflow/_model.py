@@ -28,6 +28,7 @@ from gekernel_tensorflow._entries import Entry, tensor_bytes, token
 from gekernel_tensorflow._lowering import LOWERINGS
 from gekernel_tensorflow._reader import Reader
 from gekernel_tensorflow._rewrites import REWRITES
+from gekernel_tensorflow._tensors import DType, to_tensorflow
 from gekernel_tensorflow._writer import Writer
 
 _CONST_HEADER_BYTES = 40
@@ -97,6 +98,9 @@ class TensorFlowModel(Model):
             return None
         value = replace(node.results[0], constant=self._reader.tensors[node], producer=None)
         return Graph(outputs=[value], constants=[value])
+
+    def can_store(self, dtype: DType) -> bool:
+        return bool(to_tensorflow(dtype)) or dtype == token().dtype
 
     def retreat(self) -> Self | None:
         """Constants and inherited control dependencies can outgrow what they replace."""

@@ -71,7 +71,7 @@ PURE: dict[str, Op] = {
     **_rows("Cast", 1, arrays.same, "DstT"),
     **_rows("AddN", None, arrays.same),
     **_rows("Cumsum Cumprod ReverseV2", 2, arrays.same),
-    **_rows(f"ClipByValue {_SCATTERS}", 3, arrays.same),
+    **_rows(f"ClipByValue MatrixBandPart {_SCATTERS}", 3, arrays.same),
     **_rows("InvertPermutation", 1, arrays.same, "T=INT32"),
     **_rows("Sum Prod Mean Max Min", 2, layers.reduction),
     **_rows("All Any", 2, layers.reduction, "=BOOL"),
@@ -80,6 +80,7 @@ PURE: dict[str, Op] = {
     **_rows("FusedBatchNormV3", 5, layers.batch_norm, "T U U U U U"),
     **_rows("ResizeBilinear ResizeBicubic", 2, layers.resize, "=FLOAT"),
     **_rows("ResizeNearestNeighbor", 2, layers.resize),
+    **_rows("Einsum", None, layers.einsum),
     **_rows("Select", 3, lambda node: node.input(1).shape),
     **_rows("SelectV2", 3, layers.broadcast),
     **_rows("Reshape", 2, arrays.reshape),
@@ -144,12 +145,12 @@ KNOWN = PURE | INPUTS | CONTROL_FLOW | STATEFUL | _rows("Const", 0, None, "dtype
 
 # An attr that a later TensorFlow adds may change what an op means.
 _ATTRS_READ = """align_corners alpha axis adj_x adj_y bad_indices_policy batch_dims begin_mask beta
-    bias data_format depth_radius dilations DstT dtype ellipsis_mask end_mask epsilon exclusive
-    explicit_paddings exponential_avg_factor grad_a grad_b grad_x grad_y half_pixel_centers
-    incompatible_shape_error Index index_type is_training keep_dims ksize message mode N
-    new_axis_mask num num_split out_idx out_type output_type padding reverse shape_type
-    shrink_axis_mask squeeze_dims SrcT strides T Ta Taxis Tb Tdim TI Tidx Tindices Tlen Tmultiples
-    Tnumsegments Tout Tpaddings Tparams Tperm transpose_a transpose_b Truncate Tshape U
+    bias data_format depth_radius dilations DstT dtype ellipsis_mask end_mask epsilon equation
+    exclusive explicit_paddings exponential_avg_factor grad_a grad_b grad_x grad_y
+    half_pixel_centers incompatible_shape_error Index index_type is_training keep_dims ksize message
+    mode N new_axis_mask num num_split out_idx out_type output_type padding reverse shape_type
+    shrink_axis_mask squeeze_dims SrcT strides T Ta Taxis Tb Tdim TI Tidx Tindex Tindices Tlen
+    Tmultiples Tnumsegments Tout Tpaddings Tparams Tperm transpose_a transpose_b Truncate Tshape U
     use_cudnn_on_gpu validate_indices"""
 PURE_ATTRS = frozenset(_ATTRS_READ.split())
 

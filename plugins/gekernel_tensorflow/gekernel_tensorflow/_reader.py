@@ -13,12 +13,14 @@ from gekernel_core.folding import Graph, Names, Node, Options, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import Attributes
 from gekernel_tensorflow._links import CONTROL, Links
+from gekernel_tensorflow._mutable import pin_mutable
 from gekernel_tensorflow._tensors import Stored, dims_of, shape_proto, stored, to_numpy
 
 # Until this version of GraphDef, a placeholder's shape of [] meant an unknown one.
 _LAST_WITHOUT_SCALAR_INPUTS = 21
 _MOST_KERNEL_OUTPUTS = 2**10
 _MERE_NOTES = ("_output_shapes", "_user_specified_name")
+_EAGER = ("Merge", "ControlTrigger", "Send", "Recv")
 _DIRECTIVES = ("_kernel", "_grappler_do_not_remove", "_XlaSharding")
 
 
@@ -50,7 +52,6 @@ class Reader:
         self.version: int = proto.versions.producer
         self._options = options
         self._registry = registry
-        self._functions = {function.signature.name for function in proto.library.function}
         self._links = links = Links(list(proto.node), options.outputs)
         self._ports: dict[tuple[str, int], Value] = {}
         for name in links.nodes:
@@ -66,7 +67,7 @@ class Reader:
         self.graph = Graph(outputs=[v for name in self.outputs for v in self.nodes[name].results])
         for node in self.nodes.values():
             self._connect(node)
-        self._pin_readers_of_variables()
+        pin_mutable(self.graph.nodes, self.rows, {f.signature.name for f in proto.library.function})
         self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
 
     def _pin_inputs(self) -> list[str]:
@@ -92,7 +93,7 @@ class Reader:
         is_frozen = op == "PlaceholderWithDefault" and self._options.freeze_defaults
         if row is None:
             kernel = self._registry.find(op, domain=_ops.DOMAIN, version=self.version)
-            count = max(*read, 0, 0) + 1
+            count = max({0, *read}) + 1
             is_pure = bool(kernel) and op not in _ops.KNOWN and count <= _MOST_KERNEL_OUTPUTS
             ports = list(range(count)) if is_pure else sorted(read - {CONTROL})
             types = [0] * len(ports)
@@ -117,6 +118,7 @@ class Reader:
         node = Node(op, _ops.DOMAIN, [], [*values], name, self.version, Attributes(proto))
         node.source = proto
         node.ordered = not is_pure and (op not in _ops.INPUTS or op in _ops.BY_OUTPUT)
+        node.eager = op.endswith(_EAGER)
         if row is not None:
             self.rows[node] = row
             self._describe(node, is_pure)
@@ -168,23 +170,3 @@ class Reader:
             self.graph.constants.append(value)
         else:
             self.graph.nodes.append(node)
-
-    def _pin_readers_of_variables(self) -> None:
-        """A reference variable is updated in place, and so is each tensor that shares its memory.
-
-        A reference starts at an op without inputs, and any unknown one may be such an op.
-        """
-        nodes = self.graph.nodes
-        pending = [
-            n for n in nodes if not (n.inputs or n in self.rows or n.type in self._functions)
-        ]
-        pending = [node for node in pending if node.ordered]
-        readers: defaultdict[Node | None, list[Node]] = defaultdict(list)
-        for node in nodes if pending else ():
-            for value in node.operands:
-                readers[value.producer].append(node)
-        while pending:
-            for node in readers.pop(pending.pop(), ()):
-                node.pinned, node.ordered = "it reads a variable", True
-                if node not in self.rows or not self.rows[node].allocates:
-                    pending.append(node)

@@ -63,7 +63,7 @@ def to_numpy(number: int) -> DType | None:
 @cache
 def to_tensorflow(dtype: DType) -> int:
     """The `DT_*` number of a dtype, or 0."""
-    return next((number for number in _BY_NUMBER if str(to_numpy(number)) == str(dtype)), 0)
+    return next((number for number in _BY_NUMBER if to_numpy(number) == dtype), 0)
 
 
 def dims_of(shape: TensorShapeProto) -> list[int | None] | None:
@@ -124,10 +124,10 @@ def _decoded(proto: TensorProto, dtype: DType, count: int) -> Array:
         values = parts[:whole].astype(spelling).view(dtype)
     if values.size >= count:
         return values[:count]
-    filled = np.full(count, b"", object) if dtype.hasobject else np.zeros(count, dtype)
-    if values.size:
-        filled[: values.size], filled[values.size :] = values, values[-1:]
-    return filled
+    if not values.size:
+        values = np.full(1, b"", object) if dtype.hasobject else np.zeros(1, dtype)
+    repeated = np.broadcast_to(values[-1:], count)
+    return repeated if values.size == 1 else np.concatenate([values, repeated[values.size :]])
 
 
 def _strings(content: bytes, count: int) -> Array:

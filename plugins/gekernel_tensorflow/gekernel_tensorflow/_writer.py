@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from gekernel_core import FoldError
 from gekernel_core.folding import Node, NotConstant, Options, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import colocated
@@ -69,7 +68,7 @@ class Writer:
             del proto.attr["_output_shapes"]
         self.entries[name] = Entry(proto)
         if value.constant is not None and not is_token(value):
-            proto.attr["dtype"].type = _type_of(value)
+            proto.attr["dtype"].type = to_tensorflow(value.dtype)
             with suppress(NotConstant):  # The folder notices, and plans again without it.
                 self.entries[name] = Entry.of(proto, value.constant)
 
@@ -82,7 +81,7 @@ class Writer:
         proto.attr.pop("_output_shapes", None)
         proto.attr.pop("T", None)
         types = _ops.output_types(node.source) if node in self._reader.rows else []
-        types = types or list(map(_type_of, values))
+        types = types or [to_tensorflow(value.dtype) for value in values]
         if len(values) == 1:
             proto.attr["T"].type = types[0]
         else:
@@ -130,15 +129,6 @@ class Writer:
                 del entry.proto.attr["_class"]
                 if kept:
                     entry.proto.attr["_class"].list.s.extend(kept)
-
-
-def _type_of(value: Value) -> int:
-    if not (number := to_tensorflow(value.dtype)):
-        raise FoldError(
-            f"a kernel gave {value.dtype} for {value.name!r}, a type that TensorFlow lacks; leave "
-            "the op alone with --skip-op"
-        )
-    return number
 
 
 def _contradicts(proto: NodeDef, values: Iterable[Value]) -> bool:

@@ -49,11 +49,13 @@ def _float8_corner(node: Node, result: Array) -> bool:
         return bool((np.signbit(x) & (x == 0)).any())
     if not target.startswith("float8"):
         return False
-    size = abs(x.astype(np.float32 if x.itemsize < 8 else float))
     if node.attrs.get("saturate", 1):
-        return target.endswith("fnuz") and (node.version or 0) < 24 and bool(np.isinf(size).any())
-    low, high = _E5M2_OVERFLOW
-    return target == "float8_e5m2" and bool(((low <= size) & (size < high)).any())
+        # Before op set 24 an infinity does not saturate in the types that have no -0.0.
+        return target.endswith("fnuz") and (node.version or 0) < 24 and bool(np.isinf(x).any())
+    if target != "float8_e5m2":
+        return False
+    size, (low, high) = abs(x.astype(np.float32)), _E5M2_OVERFLOW
+    return bool(((low <= size) & (size < high)).any())
 
 
 _DISPUTES: dict[str, tuple[Callable[[Node, Array], bool], str]] = {

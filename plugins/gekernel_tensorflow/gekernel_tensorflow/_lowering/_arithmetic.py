@@ -59,6 +59,11 @@ def _elementwise(kernel: str, node: Node, ge: Evaluator) -> Value:
     require_normal(node)
     if kernel in _COMMUTATIVE and operands[1].constant is None and operands[0].constant:
         operands.reverse()  # A kernel looks for its neutral element in input 1.
+    x, *others = operands
+    if x.shape is None and all(value.shape == () for value in others):
+        # Beside scalars the shape cannot change, so a no-op on a scalar is one at any rank.
+        ge.run(kernel, Value(dtype=x.dtype, shape=()), *others)
+        return x
     return ge.run(kernel, *operands)
 
 
@@ -97,7 +102,10 @@ def _bias_add(node: Node, ge: Evaluator) -> Value:
 def _cast(node: Node, ge: Evaluator) -> Value:
     x, target = node.input(0), dtype_of(node.results[0])
     source = dtype_of(x)
-    if source != target and x.constant is not None:
+    if source == target:
+        ge.require("Cast")
+        return x
+    if x.constant is not None:
         if flag(node, "Truncate"):
             raise NotChanged("no kernel truncates a mantissa")
         if any(t.kind == "V" and t.name != "bfloat16" for t in (source, target)):

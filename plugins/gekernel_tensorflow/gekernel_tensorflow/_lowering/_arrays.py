@@ -55,6 +55,22 @@ def _reshape(node: Node, ge: Evaluator) -> Value:
     return ge.run("Reshape", x, target if _is_known(x) else [-1])
 
 
+def _transpose(node: Node, ge: Evaluator) -> Value:
+    x, order = node.operands
+    if x.shape is None and order.ints == list(range(len(order.ints))):
+        ge.require("Transpose")
+        return x
+    return ge.run("Transpose", x, order)
+
+
+def _band(node: Node, ge: Evaluator) -> Value:
+    x, lower, upper = node.input(0), one(node.input(1)), one(node.input(2))
+    ge.require("Trilu")
+    if lower >= 0:
+        x = ge.run("Trilu", x, upper=True, diagonal=-lower)
+    return x if upper < 0 else ge.run("Trilu", x, upper=False, diagonal=upper)
+
+
 def _filled(element: int, node: Node, ge: Evaluator) -> Value:
     dtype = dtype_of(node.input(0))
     if guards.kind(dtype) in (None, "string"):
@@ -172,7 +188,7 @@ def _scatter(reduction: str, node: Node, ge: Evaluator) -> Value:
 
 
 _SAME_NAME = """BroadcastArgs BroadcastTo ExpandDims Fill GatherNd InvertPermutation
-    ReverseV2 Slice SplitV Tile Transpose"""
+    ReverseV2 Slice SplitV Tile"""
 
 TABLE: dict[str, Callable[[Node, Evaluator], Value | Sequence[Value]]] = {
     **dict.fromkeys(_SAME_NAME.split(), _as_it_is),
@@ -188,6 +204,7 @@ TABLE: dict[str, Callable[[Node, Evaluator], Value | Sequence[Value]]] = {
     "ConcatOffset": lambda node, ge: _as_it_is(node, ge, N=len(node.outputs)),
     "DynamicStitch": _dynamic_stitch,
     "ListDiff": _list_diff,
+    "MatrixBandPart": _band,
     "OneHot": _one_hot,
     "OnesLike": partial(_filled, 1),
     "Pack": lambda node, ge: _as_it_is(node, ge, axis=integer(node, "axis"), N=len(node.inputs)),
@@ -196,6 +213,7 @@ TABLE: dict[str, Callable[[Node, Evaluator], Value | Sequence[Value]]] = {
     "Split": _split,
     "Squeeze": lambda node, ge: _as_it_is(node, ge, axis=integers(node, "squeeze_dims")),
     "StridedSlice": lambda node, ge: _as_it_is(node, ge, **{m: integer(node, m) for m in MASKS}),
+    "Transpose": _transpose,
     "Unpack": lambda node, ge: _as_it_is(
         node, ge, axis=integer(node, "axis"), num=len(node.outputs)
     ),

@@ -48,6 +48,20 @@ def matmul(node: Node) -> Shape:
     return shapes.matmul(*operands)
 
 
+def einsum(node: Node) -> Shape:
+    """For an equation without an ellipsis, in which no dim broadcasts."""
+    terms, _, result = text(node, "equation").partition("->")
+    sizes: dict[str, int | Dim] = {}
+    for position, term in enumerate(terms.split(",")):
+        shape = node.input(position).known_shape
+        if "." in term or len(term) != len(shape):
+            raise NotChanged("the equation has an ellipsis or does not fit")
+        sizes.update(zip(term, shape, strict=True))
+    if not sizes.keys() >= set(result):
+        raise NotChanged("the equation does not fit")
+    return tuple(sizes[label] for label in result)
+
+
 def batch_norm(node: Node) -> list[Shape | None]:
     return [node.input(0).shape, *[None] * (len(node.outputs) - 1)]
 
