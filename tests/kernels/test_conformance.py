@@ -83,6 +83,7 @@ elementwise(
     {
         **{name.title(): getattr(math, name) for name in ("sqrt", "exp", "log", "sin", "cos")},
         **{name.title(): getattr(math, name) for name in ("tanh", "erf", "floor", "ceil")},
+        "Log1p": math.log1p,
         "Rsqrt": lambda x: x**-0.5,
         "Reciprocal": lambda x: 1 / x,
         "Sigmoid": lambda x: 1 / (1 + math.exp(-x)),

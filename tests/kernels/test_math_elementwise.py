@@ -163,6 +163,7 @@ REAL = {
     "Reciprocal": lambda v: 1 / v,
     "Exp": math.exp,
     "Log": math.log,
+    "Log1p": math.log1p,
     "Sin": math.sin,
     "Cos": math.cos,
     "Tanh": math.tanh,
@@ -175,7 +176,7 @@ REAL = {
 @pytest.mark.parametrize("op", REAL)
 def test_accurate_to_the_dtype(kernel, op, dtype):
     x = np.concatenate([np.geomspace(1e-4, 1, 500), np.linspace(1.01, 7, 1500)])
-    x = (x if op in ("Sqrt", "Rsqrt", "Log") else np.concatenate([x, -x])).astype(dtype)
+    x = (x if op in ("Sqrt", "Rsqrt", "Log", "Log1p") else np.concatenate([x, -x])).astype(dtype)
     y = kernel(op)(x)
     assert y.dtype == dtype
     ulps = 0.501 if x.itemsize == 2 else 3

@@ -163,3 +163,11 @@ def test_integer_division(outcome, op, attrs, values):
 )
 def test_disputed_value_stays(outcome, case, reason):
     assert reason in outcome(case)
+
+
+@pytest.mark.parametrize(
+    ("x", "values"),
+    [([0, -30], [-np.exp(-30), -30]), ([5, 5, -1e4], [-np.log(2), -np.log(2), -10005.693])],
+)
+def test_log_softmax_keeps_small_log_probabilities(outcome, x, values):
+    np.testing.assert_allclose(outcome(Case("LogSoftmax", 21, [array(x)])), values, rtol=1e-6)

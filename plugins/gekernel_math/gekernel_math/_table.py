@@ -67,6 +67,7 @@ ELEMENTWISE = {
     "Reciprocal": _unary(FLOATS, np.reciprocal),
     "Exp": _unary(FLOATS, np.exp),
     "Log": _unary(FLOATS, np.log),
+    "Log1p": _unary(FLOATS, np.log1p),
     "Sin": _unary(FLOATS, np.sin),
     "Cos": _unary(FLOATS, np.cos),
     "Tanh": _unary(FLOATS, np.tanh),

@@ -151,10 +151,17 @@ def _softmax(node: Node, ge: Evaluator) -> Value:
     working = _converted(x, _FLOAT32 if dtype.itemsize < 4 else dtype, ge)
     shifted = ge.run("Sub", working, ge.run("ReduceMax", working, axes, keep_dims=True))
     powers = ge.run("Exp", shifted)
-    total = ge.run("ReduceSum", powers, axes, keep_dims=True)
+
+    def total(terms: Value) -> Value:
+        return ge.run("ReduceSum", terms, axes, keep_dims=True)
+
     if node.type == "Softmax":
-        return _converted(ge.run("RealDiv", powers, total), dtype, ge)
-    return _converted(ge.run("Sub", shifted, ge.run("Log", total)), dtype, ge)
+        return _converted(ge.run("RealDiv", powers, total(powers)), dtype, ge)
+    # The largest power is 1, and in one sum with it the smallest would be rounded away.
+    ones = ge.run("Floor", powers)
+    ties = ge.run("Sub", total(ones), np.ones((), dtype_of(ones)))
+    others = ge.run("Add", total(ge.run("Sub", powers, ones)), ties)
+    return _converted(ge.run("Sub", shifted, ge.run("Log1p", others)), dtype, ge)
 
 
 def _converted(x: Value, dtype: DType, ge: Evaluator) -> Value:
