@@ -1,7 +1,9 @@
 """Reads the values of options."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -108,3 +110,10 @@ def _shape(text: str) -> tuple[int, ...] | None:
 
 def _dim(text: str) -> int | None:
     return int(text) if re.fullmatch(_NUMBER, text) else None
+
+
+def file_to_write(context: click.Context, option: click.Parameter, text: str | None) -> Path | None:
+    """`Path` would make a file of `folder/`, and one named `-` of what means standard output."""
+    if text is not None and (text == "-" or text.endswith(("/", os.sep))):
+        raise click.BadParameter(f"{text!r} is not a file's name; name one, such as folded.onnx")
+    return None if text is None else Path(text)

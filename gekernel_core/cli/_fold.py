@@ -26,7 +26,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     "--out",
     "target",
     metavar="FILE",
-    type=_PATH,
+    callback=arguments.file_to_write,
     help="Where to write the folded model. It may be MODEL itself.  [required]",
 )
 @click.option(

@@ -138,3 +138,8 @@ def test_a_crash_is_one_line_unless_verbose(gekernel, refusal, monkeypatch, erro
     monkeypatch.setattr(core, "fold", fold)
     assert cause in refusal(*FOLD)
     assert "Traceback" in gekernel(*FOLD, "--verbose").err
+
+
+@pytest.mark.parametrize("target", ["new/", "-"])
+def test_a_target_that_is_not_spelled_as_a_file(refusal, target):
+    assert "not a file's name" in refusal("fold", "model.onnx", "-o", target, status=2)
