@@ -110,3 +110,39 @@ def test_an_initial_state_of_zeros_is_omitted(fold, op, gates, start, left):
         }}"""
     model = parse(text, w=noise(1, 2 * gates, 3), r=noise(1, 2 * gates, 2), front=np.int64([0]))
     assert fold(model).agrees({"x": noise(1, 1, 3)}, {"x": noise(4, 2, 3)}).ops.total() == left
+
+
+def test_a_concat_loses_its_empty_parts(fold):
+    folded = fold("""
+        g (float[2, 3] x) => (float[?, ?] y) <int64[2] size = {-1, 0}> {
+            shape = Abs(size)
+            empty = ConstantOfShape(shape)
+            y = Concat<axis = -1>(empty, x, x)
+        }""").agrees({"x": ramp(2, 3)})
+    assert folded.model.graph.node[0].input == ["x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("optional", "ops"),
+    [("Optional(x)", {"Abs": 1}), ("Optional<type = float[2]>()", {"Neg": 1})],
+)
+def test_a_known_optional_decides_its_branch(fold, optional, ops):
+    folded = fold(f"""
+        g (float[2] x) => (float[2] y) {{
+            o = {optional}
+            c = OptionalHasElement(o)
+            y = If(c) <
+                then_branch = a () => (float[2] p) {{ e = OptionalGetElement(o) p = Abs(e) }},
+                else_branch = b () => (float[2] q) {{ q = Neg(x) }}>
+        }}""").agrees({"x": ramp(2)})
+    assert folded.ops == ops
+
+
+def test_only_an_optional_input_may_be_absent(fold):
+    folded = fold("""
+        g (float[2] x, optional(float[2]) o) => (bool tensor, bool omitted, bool unknown) {
+            tensor = OptionalHasElement(x)
+            omitted = OptionalHasElement()
+            unknown = OptionalHasElement(o)
+        }""").agrees({"x": ramp(2)}, {"x": ramp(2), "o": ramp(2)})
+    assert folded.ops == {"OptionalHasElement": 1}

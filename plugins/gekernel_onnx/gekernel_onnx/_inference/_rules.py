@@ -66,30 +66,7 @@ def _flatten(node: Node) -> Shape:
 
 
 def _concat(node: Node) -> Shape:
-    parts = [value.known_shape for value in node.operands]
-    if len(set(map(len, parts))) != 1:
-        raise NotChanged
-    axis = guards.axis(node.attrs["axis"], len(parts[0]))
-    return tuple(
-        sum(column) if position == axis else _joined_dim(parts, column)
-        for position, column in enumerate(zip(*parts, strict=True))
-    )
-
-
-def _joined_dim(parts: list[Shape], column: Shape) -> int | Dim:
-    """A dim of a Concat beside its axis.
-
-    onnxruntime lets the dims of an empty part be anything, and exporters rely on that. It takes
-    them from the first part that is not empty or, failing that, from the first.
-    """
-    if len(set(column)) == 1:
-        return column[0]
-    may_be_zero = [{dim for dim in part if Dim.bounds(dim)[0] < 1} for part in parts]
-    filled = [dim for dim, zeros in zip(column, may_be_zero, strict=True) if not zeros]
-    if filled:
-        return next((dim for dim in filled if isinstance(dim, int)), filled[0])
-    is_empty_only_with_the_rest = all(may_be_zero[0] <= zeros for zeros in may_be_zero)
-    return column[0] if is_empty_only_with_the_rest else Dim.size()
+    return _meaning.concatenated([value.known_shape for value in node.operands], node.attrs["axis"])
 
 
 def _gather(node: Node) -> Shape:

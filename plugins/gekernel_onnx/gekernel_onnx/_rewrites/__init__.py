@@ -7,8 +7,9 @@ from gekernel_core import NotChanged
 from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_onnx import _opsets
 from gekernel_onnx._dtypes import to_onnx
+from gekernel_onnx._meaning import concatenated
 from gekernel_onnx._reader import Reader
-from gekernel_onnx._rewrites import _pairs, _recurrent, _sequences, _vectors, _views
+from gekernel_onnx._rewrites import _optionals, _pairs, _recurrent, _sequences, _vectors, _views
 from gekernel_onnx._rewrites._builder import Builder
 
 
@@ -20,7 +21,20 @@ def _taken_branch(node: Node, build: Builder) -> Graph | None:
     branch = node.bodies[list(node.attrs).index(name)]
     if branch.inputs or branch.source.opaque or len(branch.outputs) != len(node.outputs):
         return None
+    # A repeated output needs an Identity, which in op set 13 takes no sequence, though If does.
+    if node.version == 13 and len(set(branch.outputs)) < len(branch.outputs):
+        return None
     return branch
+
+
+def _concat(node: Node, build: Builder) -> Graph | None:
+    """Drop the empty parts. Their other dims may be wrong, which runs only while it is unknown."""
+    shape, axis = node.results[0].known_shape, node.attrs["axis"]
+    parts = [part for part in node.operands if part.known_shape[axis] != 0]
+    if not 0 < len(parts) < len(node.operands):
+        return None
+    same = concatenated([part.known_shape for part in parts], axis) == shape
+    return build.giving(*build.node("Concat", *parts, axis=axis)) if same else None
 
 
 def _cast_like(node: Node, build: Builder) -> Graph | None:
@@ -45,11 +59,14 @@ _REWRITES: dict[str, tuple[Callable[[Node, Builder], Graph | None], ...]] = {
     **dict.fromkeys(_opsets.RECURRENT, (_recurrent.zero_states,)),
     "Cast": (_pairs.casts,),
     "CastLike": (_cast_like,),
+    "Concat": (_concat,),
     "ConcatFromSequence": (_sequences.concat,),
     "Dropout": (_dropout,),
     "Expand": (_views.expand,),
     "Gather": (_vectors.respelled,),
     "If": (_taken_branch,),
+    "OptionalGetElement": (_optionals.element,),
+    "OptionalHasElement": (_optionals.has_element,),
     "Reshape": (_views.view, _vectors.gathered, _vectors.respelled),
     "SequenceAt": (_sequences.at,),
     "SequenceLength": (_sequences.length,),
