@@ -1,7 +1,9 @@
 """If, Loop and Scan."""
 
 import numpy as np
+import pytest
 
+from gekernel_core import FoldError
 from support.folded import parse, ramp
 
 EITHER_WAY = [{"x": ramp(2), "c": np.array(c)} for c in (True, False)]
@@ -121,3 +123,44 @@ def test_under_ir3_a_body_gets_no_initializer(fold):
         }"""
     folded = fold(parse(text, opset=8, ir=3)).agrees(*EITHER_WAY)
     assert folded.ops == {"If": 1, "Add": 1, "Identity": 1}
+
+
+SHADOWING = """
+    g (float[2] x, bool c) => (float[2] y) <float[2] w = {1, 2}> {
+        y = If(c) <
+            then_branch = a () => (float[2] p) <float[2] w = {INNER}> { p = Add(x, w) },
+            else_branch = b () => (float[2] q) { q = Mul(x, OTHER) }>
+    }"""
+
+
+@pytest.mark.parametrize(("inner", "other"), [("5, 6", "x"), ("1, 2", "w")])
+def test_a_branch_may_hide_an_outer_name_where_runtimes_agree(fold, inner, other):
+    fold(SHADOWING.replace("INNER", inner).replace("OTHER", other)).agrees(*EITHER_WAY)
+
+
+def test_a_hidden_name_that_the_other_branch_reads_is_refused(fold):
+    with pytest.raises(FoldError, match="'w' is defined twice"):
+        fold(SHADOWING.replace("INNER", "5, 6").replace("OTHER", "w"))
+
+
+def test_a_sequence_returned_twice_gets_no_identity_in_opset_13(fold):
+    text = """
+        g (float[2] x) => (seq(float[2]) y, seq(float[2]) z) <bool c = {1}> {
+            y, z = If(c) <
+                then_branch = a () => (seq(float[2]) p, seq(float[2]) p) {
+                    p = SequenceConstruct(x)
+                },
+                else_branch = b () => (seq(float[2]) q, seq(float[2]) q) { q = SequenceEmpty() }>
+        }"""
+    fold(parse(text, opset=13)).agrees({"x": ramp(2)})
+
+
+@pytest.mark.parametrize(("steps", "shapes"), [("3", 0), ("n", 1)])
+def test_a_scan_that_surely_iterates_has_known_stacked_shapes(fold, steps, shapes):
+    folded = fold(f"""
+        g (float[2, {steps}, 4] x) => (int64[3] shape) {{
+            y = Scan(x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],
+                body = b (float[2, 4] row) => (float[4, 2] out) {{ out = Transpose(row) }}>
+            shape = Shape(y)
+        }}""").agrees({"x": ramp(2, 3, 4)})
+    assert folded.ops["Shape"] == shapes

@@ -5,7 +5,16 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+import numpy as np
+from onnx import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+)
 
 from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
@@ -175,6 +184,7 @@ class Reader:
             # An unknown op may give the names and nodes of its graphs a meaning of its own.
             inner = pinned or ("" if definition else f"it is inside the unknown op {node.type}")
             node.bodies = [self._body(body, scope, inner) for body in bodies]
+            _require_one_meaning(node, scope)
             node.essential |= any(each.essential for body in node.bodies for each in body.nodes)
             node.attrs = Attributes(proto.attribute, self._storage)
         else:
@@ -230,6 +240,23 @@ class Reader:
             if inner is not value:
                 copy = helper.make_node("Identity", [name], [value.name])
                 graph.nodes.append(self._node(copy, [inner], [value], scope, ""))
+
+
+def _require_one_meaning(node: Node, scope: _Scope) -> None:
+    """Runtimes let an outer value that one branch reads override the other branch's initializer."""
+    for body in node.bodies if node.type == "If" else ():
+        for inner in body.constants:
+            outer = scope.get(inner.name) if isinstance(inner.source, TensorProto) else None
+            readers = (each for branch in node.bodies for each in branch.all_nodes())
+            if outer and any(outer in each.inputs for each in readers) and _differ(inner, outer):
+                raise FoldError(
+                    f"the value {inner.name!r} is defined twice, in a branch of an If and outside "
+                    "it, and runtimes do not take the branch's own; rename one of them"
+                )
+
+
+def _differ(first: Value, second: Value) -> bool:
+    return second.constant is None or not np.array_equal(first.array, second.array)
 
 
 def _defined_twice(name: str) -> FoldError:

@@ -1,6 +1,7 @@
 """What flows into and out of the bodies of If, Loop and Scan."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Graph, Node, Value
@@ -95,7 +96,25 @@ def _loop(node: Node) -> None:
 def _scan(node: Node) -> None:
     if _is_scan(node):
         (body,) = node.bodies
-        _leave(node, body.inputs[: len(node.inputs) - node.attrs["num_scan_inputs"]], body.outputs)
+        states = len(node.inputs) - node.attrs["num_scan_inputs"]
+        _leave(node, body.inputs[:states], body.outputs)
+        if 0 <= states < len(node.inputs):
+            _stack(node, states)
+
+
+def _stack(node: Node, states: int) -> None:
+    """The shapes of a Scan's stacked outputs, if it surely iterates."""
+    scanned = node.input(states).known_shape
+    (axis, *_) = node.attrs.get("scan_input_axes") or [0]
+    length = scanned[guards.axis(axis, len(scanned))]
+    if Dim.bounds(length)[0] < 1:
+        return
+    axes = node.attrs.get("scan_output_axes") or repeat(0)
+    steps = node.bodies[0].outputs[states:]
+    for output, step, axis in zip(node.outputs[states:], steps, axes, strict=False):
+        if output is not None and (shape := step.resolved().shape) is not None:
+            position = guards.axis(axis, len(shape) + 1)
+            output.shape = (*shape[:position], length, *shape[position:])
 
 
 def _leave(node: Node, carried: Sequence[Value], returned: Sequence[Value]) -> None:
