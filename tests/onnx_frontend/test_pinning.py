@@ -55,3 +55,22 @@ def test_a_wrong_pin_lists_the_real_inputs(fold, options):
 def test_a_dim_cannot_have_two_sizes(fold):
     with pytest.raises(FoldError, match=r"'batch' is pinned to \[1, 2\]"):
         fold(MODEL, dims={"batch": 1}, input_shapes={"z": (2, 3)})
+
+
+def test_a_pin_must_fit_the_default_value(fold):
+    text = "g (float[n] w) => (float[n] y) <float[2] w = {1, 2}> { y = Neg(w) }"
+    fold(text, dims={"n": 2}).agrees()
+    with pytest.raises(FoldError, match=r"'w' does not fit its default value, which is \[2\]"):
+        fold(text, dims={"n": 3})
+
+
+def test_a_pin_that_a_node_cannot_take_is_noted(fold):
+    text = """
+        g (float[n] x, bool c) => (float[?] y) <float[2] w = {1, 2}> {
+            y = If(c) <
+                then_branch = a () => (float[?] p) { p = Add(x, w) },
+                else_branch = b () => (float[?] q) { q = Neg(x) }>
+        }"""
+    assert not fold(text, dims={"n": 2}).report.notes
+    (note,) = fold(text, dims={"n": 3}, valid=False).report.notes
+    assert "the Add node 'p' do not fit" in note

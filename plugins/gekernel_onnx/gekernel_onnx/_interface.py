@@ -3,7 +3,7 @@
 from onnx import ModelProto, ValueInfoProto
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Options
+from gekernel_core.folding import Options, Value
 from gekernel_onnx import _ports
 from gekernel_onnx._functions import all_nodes
 
@@ -17,6 +17,7 @@ class Interface:
         }
         """The initializers that training overwrites."""
         self.inputs = _ports.pinned(_fed_inputs(model, options, self.trained), options)
+        _require_pins_fit_defaults(model, self.inputs)
         self.outputs = _chosen_outputs(model, options)
         self.kept_names = _names_in_annotations(model, self.trained)
         """Inner values that something outside the graph refers to. They follow the outputs."""
@@ -28,6 +29,19 @@ def _fed_inputs(model: ModelProto, options: Options, trained: set[str]) -> list[
     frozen = options.freeze_defaults or model.ir_version < 4
     constants = {tensor.name for tensor in graph.initializer} - trained if frozen else ()
     return [port for port in graph.input if port.name not in constants]
+
+
+def _require_pins_fit_defaults(model: ModelProto, inputs: list[ValueInfoProto]) -> None:
+    """A runtime does not load a model in which an input's default has another shape."""
+    declared = {port.name: port for port in model.graph.input}
+    defaults = {t.name: tuple(t.dims) for t in model.graph.initializer if t.name in declared}
+    for port in inputs:
+        shape = None if port == declared[port.name] else defaults.get(port.name)
+        if shape is not None and _ports.has_wrong_shape(port, Value(shape=shape)):
+            raise FoldError(
+                f"the pinned shape of {port.name!r} does not fit its default value, which is "
+                f"{list(shape)}; pin those sizes, or leave its dims dynamic"
+            )
 
 
 def _chosen_outputs(model: ModelProto, options: Options) -> list[ValueInfoProto]:

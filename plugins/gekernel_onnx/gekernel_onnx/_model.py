@@ -11,7 +11,7 @@ from gekernel_core import FoldError, Registry
 from gekernel_core.folding import Check, Evaluator, Graph, Model, Node, Options, Value
 from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
-from gekernel_onnx._inference import Inference
+from gekernel_onnx._inference import Inference, misfits
 from gekernel_onnx._lowering import lower
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._rewrites import Rewriter
@@ -98,6 +98,12 @@ class OnnxModel(Model):
             notes.append("Functions are kept: inlined, they would make the model too large.")
         if self._writer and (names := self._writer.corrected_outputs):
             notes.append(f"The declared shape was wrong and is corrected for: {', '.join(names)}.")
+        if node := next(filter(misfits, self.graph.all_nodes()), None):
+            notes.append(
+                f"The inputs of the {node.type} node {node.name or node.results[0].name!r} do not "
+                "fit it, so a runtime may refuse to load the model even if that node never runs. "
+                "Check any pinned dims."
+            )
         if waiting := self._nodes_waiting_on_defaults():
             notes.append(
                 f"{waiting} node(s) depend only on inputs that have default values. If you never "

@@ -34,8 +34,7 @@ class Library:
             return
         names: dict[Dim, str] = {}
         shapes = [_named(value, names) for value in node.inputs]
-        # No op's first input decides its output's shape by its values, bar those with own rules.
-        arguments = [v if i and v and _is_argument(v) else None for i, v in enumerate(node.inputs)]
+        arguments = _arguments(node)
         dtypes = [None if value is None else value.dtype for value in node.inputs]
         question = (node.key or node, *shapes, *arguments, *map(to_onnx, dtypes))
         if (answer := self._answers.get(question)) is None:
@@ -46,6 +45,24 @@ class Library:
                 value.dtype = dtype
                 if dims is not None:
                     value.shape = tuple([_dim(dim, symbols) for dim in dims])
+
+
+def misfits(node: Node) -> bool:
+    """Whether a walked node's inputs are known not to suit it, which stops a model from loading."""
+    if node.bodies or {value.shape for value in node.results} != {None}:
+        return False
+    if any(value.dtype is None or value.shape is None for value in node.operands):
+        return False
+    definition = _opsets.schema(node.type, node.domain, node.version)
+    if definition is None or not _opsets.is_well_formed(node):
+        return False
+    names: dict[Dim, str] = {}
+    return not _ask(node, definition, [_named(v, names) for v in node.inputs], _arguments(node))
+
+
+def _arguments(node: Node) -> list[Value | None]:
+    # No op's first input decides its output's shape by its values, bar those with own rules.
+    return [v if i and v and _is_argument(v) else None for i, v in enumerate(node.inputs)]
 
 
 def _named(value: Value | None, names: dict[Dim, str]) -> _Dims:
