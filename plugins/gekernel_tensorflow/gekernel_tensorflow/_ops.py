@@ -10,7 +10,7 @@ from gekernel_tensorflow._shapes import Rule, arrays, layers
 
 DOMAIN = "tensorflow"
 
-_MOST_OUTPUTS = 2**16
+MOST_OUTPUTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def output_types(proto: NodeDef) -> list[int]:
     for name, default, count in _parsed(KNOWN[proto.op].outputs):
         listed = [default] if name not in attrs else attrs[name].list.type or [attrs[name].type]
         repeats = 1 if not count else attrs[count].i if count in attrs else 0
-        if not all(listed) or not 0 < repeats <= _MOST_OUTPUTS:
+        if not all(listed) or not 0 < repeats <= MOST_OUTPUTS:
             return []
         if len(listed) > 1 and proto.op != "IdentityN":
             return []

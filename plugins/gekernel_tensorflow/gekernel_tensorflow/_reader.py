@@ -12,6 +12,7 @@ from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Names, Node, Options, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import Attributes
+from gekernel_tensorflow._calls import result_types
 from gekernel_tensorflow._links import CONTROL, Links
 from gekernel_tensorflow._mutable import pin_mutable
 from gekernel_tensorflow._tensors import Stored, dims_of, shape_proto, stored, to_numpy
@@ -29,6 +30,8 @@ class Port(NamedTuple):
 
     proto: NodeDef
     index_: int
+    anchor_type: int = 0
+    """Its `DT_*` number, if it takes an Identity to wait for it: waiting for the node is less."""
 
 
 def merge_key(proto: NodeDef) -> Hashable:
@@ -38,6 +41,13 @@ def merge_key(proto: NodeDef) -> Hashable:
         if name not in _MERE_NOTES
     ]
     return proto.op, proto.device, frozenset(attrs)
+
+
+def _anchor_type(proto: NodeDef, port: int, called: list[int] | None) -> int:
+    if called:
+        return called[port]
+    typed = ("T", "dtype", "tensor_type") if proto.op in _ops.BY_OUTPUT else ()
+    return next((proto.attr[name].type for name in typed if name in proto.attr), 0)
 
 
 class Reader:
@@ -52,6 +62,7 @@ class Reader:
         self.version: int = proto.versions.producer
         self._options = options
         self._registry = registry
+        self._functions = {f.signature.name: f.signature for f in proto.library.function}
         self._links = links = Links(list(proto.node), options.outputs)
         self._ports: dict[tuple[str, int], Value] = {}
         for name in links.nodes:
@@ -67,7 +78,7 @@ class Reader:
         self.graph = Graph(outputs=[v for name in self.outputs for v in self.nodes[name].results])
         for node in self.nodes.values():
             self._connect(node)
-        pin_mutable(self.graph.nodes, self.rows, {f.signature.name for f in proto.library.function})
+        pin_mutable(self.graph.nodes, self.rows, self._functions)
         self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
 
     def _pin_inputs(self) -> list[str]:
@@ -91,6 +102,7 @@ class Reader:
         name, op = proto.name, proto.op
         row = _ops.known(proto, sum(port != CONTROL for _, port in self._links.inputs[name]))
         is_frozen = op == "PlaceholderWithDefault" and self._options.freeze_defaults
+        called = result_types(proto, self._functions)
         if row is None:
             kernel = self._registry.find(op, domain=_ops.DOMAIN, version=self.version)
             count = max({0, *read}) + 1
@@ -101,14 +113,15 @@ class Reader:
             is_pure = op in _ops.PURE or op == "Const" or is_frozen
             types = _ops.output_types(proto)
             ports = list(range(len(types)))
-            for port in sorted(read - {CONTROL, *ports}):
-                raise FoldError(
-                    f"the {op} node {name!r} has no output {port}; check --output, or export the "
-                    "graph again"
-                )
+        for port in sorted(read - {CONTROL, *(ports if called is None else range(len(called)))}):
+            raise FoldError(
+                f"the {op} node {name!r} has no output {port}; check --output, or export the "
+                "graph again"
+            )
+        sources = [Port(proto, port, _anchor_type(proto, port, called)) for port in ports]
         values = [
-            Value(name, to_numpy(number), source=Port(proto, port), device=proto.device)
-            for port, number in zip(ports, types, strict=True)
+            Value(name, to_numpy(number), source=source, device=proto.device)
+            for source, number in zip(sources, types, strict=True)
         ]
         self._ports.update(((name, port), v) for port, v in zip(ports, values, strict=True))
         # Most nodes have run just when their first output exists. The others get one that says so.
@@ -118,7 +131,7 @@ class Reader:
         node = Node(op, _ops.DOMAIN, [], [*values], name, self.version, Attributes(proto))
         node.source = proto
         node.ordered = not is_pure and (op not in _ops.INPUTS or op in _ops.BY_OUTPUT)
-        node.eager = op.endswith(_EAGER)
+        node.eager = op.endswith(_EAGER) or called is not None
         if row is not None:
             self.rows[node] = row
             self._describe(node, is_pure)

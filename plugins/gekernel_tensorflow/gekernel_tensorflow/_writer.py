@@ -10,7 +10,6 @@ from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import colocated
 from gekernel_tensorflow._builder import recast
 from gekernel_tensorflow._entries import Entry, is_token
-from gekernel_tensorflow._links import CONTROL
 from gekernel_tensorflow._naming import Naming
 from gekernel_tensorflow._reader import Reader
 from gekernel_tensorflow._tensors import dims_of, to_tensorflow
@@ -105,17 +104,15 @@ class Writer:
             return self._names[value]
         node = value.producer
         assert node is not None
-        if node.type not in _ops.BY_OUTPUT or value.source.index_ == CONTROL:
+        if not value.source.anchor_type:
             return self._names[node]
         if value in self._stand_ins:
             self._alias(self._stand_ins[value])
             return self._stand_ins[value].name
         if value not in self._anchors:
-            attrs = node.source.attr
             proto = NodeDef(op="Identity", input=[self._data(value)], device=value.device)
             proto.name = self._naming.of_anchor(value)
-            typed = next((name for name in ("T", "dtype", "tensor_type") if name in attrs), None)
-            proto.attr["T"].type = attrs[typed].type if typed else 0
+            proto.attr["T"].type = value.source.anchor_type
             self._anchors[value] = proto.name
             self.entries[proto.name] = Entry(proto)
         return self._anchors[value]
