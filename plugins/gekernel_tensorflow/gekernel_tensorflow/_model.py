@@ -24,6 +24,7 @@ from gekernel_core.folding import (
 from gekernel_tensorflow import _files, _ops
 from gekernel_tensorflow._branches import Branches
 from gekernel_tensorflow._builder import Builder
+from gekernel_tensorflow._custom import unread_outputs
 from gekernel_tensorflow._entries import Entry, tensor_bytes, token
 from gekernel_tensorflow._lowering import LOWERINGS
 from gekernel_tensorflow._reader import Reader
@@ -64,6 +65,10 @@ class TensorFlowModel(Model):
     def infer(self, node: Node) -> None:
         self._branches.follow(node)
         row = self._reader.rows.get(node)
+        if row is None and not (node.ordered or node.type in self._options.skip_ops):
+            unread = unread_outputs(node, self._registry)
+            node.outputs += unread
+            self.graph.outputs += unread if node.name in self._reader.outputs else ()
         if row is None or row.rule is None:
             return
         with suppress(NotChanged):

@@ -105,7 +105,7 @@ class Reader:
         called = result_types(proto, self._functions)
         if row is None:
             kernel = self._registry.find(op, domain=_ops.DOMAIN, version=self.version)
-            count = max({0, *read}) + 1
+            count = len(called) if called else max({0, *read}) + 1
             is_pure = bool(kernel) and op not in _ops.KNOWN and count <= _MOST_KERNEL_OUTPUTS
             ports = list(range(count)) if is_pure else sorted(read - {CONTROL})
             types = [0] * len(ports)
