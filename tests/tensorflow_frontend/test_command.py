@@ -1,0 +1,28 @@
+"""`gekernel fold` on a GraphDef."""
+
+import json
+from pathlib import Path
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from support.tensorflow_graphs import Folded, graph, placeholder
+
+GRAPH = graph(placeholder("x", [None, 3]), "s = Shape x", "a = Exp x", "b = Sin x")
+
+
+def test_outputs_input_shape_and_report(gekernel):
+    Path("graph.pb").write_bytes(GRAPH.SerializeToString())
+    line = "fold graph.pb -o folded.pb --output s a --input-shape x=4,3 --report report.json"
+    assert gekernel(*line.split()).status == 0
+    report = json.loads(Path("report.json").read_text("utf-8"))
+    folded = Folded(GraphDef.FromString(Path("folded.pb").read_bytes()), report)
+    assert folded.lines == {"x = Placeholder", "s = Const", "a = Exp x"}
+    assert folded.value("s").tolist() == [4, 3]
+    assert (report["nodes_before"], report["nodes_after"]) == (4, 2)
+
+
+def test_a_damaged_file_gets_one_line(gekernel):
+    Path("graph.pb").write_bytes(GRAPH.SerializeToString()[:30])
+    assert gekernel("fold", "graph.pb", "-o", "folded.pb").refusal() == (
+        "error: graph.pb is cut short or damaged; export or download the graph again"
+    )
