@@ -137,7 +137,7 @@ def _advice(registry: Registry, options: Options, walk: Walk) -> list[str]:
     if options.skip_ops:
         present = {node.type for nodes in walk.nodes.values() for node in nodes}
         advice += [
-            f"--skip-op: the model has no {op_type!r} node.{suggestion(op_type, sorted(present))}"
+            f"--skip-op: found no {op_type!r} node to fold.{suggestion(op_type, sorted(present))}"
             for op_type in options.skip_ops
             if op_type not in present
         ]

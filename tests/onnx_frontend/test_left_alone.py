@@ -71,6 +71,11 @@ def test_a_model_of_a_future_opset_is_not_guessed_at(fold):
     assert fold(model, valid=False).ops == {"Neg": 1}
 
 
+def test_an_old_opset_is_named_as_the_reason(fold):
+    folded = fold(parse("g () => (float[2] y) { y = Neg(w) }", opset=6, w=ramp(2)))
+    assert "op set 6 is not understood" in folded.report.kept[0].reason
+
+
 def test_quantization_ops_stay_and_their_scales_fold(fold):
     folded = fold("""
         g () => (float[2] y) <float[2] w = {1, 2}, float one = {1}, float four = {4}> {

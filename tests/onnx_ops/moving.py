@@ -101,7 +101,9 @@ def pad(d):
         pads[0], pads[len(sizes)] = 1, -1
     if d.opset < 11:
         return d.case(x, pads=pads, mode=mode, value=d.maybe(d.choice([-0.0, 0.1, 3.0])))
-    fill = d.maybe(d.tensor([1] if d.rarely() else [], x.dtype))
+    fill = d.tensor([1] if d.rarely() else [], x.dtype)
+    if d.wild or x.dtype.name != "float8_e8m0fnu":  # It has no 0 to pad with by default.
+        fill = d.maybe(fill)
     return d.case(x, ints(pads), fill, axes if axes is None else ints(axes, d.dtype(3)), mode=mode)
 
 

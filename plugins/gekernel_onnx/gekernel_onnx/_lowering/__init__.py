@@ -14,6 +14,11 @@ LOWERINGS: dict[str, Lowering] = _arithmetic.TABLE | _indexing.TABLE | _shapes.T
 
 def lower(node: Node, ge: Evaluator) -> Sequence[Value]:
     lowering = LOWERINGS.get(_opsets.standard_type(node))
+    if lowering is None and node.domain == _opsets.ONNX and node.type in LOWERINGS:
+        raise NotChanged(
+            f"op set {node.version} is not understood; convert the model to one from "
+            f"{_opsets.OLDEST} to {_opsets.NEWEST} that the installed onnx package knows"
+        )
     if lowering is None:
         raise NoKernel(node.domain, node.type)
     if not _opsets.is_well_formed(node):
