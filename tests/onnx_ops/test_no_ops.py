@@ -94,3 +94,12 @@ def test_only_a_true_no_op_goes(fold, nodes):
         # onnxruntime's Where loses the sign of a zero.
         if "Where" not in nodes:
             assert (np.signbit(got) == np.signbit(want))[got == 0].all()
+
+
+@pytest.mark.parametrize("op", ["ReduceMean", "ReduceSum"])
+def test_the_sum_of_a_scalar_loses_the_sign_of_a_zero(fold, op):
+    text = f"g (float x) => (float y, float z) {{ y = {op}(x) z = {op}(zero) }}"
+    result = fold(text, zero=np.array(-0.0, np.float32))
+    assert result.ops == {op: 1}
+    assert not np.signbit(result.constant("z"))
+    assert not np.signbit(session(result.original).run(None, {"x": VALUES[0, ...]})).any()

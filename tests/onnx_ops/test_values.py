@@ -143,6 +143,8 @@ def test_integer_division(outcome, op, attrs, values):
         (Case("Sign", 21, [array([nan], np.float16)]), "a NaN"),
         (Case("ReduceMax", 21, [array([1, nan])]), "a NaN"),
         (Case("LogSoftmax", 21, [array([1, inf], float)]), "a NaN"),
+        (Case("ScatterND", 21, [array([nan]), ints([0]), array(4)], {"reduction": "min"}), "a NaN"),
+        (Case("Range", 27, [array([n], np.float16) for n in (0, 4, 1)]), "not a scalar"),
         (Case("ReduceSum", 21, [ints([2**53, 1, -(2**53)])]), "above 2**53"),
         (Case("Pow", 21, [ints(2**31 - 1), ints(2)]), "above 2**53"),
         (Case("Clip", 21, [array([inf], np.float16), array(0, np.float16)]), "an infinity"),

@@ -150,6 +150,13 @@ def paddings(node: Node) -> list[tuple[int | Dim, int | Dim]]:
     return [by_axis.get(axis, (0, 0)) for axis in range(rank)]
 
 
+def require_flat_range(node: Node) -> None:
+    """onnxruntime runs a Range of 16-bit floats as a Loop, which keeps the dims of its start."""
+    start = node.input(0)
+    if start.shape != () and start.dtype and start.dtype.name in ("float16", "bfloat16"):
+        raise NotChanged("runtimes disagree on a start that is not a scalar")
+
+
 def float_range_length(node: Node) -> int:
     """The length of a Range of constant floats, unless it depends on how a runtime rounds."""
     arrays = [value.array.reshape(-1) for value in node.operands]

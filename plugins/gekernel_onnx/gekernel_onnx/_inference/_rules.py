@@ -95,6 +95,7 @@ def _slice(node: Node) -> Shape:
 
 
 def _range(node: Node) -> Shape:
+    _meaning.require_flat_range(node)
     try:
         if (dtype := _shared_dtype(node)) is not None and guards.kind(dtype) == "float":
             return (_meaning.float_range_length(node),)

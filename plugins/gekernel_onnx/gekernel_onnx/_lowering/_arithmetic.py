@@ -122,6 +122,9 @@ def _reduction(node: Node, ge: Evaluator) -> Value:
         return unchanged(x, ge, node.type)
     if node.type == "ReduceProd" and x.elements is not None and x.elements.ndim == 1:
         return _product_of_dims(node, ge)
+    if not axes and node.type in ("ReduceMean", "ReduceSum"):
+        # Even the sum of a scalar starts from 0.0, and so loses the sign of a zero.
+        return ge.run(node.type, ge.run("Reshape", x, [1]), [0], keep_dims=False)
     return ge.run(node.type, x, axes, keep_dims=flag(node, "keepdims", True))
 
 

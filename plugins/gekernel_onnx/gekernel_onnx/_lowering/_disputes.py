@@ -17,6 +17,10 @@ def _nan(node: Node, result: Array) -> bool:
     return guards.kind(result.dtype) == "float" and bool(np.isnan(result).any())
 
 
+def _compared_nan(node: Node, result: Array) -> bool:
+    return node.attrs.get("reduction") in ("max", "min") and _nan(node, result)
+
+
 def _large_integers(node: Node, result: Array) -> bool:
     """onnxruntime computes these in float64."""
     if result.dtype.kind not in "iu" or result.itemsize < 8:
@@ -66,6 +70,7 @@ _DISPUTES: dict[str, tuple[Callable[[Node, Array], bool], str]] = {
     **dict.fromkeys(["Cast", "CastLike"], (_float8_corner, "this corner of float8")),
     "Clip": (_unbounded_infinity, "an infinity where a bound is omitted"),
     "Gather": (_rows_of_strings, "rows of strings"),
+    "ScatterND": (_compared_nan, "the larger or smaller of a number and a NaN"),
 }
 
 

@@ -86,6 +86,7 @@ def _constant_of_shape(node: Node, ge: Evaluator) -> Value:
 
 
 def _range(node: Node, ge: Evaluator) -> Value:
+    _meaning.require_flat_range(node)
     start, limit, delta = (scalar(value, ge) for value in constant_operands(node))
     dtype = dtype_of(start)
     is_float = guards.kind(dtype) == "float"
