@@ -92,6 +92,7 @@ def test_two_results(fold, op, inputs, attrs, expected):
 DOUBTFUL = [
     ("FloorDiv", [1, 0], {}),
     ("Pow", [2, -1], {}),
+    ("Erf", [np.float64(np.inf)], {}),
     ("Mul", [1e-40, 2.0], {}),
     ("Sum", [np.ones(3, np.float16), 0], {}),
     ("Cast", [0.1], {"SrcT": np.float32, "DstT": np.float16, "Truncate": True}),

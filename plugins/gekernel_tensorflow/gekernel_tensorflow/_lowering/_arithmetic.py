@@ -12,7 +12,7 @@ from gekernel_tensorflow._attributes import flag, text
 from gekernel_tensorflow._shapes.layers import transposed_operands
 from gekernel_tensorflow._tensors import DType
 
-_SAME_NAME = """Abs Add BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Equal Erf Exp Floor FloorDiv
+_SAME_NAME = """Abs Add BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Equal Exp Floor FloorDiv
     FloorMod Greater GreaterEqual Invert IsFinite IsInf IsNan LeftShift Less LessEqual Log
     LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual Pow RealDiv Reciprocal Relu
     RightShift Round Rsqrt Sigmoid Sign Sin Sqrt Square SquaredDifference Sub Tanh TruncateDiv
@@ -75,6 +75,13 @@ def _pow(node: Node, ge: Evaluator) -> Value:
     if not _is_float(node.input(1)) and (node.input(1).array < 0).any():
         raise NotChanged("TensorFlow refuses negative powers of integers")
     return _elementwise("Pow", node, ge)
+
+
+def _erf(node: Node, ge: Evaluator) -> Value:
+    x = node.input(0).array
+    if x.dtype == np.float64 and (abs(x) > 1e150).any():
+        raise NotChanged("where a float64's square overflows, TensorFlow gives NaN on some devices")
+    return _elementwise("Erf", node, ge)
 
 
 def _add_n(node: Node, ge: Evaluator) -> Value:
@@ -168,5 +175,6 @@ TABLE: dict[str, Callable[[Node, Evaluator], Value]] = {
     "Cumprod": _cumulative,
     "Cumsum": _cumulative,
     "Div": _div,
+    "Erf": _erf,
     "Pow": _pow,
 }
