@@ -11,7 +11,7 @@ from support.tensorflow_runs import assert_same, fold, session_of, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
-    branch loop counted checked snapshot defaulted parted placed gradient"""
+    branch loop counted checked snapshot defaulted parted placed gradient called"""
 
 
 class Generator:
@@ -94,6 +94,12 @@ class Generator:
             (0, a),
             shape_invariants=(tf.TensorShape([]), tf.TensorShape(None)),
         )[1]
+
+    def called(self, a, b, pool, depth):
+        """Two results, each of which needs only its own argument."""
+        pair = tf.function(lambda a, b: (-a, -b), autograph=False)
+        branches = self.flags[0], lambda: pair(a, b), lambda: (a, b)
+        return self.random.choice(v1.cond(*branches))
 
     def counted(self, a, b, pool, depth):
         self.effects += 1

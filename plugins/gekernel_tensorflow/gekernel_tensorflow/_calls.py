@@ -29,7 +29,7 @@ def result_types(proto: NodeDef, functions: Mapping[str, OpDef]) -> list[int] | 
         return listed(_RESULT_ATTRS[proto.op])
     if proto.op not in functions:
         return None
-    types = []
+    types: list[int] = []
     for result in functions[proto.op].output_arg:
         count = attrs[result.number_attr].i if result.number_attr in attrs else 1
         each = [result.type] if result.type else listed(result.type_attr or result.type_list_attr)
