@@ -107,20 +107,21 @@ def start_up_targets(rounds: int) -> Iterator[Target]:
 def kernel_targets() -> Iterator[Target]:
     found = answer(python("kernels"))
     for values, cast in found["casts"].items():
-        ours, theirs = cast["seconds"]
+        ours, theirs, floor = cast["seconds"]
         yield Target(
             f"Cast of 32M {values} values to float16",
             "no slower than onnxruntime; equal bits",
-            f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms; "
+            f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms (reading alone: {floor * 1e3:.1f}); "
             f"{'equal' if cast['equal'] else 'different'} bits",
             ours <= theirs and cast["equal"],
         )
-    micros = {op: seconds * 1e6 for op, seconds in found["overheads"].items()}
+    micros = {op: [each * 1e6 for each in pair] for op, pair in found["overheads"].items()}
     yield Target(
         "`registry.compute` on tiny tensors",
         "at most 15 µs over numpy",
-        ", ".join(f"{op} {each:.1f}" for op, each in micros.items()) + " µs",
-        max(micros.values()) <= 15,
+        "median (fastest) in µs: "
+        + ", ".join(f"{op} {usual:.1f} ({least:.1f})" for op, (usual, least) in micros.items()),
+        max(usual for usual, _ in micros.values()) <= 15,
     )
 
 

@@ -1,7 +1,9 @@
 """Times kernels within one process, and prints JSON: python -m benchmarks.kernels"""
 
 import json
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from time import sleep
 from timeit import repeat
@@ -20,14 +22,14 @@ _CAST = """
     cast (float[N] x) => (float16[N] y) { y = Cast<to = 10>(x) }"""
 
 
-def _medians(*calls: Callable[[], object], number: int, pause: float = 0) -> list[float]:
-    """Seconds for one call of each. They take turns, so that a busy moment hits them alike."""
+def _times(*calls: Callable[[], object], number: int, pause: float = 0) -> list[list[float]]:
+    """Samples of one call's seconds. The calls take turns, so a busy moment hits them alike."""
     times: list[list[float]] = [[] for _ in calls]
-    for _ in range(5):
+    for _ in range(20):
         for call, found in zip(calls, times, strict=True):
             sleep(pause)
             found += repeat(call, number=number, repeat=9)
-    return [median(found) / number for found in times]
+    return [[each / number for each in found] for found in times]
 
 
 def _cast(registry: core.Registry, scale: float) -> dict[str, Any]:
@@ -41,13 +43,20 @@ def _cast(registry: core.Registry, scale: float) -> dict[str, Any]:
     def theirs() -> NDArray[Any]:
         return np.asarray(session.run(None, {"x": x})[0])
 
+    def read() -> object:
+        """The floor for any cast: reading its input from memory, on every core."""
+        cores = os.cpu_count() or 1
+        with ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(np.max, np.array_split(x.view(np.int32), cores)))
+
     equal = np.array_equal(ours().view(np.uint16), theirs().view(np.uint16))
     # onnxruntime's threads spin on for a while after a run.
-    return {"seconds": _medians(ours, theirs, number=1, pause=0.5), "equal": equal}
+    times = _times(ours, theirs, read, number=1, pause=0.3)
+    return {"seconds": list(map(median, times)), "equal": equal}
 
 
-def _overheads(registry: core.Registry) -> dict[str, float]:
-    """The seconds that a call on tiny tensors takes beyond numpy's own."""
+def _overheads(registry: core.Registry) -> dict[str, list[float]]:
+    """The seconds that a call on tiny tensors takes beyond numpy's own: median and fastest."""
     x, shape = np.ones((2, 3), np.float32), np.array([3, 2])
     zero, one, ten = (np.array(n) for n in (0, 1, 10))
     cases: dict[str, tuple[dict[str, Any], list[NDArray[Any]], Callable[[], object]]] = {
@@ -60,12 +69,12 @@ def _overheads(registry: core.Registry) -> dict[str, float]:
         "SliceD": ({"offsets": [0, 1], "size": [2, 2]}, [x], lambda: x[0:2, 1:3]),
     }
 
-    def overhead(op_type: str) -> float:
+    def overhead(op_type: str) -> list[float]:
         attrs, arrays, bare = cases[op_type]
         op, inputs = OpDesc(op_type, attrs=attrs), list(map(Tensor, arrays))
         registry.compute(op, inputs).unwrap()
-        ours, numpys = _medians(lambda: registry.compute(op, inputs), bare, number=300)
-        return ours - numpys
+        ours, numpys = _times(lambda: registry.compute(op, inputs), bare, number=300)
+        return [median(ours) - median(numpys), min(ours) - min(numpys)]
 
     return {op_type: overhead(op_type) for op_type in cases}
 

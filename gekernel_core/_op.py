@@ -13,6 +13,7 @@ from gekernel_core._errors import NotChanged
 from gekernel_core._tensor import Tensor, TensorDesc
 
 _T = TypeVar("_T")
+_TEXT = (str, bytes)
 _NO_ATTRS: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -148,7 +149,7 @@ def _ports(descs: Iterable[TensorDesc | None]) -> tuple[TensorDesc | None, ...]:
 
 
 def _ints(values: Iterable[int]) -> list[int]:
-    if isinstance(values, str | bytes):
+    if isinstance(values, _TEXT):
         raise TypeError
     return list(map(index, values))
 
@@ -160,7 +161,7 @@ def _float(value: object) -> float:
 
 
 def _floats(values: Iterable[object]) -> list[float]:
-    if isinstance(values, str | bytes):
+    if isinstance(values, _TEXT):
         raise TypeError
     return list(map(_float, values))
 

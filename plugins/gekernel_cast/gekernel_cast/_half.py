@@ -61,7 +61,7 @@ def to_float16(x: Array) -> Array:
 
 @contextmanager
 def _without_avx512() -> Iterator[None]:
-    """Have numkong use AVX2: on Zen, its AVX-512 loop reads main memory at half the speed.
+    """Have numkong use AVX2: on some Zen CPUs its AVX-512 loop reads memory at half the speed.
 
     The choice holds for the whole process, so it is made only while no other thread can see it.
     """

@@ -18,17 +18,14 @@ class _Box(Kernel):
     def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[TensorDesc]:
         offsets, sizes = self.box(op, inputs)
         x = op.input_desc(0)
-        return [TensorDesc(x.dtype, _extents(x, offsets, sizes), x.format)]
+        ranges = _ranges(x, offsets, sizes)
+        extents = [None if each.stop is None else each.stop - each.start for each in ranges]
+        return [TensorDesc(x.dtype, extents, x.format)]
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         offsets, sizes = self.box(op, inputs)
         x = inputs[0]
-        _extents(op.input_desc(0), offsets, sizes)
-        index = [
-            slice(offset, None if size < 0 else offset + size)
-            for offset, size in zip(offsets, sizes, strict=True)
-        ]
-        return [Tensor(x.array[*index, ...], x.format)]
+        return [Tensor(x.array[*_ranges(op.input_desc(0), offsets, sizes), ...], x.format)]
 
 
 class SliceD(_Box):
@@ -55,14 +52,15 @@ class Slice(_Box):
         return inputs[1] is None or not any(guards.ints(inputs[1], name="the offsets"))
 
 
-def _extents(x: TensorDesc, offsets: list[int], sizes: list[int]) -> list[int | None]:
-    """The shape of the box, if it lies within `x`."""
+def _ranges(x: TensorDesc, offsets: list[int], sizes: list[int]) -> list[slice]:
+    """The box along each axis, if it lies within `x`. An unknown end is `None`."""
     shape = (None,) * len(offsets) if x.shape is None else x.shape
     if not len(shape) == len(offsets) == len(sizes):
         raise NotChanged(f"needs an offset and a size for each dim of {x}, got {offsets}, {sizes}")
-    extents: list[int | None] = []
-    for dim, offset, size in zip(shape, offsets, sizes, strict=True):
+    ranges = []
+    for axis, dim in enumerate(shape):
+        offset, size = offsets[axis], sizes[axis]
         if offset < 0 or size < -1 or (dim is not None and (offset > dim or offset + size > dim)):
             raise NotChanged(f"the offsets {offsets} and the size {sizes} do not lie within {x}")
-        extents.append(size if size >= 0 else None if dim is None else dim - offset)
-    return extents
+        ranges.append(slice(offset, dim if size < 0 else offset + size))
+    return ranges
