@@ -111,7 +111,7 @@ def kernel_targets() -> Iterator[Target]:
         yield Target(
             f"Cast of 32M {values} values to float16",
             "no slower than onnxruntime; equal bits",
-            f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms (reading alone: {floor * 1e3:.1f}); "
+            f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms (to read it: {floor * 1e3:.1f}); "
             f"{'equal' if cast['equal'] else 'different'} bits",
             ours <= theirs and cast["equal"],
         )
