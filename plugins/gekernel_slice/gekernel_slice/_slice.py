@@ -25,7 +25,8 @@ class _Box(Kernel):
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         offsets, sizes = self.box(op, inputs)
         x = inputs[0]
-        return [Tensor(x.array[*_ranges(op.input_desc(0), offsets, sizes), ...], x.format)]
+        index = (*_ranges(op.input_desc(0), offsets, sizes), ...)
+        return [Tensor(x.array[index], x.format)]
 
 
 class SliceD(_Box):
