@@ -1,6 +1,7 @@
 """A box out of a tensor, given by its corner and its size."""
 
 from collections.abc import Sequence
+from types import EllipsisType
 
 from gekernel_core import Kernel, NotChanged, OpDesc, Tensor, TensorDesc, guards
 
@@ -25,7 +26,7 @@ class _Box(Kernel):
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         offsets, sizes = self.box(op, inputs)
         x = inputs[0]
-        index = (*_ranges(op.input_desc(0), offsets, sizes), ...)
+        index: tuple[slice | EllipsisType, ...] = (*_ranges(op.input_desc(0), offsets, sizes), ...)
         return [Tensor(x.array[index], x.format)]
 
 
