@@ -103,4 +103,6 @@ def test_the_library_the_versions_and_unknown_fields_survive(fold):
     assert folded["y"].SerializeToString().endswith(UNKNOWN_FIELD)
     for each in (proto, folded.graph):
         each.ClearField("node")
-    assert folded.graph.SerializeToString() == proto.SerializeToString()
+    # Attrs are a map, which protobuf otherwise writes in any order.
+    after, before = (each.SerializeToString(deterministic=True) for each in (folded.graph, proto))
+    assert after == before
