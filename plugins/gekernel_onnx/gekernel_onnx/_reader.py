@@ -244,15 +244,23 @@ class Reader:
 
 def _require_one_meaning(node: Node, scope: _Scope) -> None:
     """Runtimes let an outer value that one branch reads override the other branch's initializer."""
-    for body in node.bodies if node.type == "If" else ():
-        for inner in body.constants:
-            outer = scope.get(inner.name) if isinstance(inner.source, TensorProto) else None
-            readers = (each for branch in node.bodies for each in branch.all_nodes())
-            if outer and any(outer in each.inputs for each in readers) and _differ(inner, outer):
-                raise FoldError(
-                    f"the value {inner.name!r} is defined twice, in a branch of an If and outside "
-                    "it, and runtimes do not take the branch's own; rename one of them"
-                )
+    if node.type != "If":
+        return
+    hiding = [
+        (inner, outer)
+        for body in node.bodies
+        for inner in body.constants
+        if isinstance(inner.source, TensorProto) and (outer := scope.get(inner.name))
+    ]
+    if not hiding:
+        return
+    read = {value for body in node.bodies for each in body.all_nodes() for value in each.operands}
+    for inner, outer in hiding:
+        if outer in read and _differ(inner, outer):
+            raise FoldError(
+                f"the value {inner.name!r} is defined twice, in a branch of an If and outside "
+                "it, and runtimes do not take the branch's own; rename one of them"
+            )
 
 
 def _differ(first: Value, second: Value) -> bool:
