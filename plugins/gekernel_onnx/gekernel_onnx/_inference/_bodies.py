@@ -118,7 +118,7 @@ def _stack(node: Node, states: int) -> None:
 
 
 def _leave(node: Node, carried: Sequence[Value], returned: Sequence[Value]) -> None:
-    """A stacked output's shape stays unknown: after no iterations, runtimes make one up."""
+    """Gives a stacked output no shape: after no iterations, runtimes make one up."""
     for position, (output, last) in enumerate(zip(node.outputs, returned, strict=False)):
         if output is not None:
             output.dtype = last.resolved().dtype
