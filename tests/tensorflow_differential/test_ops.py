@@ -15,7 +15,7 @@ from support.tensorflow_runs import assert_same, fold, run, tf
 
 SEEDS = st.integers(0, 2**32)
 REFUSED = (tf.errors.OpError, ValueError, TypeError)
-FEWER = settings(max_examples=max(settings().max_examples // 20, 15))
+FEWER = settings(max_examples=max(settings().max_examples // 10, 25))
 
 
 def definition(op):
