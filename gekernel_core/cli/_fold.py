@@ -53,6 +53,9 @@ _PATH = click.Path(path_type=Path, readable=False)
     help="Pin a named dim, such as batch=1.",
 )
 @click.option(
+    "--trust-shapes", is_flag=True, help="Take input dims that have the same name as equal."
+)
+@click.option(
     "--max-growth",
     metavar="SIZE",
     callback=arguments.size,

@@ -6,6 +6,7 @@ from gekernel_core.folding._evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
 from gekernel_core.folding._graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._hiding import hide_shapes
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._names import Names
 from gekernel_core.folding._options import Options
@@ -29,6 +30,7 @@ __all__ = [
     "Value",
     "fold",
     "fold_model",
+    "hide_shapes",
     "replacing",
     "shapes",
 ]

@@ -77,9 +77,12 @@ def fold_model(
             walk.run(model.graph)
             budget = Budget(model, walk, allowance, target)
             plan = _settled(budget, options)
-            if plan.nbytes <= budget.limit:
+            if plan.nbytes > budget.limit:
+                model = _retreated(model, plan.nbytes - model.nbytes)
+            elif revised := model.revised():
+                model = revised
+            else:
                 break
-            model = _retreated(model, plan.nbytes - model.nbytes)
         check = model.save(target) if target else None
     for node, reason in plan.left.items():
         walk.refusals.add(node, Cause.OVER_BUDGET, reason)

@@ -156,6 +156,8 @@ class Node:
     """Whether it runs without all of its inputs, so that `after` cannot stand in for one."""
     source: Any = None
     """The front end's own."""
+    origin: "Node | None" = None
+    """For a node that a rewrite made: the node of the input that it stands in for."""
 
     def __post_init__(self) -> None:
         for value in self.outputs:

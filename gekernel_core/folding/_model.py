@@ -44,6 +44,14 @@ class Model(ABC):
         """Whether the format has constants of this dtype."""
         return True
 
+    def revised(self) -> Self | None:
+        """The model opened again with fewer folds allowed, if this output would not load.
+
+        A fold can reveal shapes that a node which never runs does not fit, and runtimes check every
+        node when they load a model. `graph` holds what would be written. See `hide_shapes`.
+        """
+        return None
+
     def retreat(self) -> Self | None:
         """The model opened in a way that takes less room, when even the least fold is too large."""
         return None

@@ -25,6 +25,8 @@ class Options:
     """Pin inputs to these shapes."""
     dims: Mapping[str, int] = field(default_factory=dict)
     """Pin named dims to these sizes."""
+    trust_shapes: bool = False
+    """Take input dims that share a name as equal, and believe the shapes of ops without a rule."""
     max_growth: int | None = None
     """The bytes by which the model may grow; by default 1% plus 64 KiB."""
     freeze_defaults: bool = False

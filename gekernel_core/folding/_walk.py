@@ -120,6 +120,9 @@ class Walk:
     def _splice(self, node: Node, simpler: Graph, graph: Graph) -> None:
         for value in simpler.constants:
             self._adopt(value, graph)
+        if not node.bodies:
+            for new in simpler.nodes:
+                new.origin = node.origin or node
         for output, replacement in zip(node.outputs, simpler.outputs, strict=True):
             if output is not None:
                 output.replacement = replacement
