@@ -14,7 +14,10 @@ class Frontend(ABC):
 
     name: str
     suffixes: tuple[str, ...] = ()
-    """Endings, such as ".onnx", of files to open when no front end recognizes their content."""
+    """Endings, such as ".onnx", of files to open when no front end recognizes their content.
+    The first is the usual one. No other format is written under them."""
+    shared_suffixes: tuple[str, ...] = ()
+    """Endings that another format claims, but under which this one may be written too."""
 
     @abstractmethod
     def recognizes(self, path: Path, head: bytes) -> bool:
@@ -23,3 +26,6 @@ class Frontend(ABC):
     @abstractmethod
     def open(self, path: Path, options: "Options", registry: "Registry") -> "Model":
         """Read a model, or raise `FoldError` with the cause and the remedy."""
+
+    def check_target(self, target: Path) -> None:  # noqa: B027
+        """Raise `FoldError` if the output would not load under this name. It precedes `open`."""

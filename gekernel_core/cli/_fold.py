@@ -125,7 +125,7 @@ def fold(
     if report_path is not None:  # Before printing, which a closed pipe can cut short.
         _save(report, report_path, target)
     if not quiet:
-        summary.show(report, target)
+        summary.show(report)
     if explain:
         summary.explain(report.kept, verbose=verbose)
     summary.warn(report, verbose=verbose)

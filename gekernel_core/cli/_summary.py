@@ -1,7 +1,6 @@
 """Puts a fold's report into words."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from shlex import quote
 
 from gekernel_core.cli import _terminal as terminal
@@ -21,7 +20,7 @@ _NAMES_SHOWN = 3
 _REASONS_SHOWN = 20
 
 
-def show(report: Report, target: Path) -> None:
+def show(report: Report) -> None:
     """The ops before and after, those that shrank most first, and what else there is to know."""
     before, after = report.ops_before, report.ops_after
     ops = sorted({*before, *after}, key=lambda op: (after.get(op, 0) - before.get(op, 0), op))
@@ -36,7 +35,12 @@ def show(report: Report, target: Path) -> None:
     rows.append(("Size", _size(old), _size(new), change))
     terminal.table(("Op", "Before", "After", "Change"), rows, right=(1, 2, 3))
     say()
-    say(f"Wrote {target} in {report.seconds:.2f} s.")
+    say(f"Wrote {' and '.join(report.written)} in {report.seconds:.2f} s.")
+    if report.unneeded:
+        say(
+            f"The model no longer needs {', '.join(report.unneeded)}. A copy of the old model "
+            "would, so that is yours to delete."
+        )
     if (check := report.check) is not None and check.passed:
         gap = check.largest_difference
         measured = gap is not None and "difference" not in check.detail

@@ -10,7 +10,7 @@ from gekernel_core.folding._hiding import hide_shapes
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._names import Names
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._report import Cause, Check, Kept, Report
+from gekernel_core.folding._report import Cause, Check, Files, Kept, Report
 
 __all__ = [
     "Cause",
@@ -18,6 +18,7 @@ __all__ = [
     "Constant",
     "Evaluator",
     "FileConstant",
+    "Files",
     "Graph",
     "Kept",
     "Model",

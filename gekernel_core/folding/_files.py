@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gekernel_core._errors import FoldError
@@ -11,6 +11,11 @@ from gekernel_core._frontend import Frontend
 from gekernel_core._registry import Registry
 
 _INSTALL_A_FRONTEND = "install gekernel-onnx or gekernel-tensorflow as the README shows"
+# Endings that runtimes and people take for one format, whether or not it has a front end here.
+_MODEL_SUFFIXES = {
+    *(".engine", ".gguf", ".h5", ".keras", ".mlmodel", ".om", ".onnx", ".ort"),
+    *(".pt", ".pt2", ".pte", ".pth", ".safetensors", ".tflite"),
+}
 
 
 def frontend_for(source: Path, registry: Registry) -> Frontend:
@@ -69,21 +74,48 @@ def require_writable(target: Path) -> None:
         raise FoldError(f"cannot write {target}: {folder} is read-only; choose another folder")
 
 
+def require_fitting_name(source: Path, target: Path, writer: Frontend, registry: Registry) -> None:
+    """Refuse a target whose ending promises another format than the one that will be in it."""
+    writer.check_target(target)
+    ending = target.suffix.lower()
+    if ending in (source.suffix.lower(), *writer.suffixes, *writer.shared_suffixes):
+        return
+    if ending in _MODEL_SUFFIXES or any(ending in other.suffixes for other in registry.frontends):
+        usual = writer.suffixes[0] if writer.suffixes else "of the input"
+        raise FoldError(
+            f"cannot write {target}: {ending} is another format's ending, and a fold keeps the "
+            f"format ({writer.name}); give the target the ending {usual}"
+        )
+
+
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path, *, like: Path | None = None) -> Iterator[Path]:
     """A new path beside `target` to write to. It replaces `target` if the block succeeds.
 
-    A symbolic link is replaced, not followed: it may lead into a cache that others share.
+    The new file takes the permissions and, as far as the process may give it away, the owner and
+    group of `like`, which defaults to the old `target`. A symbolic link is replaced, not followed:
+    it may lead into a cache that others share.
     """
+    like = like or target
     staged = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
         yield staged
-        if target.is_file():
+        if like.is_file():
             # Waiting for the disk is worth it only when there is something to lose.
             with staged.open("rb+") as file:
                 os.fsync(file.fileno())
-            shutil.copymode(target, staged)
+            shutil.copymode(like, staged)
+            _copy_owner(like, staged)
         staged.replace(target)
     except BaseException:
         staged.unlink(missing_ok=True)
         raise
+
+
+def _copy_owner(old: Path, new: Path) -> None:
+    if os.name == "posix":
+        status = old.stat()
+        # One at a time: a member of the group may set that, but only root may set the owner.
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)

@@ -13,11 +13,11 @@ from gekernel_core._errors import FoldError, suggestion
 from gekernel_core._registry import Registry
 from gekernel_core.folding._budget import Budget, Plan
 from gekernel_core.folding._deferred import Deferred
-from gekernel_core.folding._files import frontend_for, require_writable
+from gekernel_core.folding._files import frontend_for, require_fitting_name, require_writable
 from gekernel_core.folding._graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._report import Cause, Report
+from gekernel_core.folding._report import Cause, Files, Report
 from gekernel_core.folding._scratch import Scratch
 from gekernel_core.folding._walk import Walk
 
@@ -48,6 +48,7 @@ def fold(
     try:
         frontend = frontend_for(source, registry)
         require_writable(target)
+        require_fitting_name(source, target, frontend, registry)
         model = frontend.open(source, chosen, registry)
         _, report = fold_model(model, registry, chosen, target)
     except OSError as error:
@@ -84,6 +85,7 @@ def fold_model(
             else:
                 break
         check = model.save(target) if target else None
+        files = model.files(target) if target else Files()
     for node, reason in plan.left.items():
         walk.refusals.add(node, Cause.OVER_BUDGET, reason)
     kept = walk.refusals.by_node
@@ -97,6 +99,8 @@ def fold_model(
         notes=(*model.notes(), *_advice(registry, options, walk)),
         problems=tuple(map(str, registry.problems)),
         check=check,
+        written=tuple(map(str, files.written)),
+        unneeded=tuple(map(str, files.unneeded)),
     )
 
 

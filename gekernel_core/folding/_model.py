@@ -8,7 +8,7 @@ from typing import Self
 from gekernel_core._dtypes import DType
 from gekernel_core.folding._evaluator import Evaluator, NoKernel
 from gekernel_core.folding._graph import Graph, Node, Value
-from gekernel_core.folding._report import Check
+from gekernel_core.folding._report import Check, Files
 
 
 class Model(ABC):
@@ -78,3 +78,7 @@ class Model(ABC):
     @abstractmethod
     def save(self, target: Path) -> Check | None:
         """Write the output whole or not at all. If a check was asked for, give its outcome."""
+
+    def files(self, target: Path) -> Files:
+        """What `save(target)` has written and left behind, for a format with several files."""
+        return Files((target,))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 
@@ -43,6 +44,16 @@ class Check:
     largest_difference: float | None = None
 
 
+@dataclass(frozen=True)
+class Files:
+    """What saving a model did to its folder."""
+
+    written: tuple[Path, ...] = ()
+    """The model file, and then any data files."""
+    unneeded: tuple[Path, ...] = ()
+    """Files that the replaced model needed and the new one does not. They are still there."""
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """The outcome of a fold. Op counts take in subgraphs and leave out constants."""
@@ -58,6 +69,11 @@ class Report:
     problems: tuple[str, ...] = ()
     """The registry's problems."""
     check: Check | None = None
+    written: tuple[str, ...] = ()
+    """The paths of the model file and then of any data files."""
+    unneeded: tuple[str, ...] = ()
+    """The paths of the replaced model's data files that were kept although the new one has no use
+    for them."""
 
     @property
     def nodes_before(self) -> int:

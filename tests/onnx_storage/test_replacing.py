@@ -6,6 +6,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
+import onnx
 import pytest
 from onnx_storage.models import computes, contents, names, save, two_layers
 
@@ -91,7 +92,7 @@ def test_a_kill_at_any_step(tmp_path, fold, case):
 
 
 @pytest.mark.parametrize("fault", ["full disk", "interrupt"])
-@pytest.mark.parametrize("case", [CASES[1], CASES[3], CASES[6]], ids=str)
+@pytest.mark.parametrize("case", [CASES[1], CASES[3], CASES[4], CASES[6]], ids=str)
 def test_a_fault_at_any_step(tmp_path, fold, case, fault):
     arrange(tmp_path / "start", case)
     source, target, seeds = arrange(tmp_path / "live", case)
@@ -128,28 +129,65 @@ def test_a_fault_at_any_step(tmp_path, fold, case, fault):
 @pytest.mark.parametrize(
     ("case", "left"),
     [
-        (("in place", "m.onnx.data"), ["m.onnx", "m.onnx.data"]),
-        (("in place", "m.onnx.1.data"), ["m.onnx", "m.onnx.data"]),
+        (("in place", "m.onnx.data"), ["m.onnx", "m.onnx.1.data", "m.onnx.data"]),
+        (("in place", "m.onnx.1.data"), ["m.onnx", "m.onnx.1.data", "m.onnx.data"]),
+        (("d", "m.onnx.data"), ["d", "in.onnx", "m.onnx", "m.onnx.data"]),
+        (("d", "m.onnx.1.data"), ["d", "in.onnx", "m.onnx", "m.onnx.data"]),
         (("in place", "weights"), ["m.onnx", "m.onnx.data", "weights"]),
         ((None, "m.onnx.data"), ["in.onnx", "m.onnx"]),
     ],
 )
 def test_what_is_left_of_the_old_data(tmp_path, fold, case, left):
     source, target, seeds = arrange(tmp_path, case)
-    fold(source, target)
+    report = fold(source, target)
     assert names(tmp_path) == left and computes(target, seeds[-1])
+    assert report.unneeded == ((str(tmp_path / case[1]),) if source == target else ())
+    named = {Path(path).name for path in (*report.written, *report.unneeded)}
+    assert named == set(left) - {"in.onnx", "d"} and report.written[0] == str(target)
 
 
-@pytest.mark.parametrize("other", ["backup.onnx", "m.onnx.old"])
+@pytest.mark.filterwarnings("ignore:The onnxtxt format")
+@pytest.mark.parametrize(
+    "other", ["b.onnx", "m.bak", ".m", "copy.data", "m.json", "m.textproto", "m.onnxtxt"]
+)
 def test_data_that_another_model_shares_is_kept(tmp_path, fold, other):
-    target = save(two_layers(1), tmp_path / "m.onnx", "m.onnx.data")
-    shutil.copy(target, tmp_path / other)
+    source, target, _ = arrange(tmp_path, ("d", "m.onnx.data"))
+    onnx.save(onnx.load(target, load_external_data=False), tmp_path / other)
     before = contents(tmp_path)
+    assert fold(source, target).unneeded == (str(tmp_path / "m.onnx.data"),)
+    fold(source, target)
+    assert contents(tmp_path)["m.onnx.data"] == before["m.onnx.data"]
+    assert set(names(tmp_path)) == {*before, "m.onnx.1.data"} and computes(target, 2)
+    with pytest.raises(FoldError, match="holds the weights of"):
+        fold(source, tmp_path / "m.onnx.data")
+
+
+def test_a_backup_in_another_folder_outlives_a_fold_in_place(tmp_path, fold):
+    target = save(two_layers(1), tmp_path / "m.onnx", "m.onnx.data")
+    backup = target.read_bytes()
     for _ in range(2):
         fold(target, target)
-    assert contents(tmp_path)["m.onnx.data"] == before["m.onnx.data"]
-    assert set(names(tmp_path)) == {"m.onnx", "m.onnx.data", "m.onnx.1.data", other}
+    target.write_bytes(backup)
     assert computes(target, 1)
+
+
+def test_a_model_whose_data_is_missing_does_not_get_ours(tmp_path, fold):
+    source, target, _ = arrange(tmp_path, ("d", "m.onnx.data"))
+    target.rename(tmp_path / "m.bak")
+    (tmp_path / "m.onnx.data").unlink()
+    assert fold(source, target).written == (str(target), str(tmp_path / "m.onnx.1.data"))
+
+
+def test_files_that_are_not_models_claim_nothing(tmp_path, fold):
+    source, target, _ = arrange(tmp_path, ("d", "m.onnx.data"))
+    (tmp_path / "deploy.sh").write_text("cp m.onnx m.onnx.data /srv # location")
+    (tmp_path / "empty").touch()
+    (tmp_path / "eights").write_bytes(b"\x08" * 2**24)
+    (tmp_path / "loop").symlink_to("loop")
+    os.mkfifo(tmp_path / "pipe")
+    before = names(tmp_path)
+    fold(source, target)
+    assert names(tmp_path) == before and computes(target, 2)
 
 
 def test_the_data_of_the_input_is_kept_whatever_its_name(tmp_path, fold):
@@ -171,15 +209,48 @@ def test_a_stranger_with_the_name_of_the_data_is_kept(tmp_path, fold):
 def test_a_link_to_the_target_is_not_another_model(tmp_path, fold):
     target = save(two_layers(), tmp_path / "m.onnx", "m.onnx.data")
     (tmp_path / "latest.onnx").symlink_to("m.onnx")
-    fold(target, target)
-    assert names(tmp_path) == ["latest.onnx", "m.onnx", "m.onnx.data"]
+    fold(save(two_layers(1), tmp_path / "in" / "m.onnx", "d"), target)
+    assert names(tmp_path) == ["in", "latest.onnx", "m.onnx", "m.onnx.data"]
 
 
 def test_permissions_carry_over(tmp_path, fold):
     target = save(two_layers(), tmp_path / "m.onnx", "m.onnx.data")
     target.chmod(0o640)
     fold(target, target)
-    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o640}
+    assert {(tmp_path / n).stat().st_mode & 0o777 for n in ("m.onnx", "m.onnx.1.data")} == {0o640}
+
+
+def test_the_owner_carries_over(tmp_path, fold, monkeypatch):
+    target = save(two_layers(), tmp_path / "m.onnx", "m.onnx.data")
+    old, asked = target.stat(), []
+
+    def chown(path, owner, group):
+        asked.append((owner, group))
+        raise PermissionError
+
+    monkeypatch.setattr(os, "chown", chown)
+    fold(target, target)
+    assert asked == [(-1, old.st_gid), (old.st_uid, -1)] * 2 and computes(target)
+
+
+def test_the_folder_is_synced_between_a_rename_and_a_removal(tmp_path, fold, monkeypatch):
+    source, target, _ = arrange(tmp_path, ("d", "m.onnx.data"))
+    steps = []
+
+    def logged(name, counts=lambda first: True):
+        function = getattr(os, name)
+
+        def call(first, *args, **keywords):
+            steps.extend([name] if counts(first) else [])
+            return function(first, *args, **keywords)
+
+        monkeypatch.setattr(os, name, call)
+
+    logged("replace")
+    logged("unlink", lambda path: str(path).endswith(".data"))
+    logged("fsync", lambda descriptor: os.path.samestat(os.fstat(descriptor), tmp_path.stat()))
+    fold(source, target)
+    assert steps == ["replace", "fsync", "replace", "fsync", "unlink"] * 2
 
 
 @pytest.mark.parametrize("location", [None, "m.onnx.data"])

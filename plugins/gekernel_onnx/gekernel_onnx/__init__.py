@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gekernel_core import FoldError, Frontend, RegisterFrontend, Registry, discover, hookimpl
+from gekernel_onnx import _forms
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -32,11 +33,16 @@ def fold(model: "ModelProto", *, registry: Registry | None = None, **options: An
 
 class _OnnxFrontend(Frontend):
     name = "ONNX"
-    suffixes = (".onnx",)
+    suffixes = (".onnx", *_forms.OWN_TEXT_SUFFIXES)
+    shared_suffixes = (".pb",)
 
     def recognizes(self, path: Path, head: bytes) -> bool:
         # A model begins with its IR version. A SavedModel begins alike, with the number 1.
-        return len(head) > 2 and head[0] == 0x08 and 2 < head[1] < 0x40
+        is_binary = len(head) > 2 and head[0] == 0x08 and 2 < head[1] < 0x40
+        return is_binary or _forms.is_text(head)
+
+    def check_target(self, target: Path) -> None:
+        _forms.require_binary_name(target)
 
     def open(self, path: Path, options: "Options", registry: Registry) -> "Model":
         from gekernel_onnx._model import OnnxModel

@@ -8,7 +8,7 @@ from typing import Self
 from onnx import ModelProto
 
 from gekernel_core import FoldError, Registry
-from gekernel_core.folding import Check, Evaluator, Graph, Model, Node, Options, Value
+from gekernel_core.folding import Check, Evaluator, Files, Graph, Model, Node, Options, Value
 from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._inference import Inference, misfits
@@ -39,6 +39,7 @@ class OnnxModel(Model):
         self._registry = registry
         self._path = path
         self._writer: Writer | None = None
+        self._files = Files()
         inlined = Functions(proto).census(proto.graph.node)
         self._ops_before = inlined.ops
         self._functions_outgrow = False
@@ -122,8 +123,12 @@ class OnnxModel(Model):
             assert self._path is not None and self._writer is not None
             outcome = compare(self._path, folded, self._proto, self._writer.output, self._options)
 
-        self._storage.save(self._writer.output, target, verify if self._options.check else None)
+        checker = verify if self._options.check else None
+        self._files = self._storage.save(self._writer.output, target, checker)
         return outcome
+
+    def files(self, target: Path) -> Files:
+        return self._files
 
     def completed(self) -> ModelProto:
         """The output, with all its weights in the message."""

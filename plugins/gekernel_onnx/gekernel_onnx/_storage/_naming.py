@@ -2,9 +2,11 @@
 
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 
-from gekernel_onnx._storage._reading import data_files_of
+from gekernel_onnx._storage._reading import Source
+from gekernel_onnx._storage._references import data_files_of
 
 _LONGEST_STEM = 64
 _MOST_NAMES = 100
@@ -15,51 +17,70 @@ LONGEST_LOCATION = "-" * _LONGEST_STEM + f".{_MOST_NAMES - 1}.data"
 class DataNames:
     """The names for the data file of `target`. One that cannot be had is empty."""
 
-    def __init__(self, target: Path, source: Path) -> None:
+    def __init__(self, target: Path, source: Source) -> None:
+        self.target = target
+        self.old = data_files_of(target)
+        """The data files of the model that is being replaced."""
+        self._source = source
         stem = _stem(target)
-        names = [f"{stem}.data", *(f"{stem}.{number}.data" for number in range(1, _MOST_NAMES))]
-        named = names_beside(target)
-        self.replaceable = _unshared(named.intersection(names), target, source)
-        """Those that the old target uses, and no other model."""
-        self.fresh = next(
-            (n for n in names if n not in named and not os.path.lexists(target.with_name(n))), ""
-        )
-        """The best that is free now."""
-        self.final = next((n for n in names if n == self.fresh or n in self.replaceable), "")
+        self._names = [f"{stem}.data", *(f"{stem}.{n}.data" for n in range(1, _MOST_NAMES))]
+
+    @cached_property
+    def replaceable(self) -> set[str]:
+        """Those that the old target uses, and neither the input nor any other model."""
+        paths = self.old.intersection(map(self.target.with_name, self._names))
+        return {path.name for path in paths if self._users.complete and not self._user_of(path)}
+
+    @cached_property
+    def fresh(self) -> str:
+        """The best that is free now. A model whose data is missing must not get ours instead."""
+        for path in map(self.target.with_name, self._names):
+            if not (os.path.lexists(path) or path in self.old or self._user_of(path)):
+                return path.name
+        return ""
+
+    @cached_property
+    def final(self) -> str:
         """The best that is free once the old target is gone."""
+        return next((n for n in self._names if n == self.fresh or n in self.replaceable), "")
+
+    def user_of_target(self) -> Path | None:
+        """A model that has its weights in the very file that is to be replaced."""
+        if not self.target.is_file():
+            return None
+        if any(map(self.target.samefile, self._source.data_files)):
+            return self._source.path
+        # Overwriting a model is too common to pay for a look at the whole folder.
+        return None if self.target.suffix == ".onnx" else self._user_of(self.target)
+
+    def _user_of(self, path: Path) -> Path | None:
+        """The input or another model in the target's folder, if it has its weights in `path`."""
+        return self._users.models.get(os.path.realpath(path))
+
+    @cached_property
+    def _users(self) -> "_Users":
+        return _Users(self.target, self._source)
 
 
-def names_beside(model: Path) -> set[str]:
-    """The names of the model's data files that are in its own folder."""
-    return {path.name for path in data_files_of(model) if path.parent == model.parent}
+class _Users:
+    """A model for each data file in use. A backup may have any name, so all files are looked at."""
 
-
-def _unshared(names: set[str], target: Path, source: Path) -> set[str]:
-    if not names:
-        return names
-    suffixes = {".onnx", target.suffix.lower()}
-    try:
-        # Any of its suffixes, because a backup may be called model.onnx.old.
-        neighbours = [
-            path
-            for path in target.parent.iterdir()
-            if suffixes.intersection(map(str.lower, path.suffixes or [""]))
-            and not path.name.endswith("data")
-        ]
-        used = {
-            os.path.realpath(path)
-            for other in (source, *neighbours)
-            if _entry(target) not in (_entry(other), os.path.realpath(other))
-            for path in data_files_of(other)
-        }
-    except OSError:
-        return set()
-    return {name for name in names if os.path.realpath(target.with_name(name)) not in used}
-
-
-def _entry(path: Path) -> str:
-    """The folder entry that a rename onto `path` would replace."""
-    return str(path.parent.resolve() / path.name)
+    def __init__(self, target: Path, source: Source) -> None:
+        self.models = {str(path): source.path for path in source.data_files}
+        self.complete = True
+        """False if a file could not be read, which may then use any data."""
+        replaced = target.parent.resolve() / target.name
+        try:
+            neighbours = list(replaced.parent.iterdir())
+        except OSError:
+            neighbours, self.complete = [], False
+        for other in neighbours:
+            if str(replaced) in (str(other), os.path.realpath(other)):
+                continue
+            try:
+                self.models |= {os.path.realpath(path): other for path in data_files_of(other)}
+            except OSError:
+                self.complete = False
 
 
 def _stem(target: Path) -> str:

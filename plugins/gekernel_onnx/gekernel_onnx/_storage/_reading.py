@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from gekernel_core import FoldError
+from gekernel_onnx._forms import OWN_TEXT_SUFFIXES, is_text
 from gekernel_onnx._storage._elements import label, raw_size
 from gekernel_onnx._storage._payloads import SMALL, Extent, Payloads
 from gekernel_onnx._storage._places import MAX_NESTING, all_tensors
@@ -15,7 +16,7 @@ from gekernel_onnx._storage._wire import splice
 
 # Finding a payload in the file again costs more than holding one of this size.
 _WORTH_LEAVING = 4096
-_LOCATION = "location"
+LOCATION = "location"
 
 
 class Source:
@@ -28,15 +29,15 @@ class Source:
         self._files: dict[str, Path] = {}
         self._tickets: dict[tuple[Path, int, int], bytes] = {}
         try:
-            skeleton = _skeleton(path, payloads)
+            skeleton = skeleton_of(path, payloads)
             self.model = ModelProto.FromString(skeleton)
         except DecodeError:
             raise self._damaged() from None
         # The op sets follow the graph, so a file that was cut there still parses.
         if self.model.ir_version >= 3 and not self.model.opset_import:
             raise self._damaged()
-        if _LOCATION.encode() in skeleton:
-            for tensor in _external_tensors(self.model):
+        if LOCATION.encode() in skeleton:
+            for tensor in external_tensors(self.model):
                 self._attach(tensor)
 
     @property
@@ -54,6 +55,13 @@ class Source:
                 raise FoldError(f"{path} changed while it was being folded; fold it again")
 
     def _damaged(self) -> FoldError:
+        with self.path.open("rb") as file:
+            head = file.read(4096)
+        if is_text(head) or self.path.suffix.lower() in OWN_TEXT_SUFFIXES:
+            return FoldError(
+                f"{self.path} is an ONNX model as text, and only the binary form is read; convert "
+                "it with onnx.save(onnx.load(path), 'model.onnx')"
+            )
         return FoldError(
             f"{self.path} is truncated or is not an ONNX model (or its subgraphs nest about "
             f"{MAX_NESTING} deep or more); export or download it again"
@@ -61,8 +69,8 @@ class Source:
 
     def _attach(self, tensor: TensorProto) -> None:
         """Turn an external tensor into one with a ticket or, if it is small, with its bytes."""
-        entries = _entries(tensor)
-        location = entries.get(_LOCATION, "")
+        entries = entries_of(tensor)
+        location = entries.get(LOCATION, "")
         if location not in self._files:
             self._files[location] = self._data_file(location, tensor)
         path = self._files[location]
@@ -106,22 +114,8 @@ class Source:
         return path
 
 
-def data_files_of(path: Path) -> set[Path]:
-    """The data files that a file names, whether or not they exist; none unless it is a model."""
-    if not path.is_file():
-        return set()
-    try:
-        skeleton = _skeleton(path, Payloads())
-        if _LOCATION.encode() not in skeleton:
-            return set()
-        tensors = _external_tensors(ModelProto.FromString(skeleton))
-    except DecodeError:
-        return set()
-    locations = {_entries(tensor).get(_LOCATION, "") for tensor in tensors}
-    return {path.parent / location for location in locations if _is_inside(location)}
-
-
-def _skeleton(path: Path, payloads: Payloads) -> bytes:
+def skeleton_of(path: Path, payloads: Payloads) -> bytes:
+    """The serialized model, with a ticket in place of each large payload."""
     with path.open("rb") as file:
         pieces = splice(
             file,
@@ -131,11 +125,11 @@ def _skeleton(path: Path, payloads: Payloads) -> bytes:
     return b"".join(cast(list[bytes], pieces))
 
 
-def _external_tensors(model: ModelProto) -> list[TensorProto]:
+def external_tensors(model: ModelProto) -> list[TensorProto]:
     return [tensor for tensor in all_tensors(model) if tensor.data_location == tensor.EXTERNAL]
 
 
-def _entries(tensor: TensorProto) -> dict[str, str]:
+def entries_of(tensor: TensorProto) -> dict[str, str]:
     # Protobuf gives bytes for a string that is not UTF-8.
     return {entry.key: os.fsdecode(entry.value) for entry in tensor.external_data}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Constant, NotConstant, Options
+from gekernel_core.folding import Constant, Files, NotConstant, Options
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._storage import _elements, _layout
 from gekernel_onnx._storage._naming import LONGEST_LOCATION, DataNames
@@ -75,7 +75,7 @@ class Storage:
         """The bytes that `save` would write. Without `target` it assumes the longest name."""
         layout = self._lay_out(model, LONGEST_LOCATION)
         if layout.data and target and self._source:
-            layout = self._lay_out(model, DataNames(target, self._source.path).final)
+            layout = self._lay_out(model, DataNames(target, self._source).final)
         return layout.nbytes
 
     def complete(self, message: ModelProto | SparseTensorProto) -> None:
@@ -86,11 +86,14 @@ class Storage:
             if payload := self._payloads.find(tensor.raw_data):
                 tensor.raw_data = payload.array().tobytes()
 
-    def save(self, model: ModelProto, target: Path, verify: Callable[[Path], None] | None) -> None:
+    def save(self, model: ModelProto, target: Path, verify: Callable[[Path], None] | None) -> Files:
         """Write the model whole or not at all. `verify` sees a loadable copy first."""
         assert self._source is not None
         lay_out = partial(self._lay_out, model)
-        Saver(target, self._source, lay_out, self._options.progress).save(verify)
+        names = DataNames(target, self._source)
+        if user := names.user_of_target():
+            raise FoldError(f"{target} holds the weights of {user}; name another target")
+        return Saver(names, self._source, lay_out, self._options.progress).save(verify)
 
     def _lay_out(self, model: ModelProto, location: str) -> _layout.Layout:
         if self._source is None:

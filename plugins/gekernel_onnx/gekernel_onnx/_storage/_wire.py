@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 from typing import IO, Any, TypeAlias
 
 from google.protobuf.message import DecodeError
@@ -15,10 +16,12 @@ MAX_DEPTH = 100
 """How deep protobuf lets messages nest. A subgraph takes three levels."""
 
 _RAW_DATA = TensorProto.DESCRIPTOR.fields_by_name["raw_data"]
+_ESSENTIAL = {ModelProto.GRAPH_FIELD_NUMBER, ModelProto.OPSET_IMPORT_FIELD_NUMBER}
 _VARINT, _DELIMITED, _GROUP = 0, 2, 3
 _FIXED_WIDTHS = {1: 8, 5: 4}
 _LONGEST_HEADER = 20
 _WINDOW = 4096
+_MOST_OUTER_WINDOWS = 16
 
 
 def splice(
@@ -49,13 +52,30 @@ def splice(
     return message(ModelProto.DESCRIPTOR, 0, file.seek(0, os.SEEK_END), 0)
 
 
+def may_be_a_model(file: IO[bytes]) -> bool:
+    """Whether the file has a graph and op sets. Only the headers of its outermost fields are read."""
+    end = file.seek(0, os.SEEK_END)
+    try:
+        # Weights that are all alike can read as millions of short fields.
+        fields = _delimited_fields(file, 0, end, patience=_MOST_OUTER_WINDOWS)
+        return _ESSENTIAL.issubset(number for number, *_ in fields)
+    except DecodeError:
+        return False
+
+
 def size(pieces: Iterable[Piece]) -> int:
     return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
 
 
-def _delimited_fields(file: IO[bytes], start: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each such field's number, and the offsets of its length, its content and its end."""
-    while start < end:
+def _delimited_fields(
+    file: IO[bytes], start: int, end: int, patience: float = inf
+) -> Iterator[tuple[int, int, int, int]]:
+    """Each such field's number, and the offsets of its length, its content and its end.
+
+    It gives up after `patience` reads.
+    """
+    while start < end and patience:
+        patience -= 1
         window = _read(file, start, min(start + _WINDOW, end))
         whole = len(window) if start + len(window) == end else len(window) - _LONGEST_HEADER
         at = 0
