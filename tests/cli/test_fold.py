@@ -69,7 +69,7 @@ def test_the_report_file_is_the_report_object(gekernel):
     assert gekernel(*FOLD, "--report", "r.json").status == 0
     saved = json.loads(Path("r.json").read_text())
     wanted = json.loads(json.dumps(core.fold("model.onnx", "again.onnx").to_dict()))
-    assert saved | {"seconds": 0} == wanted | {"seconds": 0}
+    assert saved | {"seconds": 0} == wanted | {"seconds": 0, "written": ["out.onnx"]}
     assert (saved["nodes_before"], saved["nodes_after"]) == (3, 2)
     assert [(kept["node"], kept["cause"]) for kept in saved["kept"]] == [("custom", "no_kernel")]
 

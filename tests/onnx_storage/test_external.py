@@ -70,7 +70,7 @@ def test_awkward_target_names(tmp_path, fold, name):
     fold(save(two_layers(), tmp_path / "in.onnx", "d"), tmp_path / name)
     fold(tmp_path / name, tmp_path / name)
     assert computes(tmp_path / name)
-    assert len(names(tmp_path)) == 4
+    assert len(names(tmp_path)) == 5
 
 
 def test_what_shape_inference_reads_stays_embedded(tmp_path, fold):

@@ -53,7 +53,7 @@ def splice(
 
 
 def may_be_a_model(file: IO[bytes]) -> bool:
-    """Whether the file has a graph and op sets. Only the headers of its outermost fields are read."""
+    """Whether the file has a graph and op sets. Only its outermost headers are read."""
     end = file.seek(0, os.SEEK_END)
     try:
         # Weights that are all alike can read as millions of short fields.
