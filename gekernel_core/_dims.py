@@ -1,46 +1,55 @@
 """Symbolic integers: polynomials over the sizes that are not known until run time."""
 
 from collections.abc import Callable, Iterable
+from itertools import count
 from math import inf, prod
-from typing import TypeAlias
+from operator import attrgetter
+from typing import Any, TypeAlias
 
 _Bounds: TypeAlias = tuple[float, float]
 _Monomial: TypeAlias = tuple["_Atom", ...]
 _Int: TypeAlias = "int | Dim"
 
-# A larger expression becomes a plain symbol, which keeps the cost of every operation constant.
+# A larger expression becomes a plain symbol, which bounds the cost of every operation.
 _MAX_WEIGHT = 48
+
+_serials = count()
+_order = attrgetter("key")
 
 
 class _Atom:
     """A symbol, equal only to itself, or a function of dims that arithmetic cannot expand."""
 
-    __slots__ = ("args", "bounds", "function", "hash", "weight")
+    __slots__ = ("args", "bounds", "function", "hash", "key", "name", "weight")
 
     def __init__(
         self,
         bounds: _Bounds,
         function: Callable[..., _Int] | None = None,
         args: tuple[_Int, ...] = (),
+        name: str = "",
     ) -> None:
         self.bounds = bounds
         self.function = function
         self.args = args
-        self.weight: int = 1 + sum(arg._weight for arg in args if isinstance(arg, Dim))
-        self.hash = hash((function, args)) if function else id(self)
+        self.name = name
+        self.weight: int = 1 + sum([arg._weight for arg in args if isinstance(arg, Dim)])
+        # Symbols sort by age, so that a fold orders them alike on every run.
+        self.key: tuple[Any, ...] = (
+            (function.__name__, *map(_key, args)) if function else ("", next(_serials))
+        )
+        self.hash = hash(self.key)
 
     def __hash__(self) -> int:
         return self.hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, _Atom)
-            and self.function is not None
-            and (self.function, self.args) == (other.function, other.args)
-        )
+        return self is other or (isinstance(other, _Atom) and self.key == other.key)
 
     def __repr__(self) -> str:
-        return f"{self.function.__name__}{self.args}" if self.function else f"d{id(self) % 9973}"
+        if self.function:
+            return f"{self.function.__name__.lstrip('_')}{self.args}"
+        return self.name or f"d{self.key[1]}"
 
 
 class Dim:
@@ -59,9 +68,9 @@ class Dim:
     _hash: int
 
     @staticmethod
-    def size() -> "Dim":
-        """A new symbol that is zero or more."""
-        return _of_atom(_Atom((0, inf)))
+    def size(name: str = "") -> "Dim":
+        """A new symbol that is zero or more. Its `name` is a label: it equals no other symbol."""
+        return _of_atom(_Atom((0, inf), name=name))
 
     @staticmethod
     def unknown() -> "Dim":
@@ -117,33 +126,27 @@ class Dim:
     @staticmethod
     def broadcast(a: _Int, b: _Int) -> _Int:
         """The size that two sizes broadcast to, given that they do."""
-        if a == b:
+        if a == b or b == 1:
             return a
-        for one, other in ((a, b), (b, a)):
-            if other == 1 or Dim.equal(one, 1) == 0:
-                return one
-        for one, other in ((a, b), (b, a)):
-            atom = _lone_atom(one)
-            if atom and atom.function is Dim.broadcast and other in atom.args:
-                return one
-            # `one` gives way only when it is 1. If `other` is then 1 too, it never matters.
-            if atom and _substituted(other, atom, 1) == 1:
-                return one
-        return _applied(Dim.broadcast, _unordered(a, b), (0, _hull(a, b)[1]))
+        if a == 1:
+            return b
+        for size in (a, b):
+            if Dim.equal(size, 1) == 0:
+                return size
+        old, new = _broadcast_operands(a), _broadcast_operands(b)
+        # A size gives way only when it is 1. Another that is then 1 too never matters.
+        new = tuple([x for x in new if not any(_is_one_with(x, other) for other in old)])
+        old = tuple([x for x in old if not any(_is_one_with(x, other) for other in new)])
+        return _broadcast(*old, *new)
 
     @staticmethod
     def nonzero_or(a: _Int, b: _Int) -> _Int:
         """The size `a`, or the size `b` where `a` is 0."""
-        if a == b or Dim.equal(a, 0) == 0:
-            return a
-        if isinstance(a, int):
-            return b
-        if len(a._terms) == 1:
+        if isinstance(a, Dim) and a != b and len(a._terms) == 1:
             (factors,) = a._terms
             if all(f.bounds[0] > 0 or _substituted(b, f, 0) == 0 for f in factors):
                 return a
-        low = min(Dim.bounds(b)[0], 1) if a._bounds[0] >= 0 else a._bounds[0]
-        return _applied(Dim.nonzero_or, (a, b), (low, _hull(a, b)[1]))
+        return _nonzero_or(a, b)
 
     def __add__(self, other: _Int) -> _Int:
         return _of_terms([*self._terms.items(), *_terms(other)])
@@ -161,7 +164,7 @@ class Dim:
 
     def __mul__(self, other: _Int) -> _Int:
         return _of_terms(
-            (tuple(sorted(m + n, key=hash)), c * d)
+            (tuple(sorted(m + n, key=_order)), c * d)
             for m, c in self._terms.items()
             for n, d in _terms(other)
         )
@@ -257,19 +260,64 @@ def _lone_atom(x: _Int) -> _Atom | None:
     return monomial[0] if not others and coefficient == 1 and len(monomial) == 1 else None
 
 
+def _key(x: _Int) -> tuple[Any, ...]:
+    return tuple(sorted([(tuple(map(_order, monomial)), c) for monomial, c in _terms(x)]))
+
+
+def _broadcast(*sizes: _Int) -> _Int:
+    """Broadcasting is associative and idempotent, so one set of operands stands for any chain."""
+    operands = {each for size in sizes for each in _broadcast_operands(size)} - {1}
+    ordered = tuple(sorted(operands, key=_key))
+    if len(ordered) < 2 or isinstance(ordered[0], int):
+        return ordered[0] if ordered else 1
+    lows, highs = zip(*map(Dim.bounds, ordered), strict=True)
+    return _applied(_broadcast, ordered, (max(min(lows), 0), max(highs)))
+
+
+def _broadcast_operands(size: _Int) -> tuple[_Int, ...]:
+    atom = _lone_atom(size)
+    return atom.args if atom and atom.function is _broadcast else (size,)
+
+
+def _is_one_with(size: _Int, other: _Int) -> bool:
+    """Whether `size` is 1 whenever `other` is."""
+    if size == other:
+        return True
+    own, atom = _lone_atom(size), _lone_atom(other)
+    if atom is None or (own is not None and own.function is None):
+        return False
+    return _substituted(size, atom, 1) == 1
+
+
+def _nonzero_or(a: _Int, b: _Int) -> _Int:
+    if a == b or Dim.equal(a, 0) == 0:
+        return a
+    if isinstance(a, int):
+        return b
+    low = min(Dim.bounds(b)[0], 1) if a._bounds[0] >= 0 else a._bounds[0]
+    return _applied(_nonzero_or, (a, b), (low, _hull(a, b)[1]))
+
+
 def _substituted(x: _Int, atom: _Atom, value: int) -> _Int:
+    """`x` where `atom` is `value`. No atom's function substitutes, so this is linear in `x`."""
+    # If sizes broadcast to 0, so do they with any others; if to 1, each of them is 1.
+    operands = set(atom.args) if atom.function is _broadcast else set()
+
     def factor(each: _Atom) -> _Int:
         if each == atom:
             return value
         if each.function is None:
             return _of_atom(each)
-        return each.function(*(_substituted(arg, atom, value) for arg in each.args))
+        args = each.args
+        if operands and each.function is _broadcast and operands <= set(args):
+            args = (value, *(arg for arg in args if arg not in operands))
+        return each.function(*(_substituted(arg, atom, value) for arg in args))
 
     return sum(prod(map(factor, monomial), start=c) for monomial, c in _terms(x))
 
 
 def _unordered(a: _Int, b: _Int) -> tuple[_Int, _Int]:
-    return (a, b) if hash(a) <= hash(b) else (b, a)
+    return (a, b) if _key(a) <= _key(b) else (b, a)
 
 
 def _ordered(a: _Int, b: _Int) -> tuple[_Int, _Int] | None:

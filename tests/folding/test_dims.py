@@ -1,6 +1,7 @@
 """Whatever the algebra of symbolic dims concludes is true of Python's integers."""
 
 import operator
+from functools import reduce
 from itertools import product
 
 import pytest
@@ -76,3 +77,21 @@ def test_an_expression_cannot_grow_without_bound():
     for _ in range(200):
         dim = dim * dim + Dim.size()
     assert len(repr(dim)) < 2000
+
+
+def test_broadcasting_is_associative_and_forgets_repeats():
+    a, b, c = Dim.size(), Dim.size(), Dim.size()
+    together = reduce(Dim.broadcast, [a, b, c])
+    assert together == reduce(Dim.broadcast, [c, a, together, b, a])
+
+
+def test_a_long_chain_of_broadcasts_stays_small():
+    dim = Dim.size()
+    for _ in range(300):
+        dim = Dim.nonzero_or(Dim.broadcast(dim, Dim.size() + 1), dim)
+    assert len(repr(dim)) < 2000
+
+
+def test_symbols_are_ordered_by_age():
+    names = [Dim.size(name) for name in "zay"]
+    assert repr(names[2] * names[0] * names[1]) == "z*a*y"
