@@ -17,3 +17,15 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 def registry():
     """Every installed plugin. Shared, so a test that registers kernels makes its own."""
     return core.discover()
+
+
+@pytest.fixture
+def fold(tmp_path, registry):
+    """Folds an ONNX model, or the text of a graph, with `support.folded.fold`."""
+    from support import folded
+
+    def run(model, registry=registry, **options):
+        model = folded.parse(model) if isinstance(model, str) else model
+        return folded.fold(model, tmp_path, registry, **options)
+
+    return run

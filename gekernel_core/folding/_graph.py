@@ -45,6 +45,8 @@ class Value:
     """What must exist before it does. Write these as a constant's control dependencies."""
     device: str = ""
     """Where it is placed. A value on one device never stands for one on another."""
+    unique: bool = False
+    """Whether, as a constant, it is kept apart from equal ones."""
     replacement: "Value | None" = None
 
     @classmethod

@@ -11,10 +11,13 @@ class Names:
         self._scopes: list[set[str]] = [self._taken, *(outer._scopes if outer else ())]
         self._clashes: Counter[str] = Counter()
 
+    def __contains__(self, name: str) -> bool:
+        return any(name in scope for scope in self._scopes)
+
     def claim(self, wanted: str) -> str:
         """`wanted` if it is free, else `wanted` with a number."""
         name = wanted = wanted or "folded"
-        while any(name in scope for scope in self._scopes):
+        while name in self:
             self._clashes[wanted] += 1
             name = f"{wanted}_{self._clashes[wanted]}"
         self._taken.add(name)

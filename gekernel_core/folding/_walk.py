@@ -19,6 +19,7 @@ from gekernel_core.folding._report import Cause
 from gekernel_core.folding._scratch import Scratch
 
 _PROGRESS_STEP = 512
+_SHAPE_ARGUMENT_BYTES = 128
 
 
 class Walk:
@@ -112,6 +113,8 @@ class Walk:
         first = self._seen.setdefault((node.key, frozenset(node.after), *node.inputs), node)
         if first is node or not isinstance(first, Node):
             return False
+        if any(value.unique for value in node.results) and first.results[0].constant is not None:
+            return False
         for value, twin in zip(node.results, first.results, strict=True):
             value.replacement = twin.resolved()
         node.essential = False
@@ -193,9 +196,11 @@ class Walk:
         """Give a constant its home, or replace it by an equal one that is in scope."""
         assert value.constant is not None
         value.after = value.after and inherited(value.after, ())
-        if not isinstance(value.constant, Deferred):
+        if not (value.unique or isinstance(value.constant, Deferred)):
             with suppress(NotConstant):
-                self._number(value, fingerprint(value.constant))
+                # Shape inference does not read the constants of the graphs around a body.
+                scope = graph if value.constant.nbytes <= _SHAPE_ARGUMENT_BYTES else None
+                self._number(value, (fingerprint(value.constant), scope))
         if value.replacement is None:
             self.homes[value] = graph
 

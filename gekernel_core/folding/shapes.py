@@ -80,6 +80,8 @@ def matmul(a: Shape, b: Shape) -> Shape:
     """The shape of `numpy.matmul`."""
     if not a or not b:
         raise NotChanged("an operand is a scalar")
+    if Dim.equal(a[-1], b[-2 if len(b) > 1 else 0]) == 0:
+        raise NotChanged("the inner dims differ")
     return (*broadcast(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
 
 

@@ -131,8 +131,18 @@ def test_a_dim_cast_to_a_narrow_type_may_wrap(fold):
 EXPANDS = "s = Shape(b) e = Expand(a, s) y = Abs(e)"
 
 
-def test_dims_of_one_name_are_equal(fold):
-    assert fold(graph("(float[N] a, float[N] b) => (float[N] y)", EXPANDS)).ops == {"Abs": 1}
+def test_dims_of_one_name_are_equal_only_on_trust(fold):
+    model = graph("(float[N] a, float[N] b) => (float[N] y)", EXPANDS)
+    wary = fold(model).agrees({"a": ramp(1), "b": ramp(4)})
+    assert "--trust-shapes" in wary.report.notes[0]
+    trusting = fold(model, trust_shapes=True)
+    assert trusting.ops == {"Abs": 1} and not trusting.report.notes
+
+
+def test_dims_that_were_broadcast_together_are_equal_from_then_on(fold):
+    nodes = "c = Add(a, b) d = Add(b, c) e = Mul(a, d) s = Shape(e) y = Expand(c, s)"
+    folded = fold(graph("(float[N] a, float[M] b) => (float[?] y)", nodes))
+    assert folded.agrees({"a": ramp(1), "b": ramp(4)}).ops == {"Add": 1}
 
 
 @pytest.mark.parametrize(
@@ -154,8 +164,8 @@ def test_recorded_shapes_decide_nothing(fold):
     assert fold(model).agrees(*batches(3)).ops == {"NonZero": 1, "Shape": 1}
 
 
-def test_a_recorded_shape_that_is_provably_wrong_is_dropped(fold):
-    model = graph("(float[2] x) => (float[2] y)", "a = Abs(x) b = Sin(a) y = Neg(b)")
-    stale, right = (helper.make_tensor_value_info(name, 1, [n]) for name, n in (("a", 7), ("b", 2)))
-    model.graph.value_info.extend([stale, right])
-    assert list(fold(model).model.graph.value_info) == [right]
+def test_a_recorded_shape_is_handed_on_only_as_far_as_it_is_proved(fold):
+    model = graph("(float[N, 2] x) => (float[N, 2] y)", "a = Abs(x) y = Neg(a)")
+    model.graph.value_info.append(helper.make_tensor_value_info("a", 1, [1, 7]))
+    (record,) = fold(model).model.graph.value_info
+    assert [dim.dim_value for dim in record.type.tensor_type.shape.dim] == [0, 2]

@@ -1,5 +1,6 @@
 """The options that make dynamic dims static."""
 
+import numpy as np
 import pytest
 
 from gekernel_core import FoldError
@@ -64,13 +65,29 @@ def test_a_pin_must_fit_the_default_value(fold):
         fold(text, dims={"n": 3})
 
 
-def test_a_pin_that_a_node_cannot_take_is_noted(fold):
-    text = """
-        g (float[n] x, bool c) => (float[?] y) <float[2] w = {1, 2}> {
-            y = If(c) <
-                then_branch = a () => (float[?] p) { p = Add(x, w) },
-                else_branch = b () => (float[?] q) { q = Neg(x) }>
-        }"""
-    assert not fold(text, dims={"n": 2}).report.notes
-    (note,) = fold(text, dims={"n": 3}, valid=False).report.notes
-    assert "the Add node 'p' do not fit" in note
+BRANCHES = """
+    g (float[n] x, bool c) => (float[?] y) <float[2] w = {1, 2}> {
+        y = If(c) <
+            then_branch = a () => (float[?] p) { p = Add(x, w) },
+            else_branch = b () => (float[?] q) { q = %s }>
+    }"""
+
+
+def test_a_branch_that_a_pin_does_not_fit_goes(fold):
+    assert "If" in fold(BRANCHES % "Neg(x)", dims={"n": 2}).ops
+    folded = fold(BRANCHES % "Neg(x)", dims={"n": 3})
+    assert folded.agrees({"x": ramp(3), "c": np.array(False)}).ops == {"Neg": 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BRANCHES % "Mul(x, w)",
+        "g (float[n] x) => (float[?] y) <float[2] w = {1, 2}> { y = Add(x, w) }",
+        "g (float[n] x) => (float[?, ?] y) <int64[2] s = {2, 2}> { y = Reshape(x, s) }",
+        "g (float[1, n, 1] x) => (float[?, ?, ?] y) <float[1, 2, 1] w = {1, 2}> { y = Conv(x, w) }",
+    ],
+)
+def test_a_pin_that_fits_no_run_is_an_error(fold, text):
+    with pytest.raises(FoldError, match="pin sizes on which the model runs"):
+        fold(text, dims={"n": 3})

@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 from hypothesis import assume, given, note
 from hypothesis import strategies as st
+from onnx_frontend.misleading import NEVER, misleading
+from onnx_frontend.nesting import CONDITION, nested
+from onnx_frontend.shape_graphs import ORDINARY, GraphBuilder, feeds, is_valid
 
 import gekernel_onnx
 from support.folded import assert_same, session
-from support.nesting import CONDITION, nested
-from support.shape_graphs import ORDINARY, GraphBuilder, feeds, is_valid
 
 SIZES = [
     *ORDINARY,
@@ -90,3 +91,30 @@ def test_within_branches_and_functions(registry, seed, steps):
     note(onnx.printer.to_text(model))
     folded = gekernel_onnx.fold(model, registry=registry, strict=True)
     assert_agrees(folded, runs, **{CONDITION: np.array(True)})
+
+
+@given(**GRAPHS)
+def test_with_shared_names_stale_records_and_a_branch_that_never_runs(registry, seed, steps):
+    builder = GraphBuilder(Random(seed))
+    flat = builder.build(steps)
+    runs = valid_runs(flat, SIZES[:2] + SIZES[seed % 5 + 2 :: 5], ("Concat", "Reshape"))
+    model = misleading(flat, builder.values, Random(seed))
+    note(onnx.printer.to_text(model))
+    folded = gekernel_onnx.fold(model, registry=registry, strict=True)
+    note(onnx.printer.to_text(folded))
+    compared = False
+    for optimised in (False, True):
+        sound = []
+        with suppress(Exception):
+            original = session(model, optimised=optimised, plans_memory=True)
+            for feed, expected in runs:
+                with suppress(Exception):
+                    outputs = original.run(None, feed | {NEVER: np.array(False)})
+                    assert_same(outputs[:-1], expected)
+                    sound.append((feed | {NEVER: np.array(False)}, outputs))
+        runner = sound and session(folded, optimised=optimised, plans_memory=True)
+        for feed, expected in sound:
+            note((optimised, {name: array.shape for name, array in feed.items()}))
+            assert_same(runner.run(None, feed), expected)
+            compared = True
+    assume(compared)

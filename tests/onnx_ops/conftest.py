@@ -11,10 +11,11 @@ def registry():
 
 
 @pytest.fixture
-def fold(tmp_path, registry):
+def fold(fold):
     """Folds the text of a graph; the keywords name its weights."""
 
-    def run(text, opset=21, registry=registry, **weights):
-        return folded.fold(folded.parse(text, opset, **weights), tmp_path, registry, valid=False)
+    def run(text, opset=21, options=None, **weights):
+        registry = {"registry": weights.pop("registry")} if "registry" in weights else {}
+        return fold(folded.parse(text, opset, **weights), valid=False, **registry, **options or {})
 
     return run

@@ -1,5 +1,7 @@
 """Corners in which a shape must fold, and corners in which it must not."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -121,7 +123,8 @@ def test_concat_takes_its_dims_from_a_part_that_is_never_empty(fold):
 
 def test_concat_takes_its_dims_from_a_first_part_that_is_empty_only_with_the_rest(fold):
     feeds = {"past": (2, 1, 8), "x": (2, 0, 5)}, {"past": (0, 1, 8), "x": (0, 2, 5)}
-    assert dim_of(fold, "float[b,1,8] past, float[b,s,d] x", JOIN, 2, *feeds) == 8
+    ports = "float[b,1,8] past, float[b,s,d] x"
+    assert dim_of(partial(fold, options={"trust_shapes": True}), ports, JOIN, 2, *feeds) == 8
 
 
 def test_concat_keeps_the_dims_that_a_cache_shares_with_its_update(fold):

@@ -20,12 +20,13 @@ def parse(text, opset=21, ir=10, domains=(), **weights):
     return model
 
 
-def session(model):
+def session(model, *, optimised=False, plans_memory=False):
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     # Its memory planner trusts that an op's output has the shape that ONNX infers.
-    options.enable_mem_reuse = False
+    options.enable_mem_reuse = plans_memory
     return ort.InferenceSession(model.SerializeToString(), options)
 
 
@@ -70,9 +71,9 @@ class Folded:
         (node,) = (node for node in self.model.graph.node if node.op_type == op_type)
         return self.constant(node.input[position]).tolist()
 
-    def agrees(self, *feeds):
+    def agrees(self, *feeds, **runtime):
         """Assert that both models give the same outputs; returns self."""
-        before, after = session(self.original), session(self.model)
+        before, after = session(self.original), session(self.model, **runtime)
         for feed in feeds or [{}]:
             assert_same(after.run(None, feed), before.run(None, feed))
         return self

@@ -6,6 +6,9 @@ from gekernel_core import FoldError
 from gekernel_core.folding import Options, Value
 from gekernel_onnx import _ports
 from gekernel_onnx._functions import all_nodes
+from gekernel_onnx._opsets import is_runtime_domain
+
+_TRAINING = "ai.onnx.preview.training"
 
 
 class Interface:
@@ -19,7 +22,7 @@ class Interface:
         self.inputs = _ports.pinned(_fed_inputs(model, options, self.trained), options)
         _require_pins_fit_defaults(model, self.inputs)
         self.outputs = _chosen_outputs(model, options)
-        self.kept_names = _names_in_annotations(model, self.trained)
+        self.kept_names = _names_referred_to(model, self.trained)
         """Inner values that something outside the graph refers to. They follow the outputs."""
 
 
@@ -53,7 +56,7 @@ def _chosen_outputs(model: ModelProto, options: Options) -> list[ValueInfoProto]
     return [port for port in ports if not chosen or port.name in chosen]
 
 
-def _names_in_annotations(model: ModelProto, trained: set[str]) -> list[str]:
+def _names_referred_to(model: ModelProto, trained: set[str]) -> list[str]:
     graph = model.graph
     names = set(trained)
     for annotation in graph.quantization_annotation:
@@ -61,7 +64,30 @@ def _names_in_annotations(model: ModelProto, trained: set[str]) -> list[str]:
         names.update(entry.value for entry in annotation.quant_parameter_tensor_names)
     for info in model.training_info:
         names.update(name for node in all_nodes(info.algorithm.node) for name in node.input)
+    names.update(_names_in_attributes(model))
     if not names:
         return []
     defined = {name for node in graph.node for name in node.output if name}
     return sorted(names & (defined | {tensor.name for tensor in graph.initializer}))
+
+
+def _names_in_attributes(model: ModelProto) -> set[str]:
+    """The text in the attributes of other domains' ops, any of which may name a value."""
+    if all(is_runtime_domain(entry.domain) for entry in model.opset_import):
+        return set()
+    return {
+        text.decode(errors="replace")
+        for node in all_nodes(model.graph.node)
+        if not is_runtime_domain(node.domain)
+        for attribute in node.attribute
+        for text in (attribute.s, *attribute.strings)
+    }
+
+
+def is_differentiated(model: ModelProto) -> bool:
+    """Whether a Gradient node runs part of the graph again, with other values for its weights."""
+    imports = [*model.opset_import, *(e for each in model.functions for e in each.opset_import)]
+    if all(entry.domain != _TRAINING for entry in imports):
+        return False
+    nodes = all_nodes([*model.graph.node, *(n for each in model.functions for n in each.node)])
+    return any((node.domain, node.op_type) == (_TRAINING, "Gradient") for node in nodes)

@@ -11,8 +11,10 @@ from gekernel_core import FoldError, Registry
 from gekernel_core.folding import Check, Evaluator, Files, Graph, Model, Node, Options, Value
 from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
-from gekernel_onnx._inference import Inference, misfits
+from gekernel_onnx._inference import Inference
 from gekernel_onnx._lowering import lower
+from gekernel_onnx._misfits import Misfits, Revision
+from gekernel_onnx._ports import shared_names
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._rewrites import Rewriter
 from gekernel_onnx._storage import Storage
@@ -31,6 +33,7 @@ class OnnxModel(Model):
         options: Options,
         registry: Registry,
         path: Path | None = None,
+        revision: Revision | None = None,
     ) -> None:
         if not proto.HasField("graph"):
             raise FoldError(f"{path or 'the model'} holds no graph; export or download it again")
@@ -52,6 +55,8 @@ class OnnxModel(Model):
         self._rewriter = Rewriter(self._reader, options)
         self.graph = self._reader.graph
         self.nbytes = storage.nbytes
+        dims_are_pinned = bool(options.dims or options.input_shapes)
+        self._misfits = Misfits(self.graph, revision or Revision(), dims_are_pinned)
 
     def infer(self, node: Node) -> None:
         self._inference.infer(node)
@@ -67,6 +72,15 @@ class OnnxModel(Model):
 
     def can_store(self, dtype: DType) -> bool:
         return bool(to_onnx(dtype))
+
+    def revised(self) -> Self | None:
+        if (revision := self._misfits.revision()) is None:
+            return None
+        model = type(self)(
+            self._proto, self._storage, self._options, self._registry, self._path, revision
+        )
+        model._functions_outgrow = self._functions_outgrow
+        return model
 
     def retreat(self) -> Self | None:
         if self._options.keep_functions or not self._proto.functions:
@@ -99,11 +113,11 @@ class OnnxModel(Model):
             notes.append("Functions are kept: inlined, they would make the model too large.")
         if self._writer and (names := self._writer.corrected_outputs):
             notes.append(f"The declared shape was wrong and is corrected for: {', '.join(names)}.")
-        if node := next(filter(misfits, self.graph.all_nodes()), None):
+        names = [] if self._options.trust_shapes else shared_names(self._reader.interface.inputs)
+        if names and self.count_ops().keys() & {"Shape", "Size"}:
             notes.append(
-                f"The inputs of the {node.type} node {node.name or node.results[0].name!r} do not "
-                "fit it, so a runtime may refuse to load the model even if that node never runs. "
-                "Check any pinned dims."
+                f"Several input dims are named {', '.join(map(repr, names[:3]))}. If dims of one "
+                "name always have one size, --trust-shapes may fold more shape arithmetic."
             )
         if waiting := self._nodes_waiting_on_defaults():
             notes.append(

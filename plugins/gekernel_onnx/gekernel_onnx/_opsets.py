@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from onnx import OperatorSetIdProto, defs
+from onnx import OperatorSetIdProto, TensorProto, TypeProto, defs
 
 from gekernel_core.folding import Node
 
@@ -30,6 +30,35 @@ PINNED = {
     "DequantizePacked": _QUANTIZATION,
     "Constant": "its value is sparse, or of a type that is not understood",
 }
+
+
+QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+
+_RUNTIME_DOMAINS = ("ai.onnx", "com.microsoft", "com.ms.", "com.nvidia", "org.openvino", "trt")
+
+
+def is_runtime_domain(domain: str) -> bool:
+    """Whether runtimes have ops of their own in this domain, and may prefer them to a function."""
+    return not domain or domain.startswith(_RUNTIME_DOMAINS)
+
+
+def identity_takes(kind: TypeProto, version: int | None) -> bool:
+    """Whether the op set has an Identity for this type. A type that is left out is a tensor's."""
+    identity = schema("Identity", ONNX, version and min(version, defs.onnx_opset_version()))
+    if identity is None:
+        return False
+    is_open = kind.WhichOneof("value") in (None, "tensor_type") and not kind.tensor_type.elem_type
+    return is_open or _spelled(kind) in identity.type_constraints[0].allowed_type_strs
+
+
+def _spelled(kind: TypeProto) -> str:
+    if kind.HasField("sequence_type"):
+        return f"seq({_spelled(kind.sequence_type.elem_type)})"
+    if kind.HasField("optional_type"):
+        return f"optional({_spelled(kind.optional_type.elem_type)})"
+    number = kind.tensor_type.elem_type
+    name = TensorProto.DataType.Name(number) if number in TensorProto.DataType.values() else ""
+    return f"tensor({name.lower()})"
 
 
 def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:

@@ -1,12 +1,13 @@
 """The declared types of a graph's inputs, outputs and inner values."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from gekernel_core import Dim
 from gekernel_core.folding import Options, Value
-from gekernel_onnx._dtypes import to_numpy, to_onnx
+from gekernel_onnx._dtypes import to_numpy
 
 
 def pinned(inputs: Sequence[ValueInfoProto], options: Options) -> list[ValueInfoProto]:
@@ -20,8 +21,8 @@ def pinned(inputs: Sequence[ValueInfoProto], options: Options) -> list[ValueInfo
     return ports
 
 
-def input_value(port: ValueInfoProto, symbols: dict[str, Dim]) -> Value:
-    """An input of the model. Dims of one name are equal; any other dynamic dim is on its own."""
+def input_value(port: ValueInfoProto, symbols: dict[str, Dim] | None = None) -> Value:
+    """An input of the model. Each dynamic dim is on its own, unless `symbols` has its name."""
     tensor = port.type.tensor_type
     value = Value(port.name, to_numpy(tensor.elem_type))
     if tensor.HasField("shape"):
@@ -29,12 +30,10 @@ def input_value(port: ValueInfoProto, symbols: dict[str, Dim]) -> Value:
     return value
 
 
-def contradicts(port: ValueInfoProto, value: Value) -> bool:
-    """Whether a recorded type is provably not the value's."""
-    tensor = port.type.tensor_type
-    if tensor.elem_type and value.dtype is not None and tensor.elem_type != to_onnx(value.dtype):
-        return True
-    return has_wrong_shape(port, value)
+def shared_names(ports: Sequence[ValueInfoProto]) -> list[str]:
+    """The names that more than one of these ports' dims have."""
+    names = Counter(symbol_name(dim) for port in ports for dim in port.type.tensor_type.shape.dim)
+    return [name for name, count in names.items() if name and count > 1]
 
 
 def has_wrong_shape(port: ValueInfoProto, value: Value) -> bool:
@@ -61,23 +60,23 @@ def _restate(tensor: TypeProto.Tensor, shape: Sequence[object]) -> None:
             dim.dim_value = size
 
 
-def _static(dim: TensorShapeProto.Dimension) -> int | None:
+def static_size(dim: TensorShapeProto.Dimension) -> int | None:
     return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
 
 
-def _symbol_name(dim: TensorShapeProto.Dimension) -> str:
+def symbol_name(dim: TensorShapeProto.Dimension) -> str:
     # Exporters write these for any dim that they do not know.
     return "" if dim.dim_param.strip() in ("", "?", "-1", "None", "*") else dim.dim_param
 
 
-def _dim(dim: TensorShapeProto.Dimension, symbols: dict[str, Dim]) -> int | Dim:
-    if (size := _static(dim)) is not None:
+def _dim(dim: TensorShapeProto.Dimension, symbols: dict[str, Dim] | None) -> int | Dim:
+    if (size := static_size(dim)) is not None:
         return size
-    name = _symbol_name(dim)
-    return symbols.setdefault(name, Dim.size()) if name else Dim.size()
+    symbol = Dim.size(name := symbol_name(dim))
+    return symbols.setdefault(name, symbol) if name and symbols is not None else symbol
 
 
 def _declared(tensor: TypeProto.Tensor) -> list[int | str | None] | None:
     if not tensor.HasField("shape"):
         return None
-    return [_symbol_name(dim) or _static(dim) for dim in tensor.shape.dim]
+    return [symbol_name(dim) or static_size(dim) for dim in tensor.shape.dim]

@@ -22,7 +22,7 @@ from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import Attributes, literal, subgraphs
 from gekernel_onnx._dtypes import to_numpy
 from gekernel_onnx._functions import Functions, bound_body, fits_opsets
-from gekernel_onnx._interface import Interface
+from gekernel_onnx._interface import Interface, is_differentiated
 from gekernel_onnx._storage import Storage
 
 # A function's input that its caller omits is `None`.
@@ -37,6 +37,8 @@ class Extras:
 
     opaque: list[Value] = field(default_factory=list)
     """Initializers that are not constants: defaults, sparse ones, those of unknown types."""
+    is_foreign: bool = False
+    """Whether it belongs to an unknown op, which may give its names a meaning."""
 
 
 class Reader:
@@ -55,10 +57,11 @@ class Reader:
         self._functions = Functions(model)
         self._attributes: dict[Hashable, Attributes] = {}
         self.interface = interface = Interface(model, options)
-        symbols: dict[str, Dim] = {}
+        symbols: dict[str, Dim] | None = {} if options.trust_shapes else None
         inputs = [_ports.input_value(port, symbols) for port in interface.inputs]
         names = [*(port.name for port in interface.outputs), *interface.kept_names]
-        self.graph = self._graph(model.graph, ChainMap(), inputs, names, "")
+        pinned = "a Gradient node differentiates the graph" if is_differentiated(model) else ""
+        self.graph = self._graph(model.graph, ChainMap(), inputs, names, pinned)
 
     def _graph(
         self,
@@ -68,7 +71,7 @@ class Reader:
         output_names: Sequence[str],
         pinned: str,
     ) -> Graph:
-        graph = Graph(inputs=inputs, source=Extras())
+        graph = Graph(inputs=inputs, source=Extras(is_foreign=bool(pinned)))
         scope = outer.new_child({value.name: value for value in inputs})
         self._initializers(proto, graph, scope, pinned)
         self._nodes(proto.node, graph, scope, pinned, {})
@@ -82,8 +85,20 @@ class Reader:
         for port in (*proto.value_info, *proto.output):
             if (value := local.get(port.name)) is not None:
                 value.declared = to_numpy(port.type.tensor_type.elem_type)
+        for port in proto.output:
+            self._pin_unless_renamable(port, local.get(port.name))
         self.recorded.update((v, p) for p in proto.value_info if (v := local.get(p.name)))
         return graph
+
+    def _pin_unless_renamable(self, port: ValueInfoProto, value: Value | None) -> None:
+        """An output whose node is merged or bypassed may need an Identity to keep its name."""
+        node = None if value is None else value.producer
+        if node is None or node.bodies or node.pinned or node.type == "Identity":
+            return
+        if not _opsets.identity_takes(port.type, self.opsets.get(_opsets.ONNX)):
+            node.key = None
+            if not all(operand.constant for operand in node.operands):
+                node.pinned = "no Identity could pass its output on"
 
     def _initializers(self, proto: GraphProto, graph: Graph, scope: _Scope, pinned: str) -> None:
         local = scope.maps[0]
@@ -92,7 +107,9 @@ class Reader:
             constant = self._storage.constant(tensor)
             value = local.get(name)
             if value is not None and value.source is not None:
-                raise _defined_twice(name)
+                if constant is None or _differ(value, Value.of(constant)):
+                    raise _defined_twice(name)
+                continue
             if value is not None:
                 self.defaults.add(value)
                 value.source = tensor
@@ -119,20 +136,28 @@ class Reader:
     ) -> None:
         """Add nodes to the graph. `given` holds the values that some of their outputs must be."""
         local = scope.maps[0]
-        computing = []
+        literals: dict[int, Value] = {}
+        ambiguous = set()
         # Outputs first, so that the nodes may come in any order.
-        for proto in protos:
+        for position, proto in enumerate(protos):
             is_literal = proto.op_type == "Constant" and proto.domain in ("", _opsets.ONNX)
             constant = literal(proto, self._storage) if is_literal and not pinned else None
+            if constant is not None:
+                first = literals[position] = local.setdefault(constant.name, constant) or constant
+                if first is not constant and _differ(first, constant):
+                    if not isinstance(first.source, NodeProto) or first.desc != constant.desc:
+                        raise _defined_twice(constant.name)
+                    ambiguous.add(first)
+                continue
             for name in filter(None, proto.output):
                 if name in local:
                     raise _defined_twice(name)
-                local[name] = constant or given.get(name) or Value(name)
-            if constant is None:
-                computing.append(proto)
-            else:
-                graph.constants.append(constant)
-        for proto in computing:
+                local[name] = given.get(name) or Value(name)
+        for position, proto in enumerate(protos):
+            if constant := literals.get(position):
+                if constant in ambiguous:
+                    graph.nodes.append(self._redefinition(proto, constant, scope))
+                continue
             inputs = [self._lookup(name, scope, proto) for name in proto.input]
             outputs = [local[name] if name else None for name in proto.output]
             function = self._functions.callee(proto)
@@ -140,6 +165,15 @@ class Reader:
                 self._inline(proto, function, inputs, outputs, graph)
             else:
                 graph.nodes.append(self._node(proto, inputs, outputs, scope, pinned))
+        own = (v for v in literals.values() if v.constant and isinstance(v.source, NodeProto))
+        graph.constants += dict.fromkeys(own)
+
+    def _redefinition(self, proto: NodeProto, value: Value, scope: _Scope) -> Node:
+        """One of several Constant nodes that give one name different values. All of them stay."""
+        first, value.constant = value.producer, None
+        node = self._node(proto, [], [value], scope, "runtimes disagree on a name defined twice")
+        value.producer = first or node
+        return node
 
     def _lookup(self, name: str, scope: _Scope, reader: NodeProto) -> Value | None:
         if not name:
@@ -161,7 +195,9 @@ class Reader:
         scope: _Scope,
         pinned: str,
     ) -> Node:
-        for ports in (inputs, outputs):
+        # How many outputs these list, omitted or not, decides what they compute.
+        counts_outputs = proto.op_type in ("Split", "BatchNormalization")
+        for ports in (inputs,) if counts_outputs else (inputs, outputs):
             while ports and ports[-1] is None:
                 ports.pop()
         self.read.update(inputs)
@@ -178,6 +214,8 @@ class Reader:
                 node.pinned = "it calls a function that is kept"
         elif domain == _opsets.ONNX:
             node.pinned = _opsets.PINNED.get(node.type, "")
+        if node.type in _opsets.QUANTIZERS:
+            _keep_constants_apart(node)
         if pinned:
             node.pinned, node.essential = pinned, True
         if bodies := subgraphs(proto):
@@ -217,6 +255,8 @@ class Reader:
             self._options.keep_functions
             or call.op_type in self._options.skip_ops
             or self._has_kernel(call.op_type, domain, self.opsets.get(domain))
+            or _opsets.is_runtime_domain(call.domain)
+            or _opsets.ONNX not in self.opsets | _opsets.versions(function.opset_import)
             or subgraphs(call)
             or len(call.output) > len(function.output)
             or not fits_opsets(function, self.opsets)
@@ -263,8 +303,22 @@ def _require_one_meaning(node: Node, scope: _Scope) -> None:
             )
 
 
+def _keep_constants_apart(node: Node) -> None:
+    """Runtimes do not fuse a quantized op whose constants have other readers."""
+    for value in node.operands:
+        value.unique = True
+        while value.producer and value.producer.inputs and (first := value.producer.inputs[0]):
+            if first.unique:
+                break
+            value, first.unique = first, True
+
+
 def _differ(first: Value, second: Value) -> bool:
-    return second.constant is None or not np.array_equal(first.array, second.array)
+    if first.constant is None or second.constant is None or first.desc != second.desc:
+        return True
+    if first.constant.dtype.hasobject:
+        return not np.array_equal(first.array, second.array)
+    return first.array.tobytes() != second.array.tobytes()
 
 
 def _defined_twice(name: str) -> FoldError:

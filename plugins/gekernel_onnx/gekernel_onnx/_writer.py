@@ -15,6 +15,8 @@ from onnx import (
 from gekernel_core.folding import Graph, Names, Node, Options, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
+from gekernel_onnx._declarations import Declarations
+from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._storage import Storage
@@ -36,6 +38,8 @@ class Writer:
         self._storage = storage
         self._dims_are_pinned = bool(options.dims or options.input_shapes)
         self._names: dict[Value, str] = {}
+        self._inputs = list(zip(reader.interface.inputs, reader.graph.inputs, strict=True))
+        self._version = reader.opsets.get(_opsets.ONNX)
         # Under IR 3 an initializer must be an input, which only the main graph can afford.
         self._is_ir3 = model.ir_version < 4
         main = self.output.graph
@@ -58,10 +62,12 @@ class Writer:
         results = [value for node in graph.nodes for value in node.results]
         wanted = [port.name for port in proto.output]
         wanted += self._reader.interface.kept_names if is_main else ()
-        names = Names(outer)
+        names = Names(self._captured(graph) if graph.source.is_foreign else outer)
         for value in (*graph.inputs, *graph.source.opaque):
             self._name(value, names)
-        output_names, copies = self._name_outputs(graph, wanted, {*constants, *results}, names)
+        output_names, copies = self._name_outputs(
+            graph, proto, wanted, {*constants, *results}, names
+        )
         for value in (*constants, *results):
             self._name(value, names)
 
@@ -81,16 +87,37 @@ class Writer:
             self._declare_output(port, value, is_main)
         self._keep_value_info([*graph.source.opaque, *constants, *results], proto)
 
+    def _captured(self, graph: Graph) -> Names:
+        """The only names that an unknown op's graph must avoid: the outer ones that it reads."""
+        names = Names()
+        read = [*graph.outputs, *(value for node in graph.all_nodes() for value in node.operands)]
+        for name in {self._names[value] for value in read if value in self._names}:
+            names.claim(name)
+        return names
+
     def _name(self, value: Value, names: Names) -> None:
         if value not in self._names:
             self._names[value] = names.claim(value.name)
 
     def _name_outputs(
-        self, graph: Graph, wanted: Sequence[str], local: set[Value], names: Names
+        self,
+        graph: Graph,
+        proto: GraphProto,
+        wanted: Sequence[str],
+        local: set[Value],
+        names: Names,
     ) -> tuple[list[str], dict[str, Value]]:
         """The name of each output, and the values that must be passed on under a second name."""
         ports = list(zip(wanted, graph.outputs, strict=True))
         own = {*graph.inputs, *graph.source.opaque}
+        declarations = Declarations(graph, proto.output, self._inputs)
+        confined = {
+            port.name
+            for port, value in zip(proto.output, graph.outputs, strict=False)
+            if not graph.source.is_foreign
+            and _opsets.identity_takes(port.type, self._version)
+            and declarations.would_spread(port, value)
+        }
         given: dict[str, str] = {}
         copies = {}
         # A value that is an output under its own name keeps that name.
@@ -101,7 +128,7 @@ class Writer:
                 given[name] = self._names[value]
                 continue
             given[name] = names.claim(name)
-            if value in local and value not in self._names:
+            if value in local and value not in self._names and name not in confined:
                 self._names[value] = given[name]
             else:
                 copies[given[name]] = value
@@ -140,7 +167,9 @@ class Writer:
 
     def _copy(self, value: Value, name: str, graph: GraphProto) -> None:
         small = value.constant is not None and value.constant.nbytes <= _WORTH_A_COPY
-        if small and not self._is_ir3:
+        kind = helper.make_tensor_type_proto(to_onnx(value.dtype), None)
+        can_pass_on = value.constant is None or _opsets.identity_takes(kind, self._version)
+        if (small and not self._is_ir3) or not can_pass_on:
             self._constant(value, name, graph)
         else:
             graph.node.append(helper.make_node("Identity", [self._names[value]], [name]))
@@ -158,12 +187,17 @@ class Writer:
         for value in values if self._reader.recorded else ():
             recorded = self._reader.recorded.get(value)
             name = self._names[value]
-            if recorded is None or name in outputs or _ports.contradicts(recorded, value):
+            if recorded is None or name in outputs:
+                continue
+            if value.dtype is not None and value.declared not in (None, value.dtype):
                 continue
             graph.value_info.append(recorded)
-            graph.value_info[-1].name = name
-            if self._dims_are_pinned:
-                _ports.restate_shape(graph.value_info[-1], value)
+            record = graph.value_info[-1]
+            record.name = name
+            # Runtimes act on a recorded shape, so only what is proved is handed on.
+            if record.type.HasField("tensor_type"):
+                record.type.tensor_type.ClearField("shape")
+            _ports.restate_shape(record, value)
 
     def _list_initializers_as_inputs(self, graph: GraphProto) -> None:
         graph.input.extend(

@@ -7,10 +7,10 @@ from gekernel_core import NotChanged
 from gekernel_core.folding import Node
 from gekernel_onnx import _opsets, _sequences
 from gekernel_onnx._inference import _bodies
-from gekernel_onnx._inference._library import Library, misfits
+from gekernel_onnx._inference._library import Library
 from gekernel_onnx._inference._rules import RULES
 
-__all__ = ["Inference", "misfits"]
+__all__ = ["Inference", "Library"]
 
 _ALL_RULES: dict[str, Callable[[Node], None]] = RULES | _bodies.RULES | _sequences.RULES
 

@@ -27,14 +27,15 @@ def _enter_loop(node: Node, infer: Callable[[Node], None]) -> None:
     initial = [node.input(position) for position in range(2, len(node.inputs))]
     if len(body.inputs) != 2 + len(initial) or len(body.outputs) <= len(initial):
         raise NotChanged
-    # A runtime feeds the counter and the condition as the body declares them.
+    # A runtime feeds the counter, and the first condition, as the body declares them.
     ports = node.attrs["body"].input
     for value, dtype, port in zip(body.inputs, (INT64, BOOL), ports, strict=False):
         tensor = port.type.tensor_type
         value.dtype = dtype
         value.shape = () if tensor.HasField("shape") and not tensor.shape.dim else None
-    carried = body.inputs[2:]
-    for value, first in zip(carried, initial, strict=True):
+    if (condition := node.optional(1)) is not None and condition.shape != ():
+        body.inputs[1].shape = None
+    for value, first in zip(body.inputs[2:], initial, strict=True):
         value.dtype, value.shape = first.dtype, first.shape
     # A carried value may change its shape. Suppose that none does, and drop what is not borne out.
     while changing := _changing(body, infer):
@@ -50,7 +51,7 @@ def _changing(body: Graph, infer: Callable[[Node], None]) -> list[Value]:
             infer(node)
     changing = [
         value
-        for value, following in zip(body.inputs[2:], body.outputs[1:], strict=False)
+        for value, following in zip(body.inputs[1:], body.outputs, strict=False)
         if value.shape is not None and value.shape != following.resolved().shape
     ]
     for node in body.nodes:

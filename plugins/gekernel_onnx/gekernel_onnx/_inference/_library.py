@@ -18,8 +18,8 @@ _Answer: TypeAlias = list[tuple[DType | None, _Dims]]
 _LONGEST_ARGUMENT = {"i": 1024, "f": 16}
 _REFUSALS = (checker.ValidationError, shape_inference.InferenceError, RuntimeError, ValueError)
 # The package takes an Einsum label's size from its first use, although a size of 1 broadcasts, and
-# overlooks a DFT's length unless that is constant.
-_RANK_ONLY = {"DFT", "Einsum"}
+# overlooks a DFT's length unless that is constant. Before 1.24 it has a wrong default for STFT.
+_RANK_ONLY = {"DFT", "Einsum", "STFT"}
 
 
 class Library:
@@ -27,6 +27,7 @@ class Library:
 
     def __init__(self) -> None:
         self._answers: dict[Hashable, _Answer] = {}
+        self._rejections: dict[Hashable, bool] = {}
 
     def infer(self, node: Node) -> None:
         definition = _opsets.schema(node.type, node.domain, node.version)
@@ -46,18 +47,23 @@ class Library:
                 if dims is not None:
                     value.shape = tuple([_dim(dim, symbols) for dim in dims])
 
-
-def misfits(node: Node) -> bool:
-    """Whether a walked node's inputs are known not to suit it, which stops a model from loading."""
-    if node.bodies or {value.shape for value in node.results} != {None}:
-        return False
-    if any(value.dtype is None or value.shape is None for value in node.operands):
-        return False
-    definition = _opsets.schema(node.type, node.domain, node.version)
-    if definition is None or not _opsets.is_well_formed(node):
-        return False
-    names: dict[Dim, str] = {}
-    return not _ask(node, definition, [_named(v, names) for v in node.inputs], _arguments(node))
+    def rejects(self, node: Node) -> bool:
+        """Whether the node's input shapes or constants are what would stop a model from loading."""
+        definition = _opsets.schema(node.type, node.domain, node.version)
+        if definition is None or any(value.dtype is None for value in node.operands):
+            return False
+        shapes = [_named(value, {}) for value in node.inputs]
+        shapes = [
+            shape and tuple(d if isinstance(d, int) else None for d in shape) for shape in shapes
+        ]
+        arguments = [value if value and _is_argument(value) else None for value in node.inputs]
+        question = (node.key or node, *shapes, *arguments)
+        if question not in self._rejections:
+            nothing = [None] * len(shapes)
+            self._rejections[question] = not _ask(node, definition, shapes, arguments) and bool(
+                _ask(node, definition, nothing, nothing)
+            )
+        return self._rejections[question]
 
 
 def _arguments(node: Node) -> list[Value | None]:
@@ -103,7 +109,10 @@ def _confirmed(
     second = _ask(node, definition, concrete, arguments) if sizes else []
     for position, (dtype, dims) in enumerate(answer):
         other = second[position][1] if second else dims
-        if dims is not None and node.type in _RANK_ONLY:
+        # NonZero of a scalar has no rows in the standard, and one in onnxruntime.
+        if dims is not None and (
+            node.type in _RANK_ONLY or (node.type == "NonZero" and not shapes[0])
+        ):
             dims = (None,) * len(dims)
         elif dims is not None and other is not None:
             pairs = zip(dims, other, strict=False)
@@ -114,7 +123,10 @@ def _confirmed(
 
 
 def _ask(
-    node: Node, definition: defs.OpSchema, shapes: Sequence[_Dims], arguments: list[Value | None]
+    node: Node,
+    definition: defs.OpSchema,
+    shapes: Sequence[_Dims],
+    arguments: Sequence[Value | None],
 ) -> _Answer:
     proto = NodeProto(
         op_type=node.type,

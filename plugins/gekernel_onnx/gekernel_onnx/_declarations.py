@@ -1,0 +1,83 @@
+"""Keeps an output's declared shape from reaching nodes that did not depend on it.
+
+onnxruntime folds Shape nodes and plans buffers from declared shapes, which are often stale. An
+Identity before the output confines what is not proved.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from onnx import ValueInfoProto
+
+from gekernel_core import Dim
+from gekernel_core.folding import Graph, Node, Value
+from gekernel_onnx._ports import static_size, symbol_name
+
+
+class Declarations:
+    """The declared outputs of one folded graph. `inputs` are the model's own."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        outputs: Sequence[ValueInfoProto],
+        inputs: Iterable[tuple[ValueInfoProto, Value]],
+    ) -> None:
+        self._graph = graph
+        self._input_dims = _dims_by_name(inputs)
+        self._output_dims = _dims_by_name(zip(outputs, graph.outputs, strict=False))
+
+    def would_spread(self, port: ValueInfoProto, value: Value) -> bool:
+        """Whether giving `value` this port's name would let an unproved claim decide more."""
+        tensor = port.type.tensor_type
+        if not tensor.HasField("shape") or value.constant is not None:
+            return False
+        dims = tensor.shape.dim
+        sizes_are_proved = value.shape is not None and all(
+            static_size(dim) is None or isinstance(size, int)
+            for dim, size in zip(dims, value.shape, strict=False)
+        )
+        if sizes_are_proved and all(self._is_proved(symbol_name(dim)) for dim in dims):
+            return False
+        if any(port.name not in (n.origin or n).source.input for n in self._readers[value]):
+            return True
+        # Other values' dims may now be read from that Shape node.
+        return not sizes_are_proved and self._reaches_a_shape_node(value)
+
+    def _is_proved(self, name: str) -> bool:
+        """Whether the outputs' dims of this name are as equal as the inputs' dims of it are."""
+        dims = self._output_dims.get(name, set())
+        if name in self._input_dims:
+            return dims <= self._input_dims[name]
+        return len(dims) < 2
+
+    def _reaches_a_shape_node(self, value: Value) -> bool:
+        seen: set[Node] = set()
+        pending = list(self._readers[value])
+        while pending:
+            node = pending.pop()
+            if node.type in ("Shape", "Size"):
+                return True
+            if node not in seen:
+                seen.add(node)
+                pending += (reader for result in node.results for reader in self._readers[result])
+        return False
+
+    @cached_property
+    def _readers(self) -> defaultdict[Value, list[Node]]:
+        readers = defaultdict(list)
+        for node in self._graph.all_nodes():
+            for value in node.operands:
+                readers[value].append(node)
+        return readers
+
+
+def _dims_by_name(ports: Iterable[tuple[ValueInfoProto, Value]]) -> dict[str, set[int | Dim]]:
+    found = defaultdict(set)
+    for port, value in ports:
+        dims = port.type.tensor_type.shape.dim
+        for dim, size in zip(dims, value.shape or [Dim.size() for _ in dims], strict=False):
+            if name := symbol_name(dim):
+                found[name].add(size)
+    return dict(found)

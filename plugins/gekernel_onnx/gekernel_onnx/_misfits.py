@@ -1,0 +1,125 @@
+"""Finds the nodes that do not fit the shapes which a fold made known, and plans around them.
+
+A runtime checks every node when it loads a model, those in a branch that is never taken too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from math import prod
+
+from gekernel_core import Dim, FoldError
+from gekernel_core.folding import Graph, Node, Value, hide_shapes
+from gekernel_onnx import _opsets
+from gekernel_onnx._inference import Library
+
+_MOST_REVISIONS = 8
+
+
+@dataclass(frozen=True)
+class Revision:
+    """How to open a model again. A node is known by its position among all that were read."""
+
+    hidden: frozenset[int] = frozenset()
+    """The nodes whose input shapes must stay as unknown as they were."""
+    conditions: dict[int, bool] = field(default_factory=dict)
+    """For each If of which only one branch can run, which."""
+    count: int = 0
+
+
+class Misfits:
+    """Applies a revision to a graph that was just read, and after the fold proposes the next."""
+
+    def __init__(self, graph: Graph, revision: Revision, dims_are_pinned: bool) -> None:
+        self._graph = graph
+        self._revision = revision
+        self._dims_are_pinned = dims_are_pinned
+        self._library = Library()
+        self._nodes = nodes = list(graph.all_nodes())
+        for position, is_true in revision.conditions.items():
+            condition = nodes[position].inputs[0] = Value.of(is_true, "condition")
+            graph.constants.append(condition)
+        hidden = [nodes[position] for position in sorted(revision.hidden)]
+        self.hidden = hide_shapes(graph, hidden) if hidden else set()
+
+    def revision(self) -> Revision | None:
+        """What to change so that the output loads, or `None` if it does as it is."""
+        found = list(self._find(self._graph, ()))
+        if not found:
+            return None
+        positions = {node: position for position, node in enumerate(self._nodes)}
+        old = self._revision
+        hidden, conditions = set(old.hidden), dict(old.conditions)
+        for node, around in found:
+            is_hidden = positions[node.origin or node] in old.hidden
+            if not self._dims_are_pinned or (not is_hidden and _may_run_anyway(node)):
+                hidden.add(positions[node.origin or node])
+                continue
+            # No fold that is left out hides a pinned dim, so the branch has to go.
+            owner, body = around[-1] if around else (node, None)
+            position = positions[owner.origin or owner]
+            if body and owner.type == "If" and not (owner.pinned or _may_run_anyway(node)):
+                is_then = list(owner.attrs)[owner.bodies.index(body)] == "then_branch"
+                conditions.setdefault(position, not is_then)
+            elif body and not is_hidden:
+                hidden.add(positions[node.origin or node])
+            else:
+                raise _pins_do_not_fit(node)
+        if hidden == old.hidden and conditions == old.conditions:
+            return None
+        if old.count >= _MOST_REVISIONS:
+            hidden = set(positions.values())
+        return replace(old, hidden=frozenset(hidden), conditions=conditions, count=old.count + 1)
+
+    def _find(
+        self, graph: Graph, around: tuple[tuple[Node, Graph], ...]
+    ) -> Iterator[tuple[Node, tuple[tuple[Node, Graph], ...]]]:
+        """Each misfit, with the nodes and the bodies that it lies in."""
+        check_all = bool(around) or self._dims_are_pinned
+        for node in graph.nodes:
+            for body in node.bodies:
+                yield from self._find(body, (*around, (node, body)))
+            if node.bodies or not (check_all or _is_suspect(node)):
+                continue
+            if _opsets.is_well_formed(node) and (
+                self._library.rejects(node) or (self._dims_are_pinned and _cannot_run(node))
+            ):
+                yield node, around
+
+
+def _is_suspect(node: Node) -> bool:
+    """A node that every run executes fits, unless the runtime is lenient or no run succeeds."""
+    first = node.outputs[0] if node.outputs else None
+    return first is None or first.shape is None or _may_run_anyway(node)
+
+
+def _may_run_anyway(node: Node) -> bool:
+    """onnxruntime runs two things that it refuses to load: both involve an empty tensor."""
+    if node.type == "Reshape":
+        return bool(node.attrs.get("allowzero")) and 0 in (node.results[0].shape or (0,))
+    if node.type != "Concat":
+        return False
+    parts = [value.shape for value in node.operands if value.shape is not None]
+    is_plain = all(len(shape) == 1 for shape in parts)
+    return not is_plain and any(Dim.bounds(dim)[0] < 1 for shape in parts for dim in shape)
+
+
+def _cannot_run(node: Node) -> bool:
+    """What a runtime finds out only when it gets to the node."""
+    x = node.input(0).shape if node.operands else None
+    if x is None or node.type not in ("Conv", "Reshape"):
+        return False
+    if node.type == "Reshape":
+        result = node.results[0].shape
+        return result is not None and Dim.equal(prod(x), prod(result)) == 0
+    weights = node.input(1).shape or ()
+    if min(len(x), len(weights)) < 2:
+        return False
+    return Dim.equal(x[1], weights[1] * node.attrs.get("group", 1)) == 0
+
+
+def _pins_do_not_fit(node: Node) -> FoldError:
+    inputs = ", ".join(str(value.desc) for value in node.operands)
+    return FoldError(
+        f"with the pinned dims, the {node.type} node {node.label!r} gets inputs that do not fit it "
+        f"({inputs}); pin sizes on which the model runs, or leave those dims dynamic"
+    )

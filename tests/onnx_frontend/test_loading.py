@@ -1,0 +1,126 @@
+"""The output loads wherever the input did, and what the fold does not believe decides no more."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from gekernel_core import FoldError
+from support.folded import noise, parse, ramp, session
+
+NO = np.array(False)
+MISFIT = "s = Add(two, six) k = ConstantOfShape(s) p = Add(x, k)"
+SIZES = "<int64[1] two = {2}, int64[1] six = {6}>"
+
+
+def test_a_branch_that_never_runs_keeps_the_nodes_that_hide_its_misfit(fold):
+    text = f"""g (float[6] x, bool c) => (float[?] y, int64[1] z) {SIZES} {{
+        y = If(c) <then_branch = t () => (float[?] p) {{ {MISFIT} }},
+                   else_branch = e () => (float[?] q) {{ q = Neg(x) }}>
+        z = Mul(two, six) }}"""
+    folded = fold(text).agrees({"x": ramp(6), "c": NO})
+    assert folded.ops == {"If": 1, "Add": 2, "ConstantOfShape": 1, "Neg": 1}
+    assert "does not fit" in folded.report.kept[0].reason
+
+
+def test_so_does_a_loop_of_no_iterations(fold):
+    text = f"""g (float[6] x, int64 n) => (float[?] y) {SIZES} {{
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] p) {{
+            d = Identity(c) {MISFIT} }}> }}"""
+    assert "ConstantOfShape" in fold(text).agrees({"x": ramp(6), "n": np.array(0)}).ops
+
+
+def test_a_declared_shape_does_not_move_onto_a_value_with_other_readers(fold):
+    text = """g (float[n, 4] x, float[1, 4] w) => (float[1, 4] y, float[?, 4] z) {
+        h = Relu(x) y = Identity(h) a = Neg(h) b = Neg(w) c = Abs(a) d = Abs(b)
+        z = Concat<axis = 0>(c, d) }"""
+    feed = {"x": ramp(3, 4), "w": ramp(1, 4)}
+    assert fold(text).agrees(feed, plans_memory=True).ops["Identity"] == 1
+    assert "Identity" not in fold(text.replace("float[1, 4] y", "float[n, 4] y")).ops
+
+
+def test_a_dim_is_not_read_through_a_stale_declaration(fold):
+    text = """g (float[n, 4] x) => (float[1, 4] h, int64[2] a, int64[1] b) <int64[1] z = {0}> {
+        h = Relu(x) t = Neg(h) a = Shape(t) u = Shape(x) b = Gather(u, z) }"""
+    assert session(fold(text).model, optimised=True).run(["b"], {"x": ramp(3, 4)})[0] == [3]
+
+
+def test_the_graph_of_an_unknown_op_keeps_its_names(fold):
+    text = """g (float[2] ids) => (float[2] logits) {
+        logits = acme.Search(ids) <step = s (float[2] ids) => (float[2] logits) {
+            logits = Neg(ids) }> }"""
+    folded = fold(parse(text, domains=["acme"]), valid=False)
+    assert folded.model.graph.node == folded.original.graph.node
+
+
+def test_outputs_that_no_identity_could_name_stay_apart(fold):
+    twins = "a = ai.onnx.ml.{0}(x) b = ai.onnx.ml.{0}(x)"
+    maps = "seq(map(int64, float)) a, seq(map(int64, float)) b"
+    zipped = twins.format("ZipMap<classlabels_int64s = [0, 1]>")
+    model = parse(f"g (float[n, 2] x) => ({maps}) {{ {zipped} }}", domains=["ai.onnx.ml"])
+    assert fold(model).ops == {"ZipMap": 2}
+    text = f"g (float[2] x) => (float[2] a, float[2] b) {{ {twins.format('Binarizer')} }}"
+    model = parse(text, domains=["ai.onnx.ml"])
+    del model.opset_import[0]
+    assert fold(model).agrees({"x": ramp(2)}).ops == {"Binarizer": 2}
+
+
+def test_a_value_that_an_attribute_names_stays(fold):
+    text = 'g (float[2] x) => (float[2] y) { c = Neg(x) y = acme.Probe<of = "c">(x) }'
+    folded = fold(parse(text, domains=["acme"]))
+    assert [node.output[0] for node in folded.model.graph.node] == ["c", "y"]
+
+
+def test_what_a_gradient_differentiates_is_not_folded(fold):
+    domain = "ai.onnx.preview.training"
+    text = f"""g (float a) => (float dw) <float w = {{2}}> {{
+        n = Neg(w) c = Mul(a, n) dw = {domain}.Gradient<xs = ["w"], zs = ["a"], y = "c">(w, a) }}"""
+    assert fold(parse(text, domains=[domain])).ops == {"Neg": 1, "Mul": 1, "Gradient": 1}
+
+
+def test_quantized_ops_keep_constants_of_their_own(fold):
+    text = """g () => (int8[2, 3] a, int8[2, 3] b) {
+        t = Transpose(v) a = QuantizeLinear(t, r, p)
+        u = Transpose(w) b = QuantizeLinear(u, s, q) }"""
+    scale, zero, weight = np.array(0.1, "f4"), np.array(0, "i1"), noise(3, 2)
+    folded = fold(parse(text, v=weight, w=weight, r=scale, s=scale, p=zero, q=zero)).agrees()
+    first, second = folded.model.graph.node
+    assert set(first.input).isdisjoint(second.input)
+
+
+def test_a_function_in_the_domain_of_a_runtime_is_not_inlined(fold):
+    text = """g (float[3] x) => (float[3] y) { y = com.microsoft.Gelu(x) }
+        <domain: "com.microsoft", opset_import: ["": 21]> Gelu (a) => (b) { b = Relu(a) }"""
+    folded = fold(parse(text, domains=["com.microsoft"])).agrees({"x": noise(3)})
+    assert folded.model.graph.node[0].op_type == "Gelu"
+
+
+def test_an_omitted_last_output_of_a_split_is_a_part(fold):
+    model = parse('g () => (float[?] y) { a, "" = Split(w) y = Neg(a) }', 13, w=ramp(4))
+    assert fold(model, valid=False).constant("y").tolist() == (-ramp(2)).tolist()
+
+
+def test_the_rows_of_nonzero_of_a_scalar_are_unknown(fold):
+    text = "g (float x) => (int64[1] y) { n = NonZero(x) y = Shape<end = 1>(n) }"
+    assert "Shape" in fold(text).agrees({"x": np.array(1, "f4")}).ops
+
+
+def test_a_loop_condition_takes_the_rank_that_the_body_returns(fold):
+    text = """g (int64 k) => (int64[?, ?] y) <bool c = {1}> {
+        y = Loop(k, c) <body = b (int64 i, bool ci) => (bool[1] co, int64[1] s) {
+            co = Constant<value = bool[1] {1}>() z = Shape(ci) s = Shape(z) }> }"""
+    fold(text).agrees({"k": np.array(3)})
+
+
+@pytest.mark.parametrize(("second", "left"), [(2, 0), (3, 1)])
+def test_a_constant_defined_twice_folds_only_if_the_bits_are_equal(fold, second, left):
+    nodes = "k = Constant<value = float {2}>() n = Neg(k) y = Mul(x, n)"
+    model = parse(f"g (float[2] x) => (float[2] y) {{ {nodes} }}")
+    value = helper.make_tensor("", 1, [], [second])
+    model.graph.node.append(helper.make_node("Constant", [], ["k"], value=value))
+    assert fold(model, valid=False).agrees({"x": ramp(2)}).ops["Neg"] == left
+
+
+def test_a_constant_and_a_node_cannot_share_a_name(fold):
+    text = "g (float x) => (float k) { k = Neg(x) k = Constant<value = float {2}>() }"
+    with pytest.raises(FoldError, match="defined twice"):
+        fold(text)
