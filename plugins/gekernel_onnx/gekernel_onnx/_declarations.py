@@ -26,7 +26,8 @@ class Declarations:
     ) -> None:
         self._graph = graph
         self._input_dims = _dims_by_name(inputs)
-        self._output_dims = _dims_by_name(zip(outputs, graph.outputs, strict=False))
+        self._outputs = list(zip(outputs, graph.outputs, strict=False))
+        self._output_dims = _dims_by_name(self._outputs)
 
     def would_spread(self, port: ValueInfoProto, value: Value) -> bool:
         """Whether giving `value` this port's name would let an unproved claim decide more."""
@@ -40,10 +41,18 @@ class Declarations:
         )
         if sizes_are_proved and all(self._is_proved(symbol_name(dim)) for dim in dims):
             return False
-        if any(port.name not in (n.origin or n).source.input for n in self._readers[value]):
+        if self._gained_readers(value, port.name):
             return True
-        # Other values' dims may now be read from that Shape node.
-        return not sizes_are_proved and self._reaches_a_shape_node(value)
+        # A dim that was read elsewhere may now be read from a value that the claim reaches.
+        return not sizes_are_proved and any(
+            self._gained_readers(each, each.name)
+            or any(each is v and p.name != each.name for p, v in self._outputs)
+            for each in self._descendants(value)
+            if each.elements is not None
+        )
+
+    def _gained_readers(self, value: Value, name: str) -> bool:
+        return any(name not in (node.origin or node).source.input for node in self._readers[value])
 
     def _is_proved(self, name: str) -> bool:
         """Whether the outputs' dims of this name are as equal as the inputs' dims of it are."""
@@ -52,17 +61,14 @@ class Declarations:
             return dims <= self._input_dims[name]
         return len(dims) < 2
 
-    def _reaches_a_shape_node(self, value: Value) -> bool:
-        seen: set[Node] = set()
-        pending = list(self._readers[value])
+    def _descendants(self, value: Value) -> set[Value]:
+        found: set[Value] = set()
+        pending = [value]
         while pending:
-            node = pending.pop()
-            if node.type in ("Shape", "Size"):
-                return True
-            if node not in seen:
-                seen.add(node)
-                pending += (reader for result in node.results for reader in self._readers[result])
-        return False
+            results = {each for node in self._readers[pending.pop()] for each in node.results}
+            pending += results - found
+            found |= results
+        return found
 
     @cached_property
     def _readers(self) -> defaultdict[Value, list[Node]]:
