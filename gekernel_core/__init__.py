@@ -2,7 +2,7 @@
 
 `discover()` finds the installed kernels, `fold()` applies them to a model file, and a subclass of
 `Kernel` adds an op. The public API is this module's `__all__` and those of `gekernel_core.guards`,
-`gekernel_core.testing` and `gekernel_core.folding`.
+`gekernel_core.testing`, `gekernel_core.folding` and `gekernel_core.checking`.
 """
 
 from typing import TYPE_CHECKING

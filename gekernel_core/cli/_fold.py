@@ -75,6 +75,15 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--external-data", is_flag=True, help="Write the weights to a file beside the model.")
 @click.option("--check", is_flag=True, help="Run both models, and write only if they agree.")
 @click.option("--feeds", metavar="FILE.npz", type=_PATH, help="Check on these inputs.")
+@click.option("--rtol", metavar="NUMBER", type=float, help="Check with this relative tolerance.")
+@click.option("--atol", metavar="NUMBER", type=float, help="Check with this absolute tolerance.")
+@click.option(
+    "--check-timeout",
+    metavar="SECONDS",
+    type=float,
+    default=60,
+    help="How long the check waits for each load or run.  [default: 60]",
+)
 @click.option("--explain", is_flag=True, help="Say why each candidate node stayed.")
 @click.option(
     "--report", "report_path", metavar="FILE.json", type=_PATH, help="Save the report as JSON."

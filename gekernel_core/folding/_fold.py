@@ -29,7 +29,7 @@ _WIDEST_CAST = 16
 
 def fold(
     src: str | PathLike[str],
-    dst: str | PathLike[str],
+    dst: str | PathLike[str] | None = None,
     *,
     registry: Registry | None = None,
     **options: Any,
@@ -38,11 +38,16 @@ def fold(
 
     `registry` defaults to `discover()`. The other keywords mirror the command's options: `outputs`,
     `input_shapes`, `dims`, `max_growth`, `freeze_defaults`, `keep_functions`, `skip_ops`, `strict`,
-    `external_data`, `check`, `feeds` and `progress`; see `gekernel_core.folding.Options`.
+    `external_data`, `check`, `feeds`, `rtol`, `atol`, `check_timeout` and `progress`; see
+    `gekernel_core.folding.Options`.
 
     Raises `FoldError`, and leaves `dst` as it was, if the model cannot be read or written.
     """
     started = perf_counter()
+    if not isinstance(src, str | PathLike):
+        raise FoldError(_not_a_path(src))
+    if not isinstance(dst, str | PathLike):
+        raise FoldError("say where to write the folded model: fold(src, dst) takes two paths")
     source, target, chosen = Path(src), Path(dst), Options(**options)
     registry = discover() if registry is None else registry
     try:
@@ -58,6 +63,15 @@ def fold(
             "paths, their permissions and the free space"
         ) from None
     return replace(report, seconds=perf_counter() - started)
+
+
+def _not_a_path(given: object) -> str:
+    package = type(given).__module__.partition(".")[0]
+    model = "onnx_ir.to_proto(model)" if package == "onnx_ir" else "model"
+    return (
+        f"gekernel_core.fold takes the path of a file, not a {type(given).__name__}; for an ONNX "
+        f"model in memory, call gekernel_onnx.fold({model})"
+    )
 
 
 def fold_model(

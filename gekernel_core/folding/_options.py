@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
-from pathlib import Path
-from typing import TypeAlias
+from math import inf
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, TypeAlias
 
 from gekernel_core._errors import FoldError
 
@@ -41,8 +42,14 @@ class Options:
     """Write the weights to a file beside the model."""
     check: bool = False
     """Run both models and compare their outputs before the target is replaced."""
-    feeds: str | Path | None = None
-    """An .npz file of inputs for the check, which it implies."""
+    feeds: str | PathLike[str] | Mapping[str, Any] | None = None
+    """Inputs for the check, which it implies: an .npz file, or arrays by name."""
+    rtol: float | None = None
+    """Floats must agree within `atol + rtol * abs(expected)`. It implies the check."""
+    atol: float | None = None
+    """See `rtol`. By default both follow from the model."""
+    check_timeout: float = 60
+    """The seconds that the check allows the runtime for each load or run of the original."""
     progress: Callable[[str, int, int], None] = _unseen
     """Called now and then with a stage's name, the work done and the work in all."""
 
@@ -57,9 +64,26 @@ class Options:
         dims = {name: _size(size, f"dim {name!r}") for name, size in (self.dims or {}).items()}
         object.__setattr__(self, "input_shapes", shapes)
         object.__setattr__(self, "dims", dims)
-        object.__setattr__(self, "check", self.check or self.feeds is not None)
+        self._settle_check()
         if self.max_growth is not None:
             _size(self.max_growth, "the growth limit")
+
+    def _settle_check(self) -> None:
+        if not isinstance(self.feeds, str | PathLike | Mapping | None):
+            raise FoldError(
+                "feeds must be the path of an .npz file or a dict of arrays by input name, not a "
+                f"{type(self.feeds).__name__}"
+            )
+        for name in ("rtol", "atol"):
+            if (given := getattr(self, name)) is not None:
+                if not (_is_number(given) and 0 <= given < inf):
+                    raise FoldError(f"--{name} must be a finite number from 0 up, not {given!r}")
+                object.__setattr__(self, name, float(given))
+        if not (_is_number(seconds := self.check_timeout) and seconds > 0):
+            raise FoldError(f"--check-timeout must be a number of seconds above 0, not {seconds!r}")
+        object.__setattr__(self, "check_timeout", float(seconds))
+        implied = any(each is not None for each in (self.feeds, self.rtol, self.atol))
+        object.__setattr__(self, "check", self.check or implied)
 
     def pinned(self, inputs: Mapping[str, _Declared]) -> dict[str, _Declared]:
         """The inputs' shapes with `input_shapes` and `dims` applied, or a `FoldError`.
@@ -93,6 +117,10 @@ class Options:
 def _spelled(name: str, shape: _Declared) -> str:
     dims = ["..."] if shape is None else ["?" if dim is None else str(dim) for dim in shape]
     return f"{name!r} [{', '.join(dims)}]"
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _size(value: object, what: str) -> int:

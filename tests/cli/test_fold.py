@@ -115,6 +115,8 @@ def received(gekernel, monkeypatch):
         ("--external-data", {"external_data": True}),
         ("--check", {"check": True}),
         ("--feeds f.npz", {"check": True, "feeds": Path("f.npz")}),
+        ("--rtol 1e-3 --atol 0", {"check": True, "rtol": 1e-3, "atol": 0}),
+        ("--check-timeout 600", {"check_timeout": 600}),
         ("--output a,b c --output=d e", {"outputs": ["a,b", "c", "d", "e"]}),
         ("--skip-op A,B C --strict --skip-op D", {"skip_ops": list("ABCD"), "strict": True}),
         ("--dim a=1 b=0 --dim a=1", {"dims": {"a": 1, "b": 0}}),

@@ -2,9 +2,9 @@
 
 import re
 import sys
+from operator import methodcaller
 
 import numpy as np
-import onnx
 import pytest
 
 import gekernel_core as core
@@ -28,20 +28,6 @@ def with_sqrt_off_by(factor):
     registry = core.discover()
     registry.register("Sqrt", Wrong(), override=True)
     return registry
-
-
-@pytest.fixture
-def verdict(tmp_path):
-    """Compares two hand-written models, as if one were the fold of the other."""
-
-    def run(*texts):
-        models = [parse(text, domains=["ai.onnx.ml"]) for text in texts]
-        paths = [tmp_path / "original.onnx", tmp_path / "folded.onnx"]
-        for model, path in zip(models, paths, strict=True):
-            onnx.save(model, path)
-        return compare(*paths, *models, Options(check=True))
-
-    return run
 
 
 def test_a_right_fold_passes_in_silence(check, capfd):
@@ -197,3 +183,67 @@ def test_a_missing_runtime_says_what_to_install(monkeypatch):
     require_runtime(Options())
     with pytest.raises(FoldError, match="pip install onnxruntime"):
         require_runtime(Options(check=True))
+
+
+def size_of(name, axis, inputs, guard=""):
+    shape = f"Shape<start = {axis}, end = {axis + 1}>({name})"
+    return f"g ({inputs}) => (int64[1] y, float[] z) {{ y = {shape} z = {guard or 'Neg(a)'} }}"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "real", "assumed", "guard"),
+    [
+        ("float[n, d, d] a", ("a", 1), ("a", 2), ""),
+        ("float[n, s] a, float[n, s] b", ("a", 1), ("b", 1), "Concat<axis = 1>(a, b)"),
+        ("float[s] a, float[s] b", ("a", 0), ("b", 0), "Add(a, b)"),
+        (
+            "float[n, s] a, float[n, s] past_k, float[n, s] past_v",
+            ("a", 1),
+            ("past_v", 1),
+            'Einsum<equation = "ab,ac,ac->ab">(a, past_k, past_v)',
+        ),
+    ],
+)
+def test_dims_of_one_name_are_tried_at_different_sizes(verdict, inputs, real, assumed, guard):
+    original, folded = (size_of(*dim, inputs, guard) for dim in (real, assumed))
+    assert "unequal dims" in verdict(original, original).detail
+    assert verdict(original, folded, trust_shapes=True).passed
+    with pytest.raises(FoldError, match="dims of one name differ"):
+        verdict(original, folded)
+
+
+def test_dims_that_the_ops_force_to_be_equal_stay_equal(verdict):
+    inputs, guard = "float[2, s] a, float[s, 2] b", "MatMul(a, b)"
+    outcome = verdict(size_of("a", 1, inputs, guard), size_of("b", 0, inputs, guard))
+    assert outcome.passed
+    assert "unequal" not in outcome.detail
+
+
+def test_the_optimised_fold_must_agree_where_the_optimised_original_does(verdict):
+    # The optimiser folds the Shape from the stale record.
+    sound, stale = (
+        f"g (float[n] x) => (int64[1] y) <float[{dim}] t> {{ t = Neg(x) y = Shape(t) }}"
+        for dim in ("n", 77)
+    )
+    assert "off and on" in verdict(sound, sound).detail
+    with pytest.raises(FoldError, match="optimisations on"):
+        verdict(sound, stale)
+    outcome = verdict(stale, stale)
+    assert outcome.passed
+    assert "off and on" not in outcome.detail
+
+
+def test_the_original_can_be_edited_before_it_runs():
+    original, cut = (
+        parse(SCALED),
+        parse("g () => (float[2] y) { y = Constant<value_floats = [1.0, 2.0]>() }"),
+    )
+    cut.graph.node[0].output[0] = cut.graph.output[0].name = "root"
+    edit = methodcaller(
+        "FromString",
+        parse(
+            "g () => (float[2] root) <float[2] w = {1, 4}> { root = Sqrt(w) }"
+        ).SerializeToString(),
+    )
+    assert not compare(None, None, original, cut, Options(check=True)).passed
+    assert compare(None, None, original, cut, Options(check=True), edit).passed

@@ -1,7 +1,10 @@
 """The ONNX front end for gekernel."""
 
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from warnings import warn
 
 from gekernel_core import FoldError, Frontend, RegisterFrontend, Registry, discover, hookimpl
 from gekernel_onnx import _forms
@@ -9,26 +12,75 @@ from gekernel_onnx import _forms
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from gekernel_core.folding import Model, Options
+    from gekernel_core.folding import Model, Options, Report
 
-__all__ = ["fold"]
+__all__ = ["fold", "fold_with_report"]
 
 
 def fold(model: "ModelProto", *, registry: Registry | None = None, **options: Any) -> "ModelProto":
-    """A folded copy of `model`. The keywords are those of `gekernel_core.fold`.
+    """A folded copy of `model`, as `fold_with_report` gives it.
 
-    The weights must be in the message: load it with its external data.
+    If a check was asked for and could not be made, it warns with a `RuntimeWarning`.
+    """
+    folded, report = fold_with_report(model, registry=registry, **options)
+    if report.check is not None and not report.check.passed:
+        warn(f"the result is NOT checked: {report.check.detail}", RuntimeWarning, stacklevel=2)
+    return folded
+
+
+def fold_with_report(
+    model: "ModelProto", *, registry: Registry | None = None, **options: Any
+) -> tuple["ModelProto", "Report"]:
+    """Fold a model in memory, and leave the argument as it was.
+
+    Args:
+        model: A message that holds all its weights: load it with its external data.
+        registry: The kernels to use; by default `discover()`.
+        **options: The keywords of `gekernel_core.fold`, apart from `external_data`.
+
+    Returns:
+        The folded copy, and the report.
+
+    Raises:
+        FoldError: The model cannot be folded, or the check found a difference.
     """
     from gekernel_core.folding import Options, fold_model
     from gekernel_onnx._model import OnnxModel
     from gekernel_onnx._storage import Storage
 
+    _require_message(model)
     chosen = Options(**options)
-    if chosen.check or chosen.external_data:
-        raise FoldError("check and external_data need files; save the model and fold that")
+    if chosen.external_data:
+        raise FoldError("external_data needs files; save the model and fold that")
+    _require_runtime(chosen)
     registry = discover() if registry is None else registry
     opened = OnnxModel(model, Storage.in_memory(model), chosen, registry)
-    return fold_model(opened, registry, chosen)[0].completed()
+    opened, report = fold_model(opened, registry, chosen)
+    folded = opened.completed()
+    return folded, replace(report, check=opened.check(None) if chosen.check else None)
+
+
+def _require_message(model: object) -> None:
+    from onnx import ModelProto
+
+    if isinstance(model, ModelProto):
+        return
+    if isinstance(model, str | PathLike):
+        remedy = "to fold a file, call gekernel_core.fold(src, dst)"
+    elif type(model).__module__.partition(".")[0] == "onnx_ir":
+        remedy = "call gekernel_onnx.fold(onnx_ir.to_proto(model))"
+    else:
+        remedy = "give it what onnx.load or onnx.load_from_string returns"
+    raise FoldError(
+        f"gekernel_onnx.fold takes an onnx.ModelProto, not a {type(model).__name__}; {remedy}"
+    )
+
+
+def _require_runtime(options: "Options") -> None:
+    if options.check:
+        from gekernel_onnx._check import require_runtime
+
+        require_runtime(options)
 
 
 class _OnnxFrontend(Frontend):
@@ -48,10 +100,7 @@ class _OnnxFrontend(Frontend):
         from gekernel_onnx._model import OnnxModel
         from gekernel_onnx._storage import open_model
 
-        if options.check:
-            from gekernel_onnx._check import require_runtime
-
-            require_runtime(options)
+        _require_runtime(options)
         return OnnxModel(*open_model(path, options), options, registry, path)
 
 

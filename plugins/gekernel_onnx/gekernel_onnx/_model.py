@@ -131,11 +131,8 @@ class OnnxModel(Model):
         outcome = None
 
         def verify(folded: Path) -> None:
-            from gekernel_onnx._check import compare
-
             nonlocal outcome
-            assert self._path is not None and self._writer is not None
-            outcome = compare(self._path, folded, self._proto, self._writer.output, self._options)
+            outcome = self.check(folded)
 
         checker = verify if self._options.check else None
         self._files = self._storage.save(self._writer.output, target, checker)
@@ -143,6 +140,13 @@ class OnnxModel(Model):
 
     def files(self, target: Path) -> Files:
         return self._files
+
+    def check(self, folded: Path | None) -> Check:
+        """Compare the input with the output: the file `folded`, or else what `completed` gave."""
+        from gekernel_onnx._check import compare
+
+        assert self._writer is not None
+        return compare(self._path, folded, self._proto, self._writer.output, self._options)
 
     def completed(self) -> ModelProto:
         """The output, with all its weights in the message."""

@@ -1,77 +1,70 @@
-"""onnxruntime, kept quiet and with its optimisations off."""
+"""onnxruntime on the CPU, kept quiet. It runs in the check's child process."""
 
 import ctypes
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, numpy_helper
+from onnx import ModelProto, TensorProto, numpy_helper
 
-from gekernel_core import FoldError
-from gekernel_onnx._dtypes import Array, DType, to_numpy, to_onnx
+from gekernel_core.checking import Feed, Mode, Outputs, Runnable
+from gekernel_onnx._check._perturbation import perturbed
+from gekernel_onnx._dtypes import Array, DType, to_onnx
+
+Edit: TypeAlias = Callable[[ModelProto], ModelProto]
+"""Gives a changed model, and may change its argument, whose external data is not loaded. It must
+be picklable, as a `partial` of a module's function is."""
 
 _FATAL_ONLY = 4
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
-class CannotRun(Exception):
-    """A model could not be run, or not repeatably. The message says why, and calls it "it"."""
+@dataclass(frozen=True)
+class OnnxRunnable(Runnable):
+    """A model file or a serialized model, of which only `outputs` are wanted."""
 
+    source: Path | bytes
+    outputs: Mapping[str, DType | None]
+    edit: Edit | None = None
 
-def onnxruntime() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise FoldError(
-            f"--check needs onnxruntime ({error}); install it with: pip install onnxruntime"
-        ) from None
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime
+    def load(self, mode: Mode) -> Callable[[Feed], Outputs]:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime as runtime
 
-
-class Session:
-    """A loaded model, of which only `outputs` are wanted."""
-
-    def __init__(self, path: Path, outputs: Sequence[ValueInfoProto]) -> None:
-        self._runtime = runtime = onnxruntime()
-        self._names = [port.name for port in outputs]
-        dtypes = [to_numpy(port.type.tensor_type.elem_type) for port in outputs]
-        self._has_foreign_output = any(dtype and _is_foreign(dtype) for dtype in dtypes)
+        runtime.disable_telemetry_events()
         runtime.set_default_logger_severity(_FATAL_ONLY)
         options = runtime.SessionOptions()
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL_ONLY
-        try:
-            self._session = runtime.InferenceSession(
-                path, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception as error:  # Its errors share no narrower base.
-            raise CannotRun(f"onnxruntime cannot load it ({_brief(error)})") from None
-
-    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
-        try:
-            inputs = {name: self._input(value) for name, value in feed.items()}
-            if self._has_foreign_output:
-                outputs = map(_array, self._session.run_with_ort_values(self._names, inputs))
-            else:
-                outputs = self._session.run(self._names, inputs)
-            return dict(zip(self._names, outputs, strict=True))
-        except Exception as error:
-            raise CannotRun(_brief(error)) from None
-
-    def _input(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return value
-        if not (self._has_foreign_output or _is_foreign(value.dtype)):
-            return value
-        # Types narrower than a byte are packed, and so fill only the front of the carrier.
-        packed = numpy_helper.from_array(value).raw_data.ljust(value.nbytes, b"\0")
-        carrier = np.frombuffer(packed, f"u{value.itemsize}").reshape(value.shape)
-        return self._runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(
-            carrier, to_onnx(value.dtype)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if mode is not Mode.OPTIMISED:
+            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        source = self.source
+        if edits := [each for each in (self.edit, mode is Mode.PERTURBED and perturbed) if each]:
+            if isinstance(source, Path):
+                options.add_session_config_entry(_DATA_FOLDER, str(source.absolute().parent))
+                source = source.read_bytes()
+            model = ModelProto.FromString(source)
+            for edit in edits:
+                model = edit(model)
+            source = model.SerializeToString()
+        session = runtime.InferenceSession(
+            source, options, ["CPUExecutionProvider"], enable_fallback=False
         )
+        return lambda feed: dict(zip(self.outputs, self._run(session, feed), strict=True))
+
+    def _run(self, session: Any, feed: Feed) -> Any:
+        names = list(self.outputs)
+        if any(dtype is not None and _is_foreign(dtype) for dtype in self.outputs.values()):
+            inputs = {name: _ort_value(value) for name, value in feed.items()}
+            return map(_array, session.run_with_ort_values(names, inputs))
+        inputs = {
+            name: _ort_value(x) if isinstance(x, np.ndarray) and _is_foreign(x.dtype) else x
+            for name, x in feed.items()
+        }
+        return session.run(names, inputs)
 
 
 def _is_foreign(dtype: DType) -> bool:
@@ -79,13 +72,16 @@ def _is_foreign(dtype: DType) -> bool:
     return dtype.isbuiltin == 2
 
 
+def _ort_value(array: Array) -> Any:
+    from onnxruntime import OrtValue
+
+    # Types narrower than a byte are packed, and so fill only the front of the carrier.
+    packed = numpy_helper.from_array(array).raw_data.ljust(array.nbytes, b"\0")
+    carrier = np.frombuffer(packed, f"u{array.itemsize}").reshape(array.shape)
+    return OrtValue.ortvalue_from_numpy_with_onnx_type(carrier, to_onnx(array.dtype))
+
+
 def _array(value: Any) -> Array:
     content = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
     tensor = TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=content)
     return numpy_helper.to_array(tensor)
-
-
-def _brief(error: Exception) -> str:
-    text = " ".join(str(error).split()).rstrip(".")
-    # The cause comes last, after paths and C++ signatures.
-    return text if len(text) <= 300 else f"...{text[-300:]}"

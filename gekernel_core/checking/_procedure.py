@@ -1,0 +1,179 @@
+"""A check from start to finish."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing, suppress
+
+from gekernel_core._dtypes import DType
+from gekernel_core._errors import FoldError
+from gekernel_core.checking._comparison import (
+    BeyondTolerance,
+    Comparison,
+    Mismatch,
+    Tolerance,
+    agree,
+    noise_in,
+)
+from gekernel_core.checking._feeds import fitted, read_feeds
+from gekernel_core.checking._runnable import CannotRun, Died, Input, Mode, Outputs, Runnable
+from gekernel_core.checking._samples import Sampler
+from gekernel_core.checking._trials import Search, Trial
+from gekernel_core.checking._worker import Worker
+from gekernel_core.folding import Check, Options
+
+_PERTURBED_RUNS = 8
+_STEPS = 4
+
+
+def compare(
+    original: Runnable,
+    folded: Runnable,
+    options: Options,
+    *,
+    inputs: Sequence[Input],
+    original_inputs: Sequence[Input] = (),
+    dtypes: Collection[DType] = (),
+    obstacle: str | None = None,
+) -> Check:
+    """Run both models on the same inputs in a child process, and compare their outputs.
+
+    Args:
+        original: The reference. It must take the feeds and give the outputs that `folded` does.
+        folded: The model to judge.
+        options: Read for `feeds`, `rtol`, `atol`, `check_timeout`, `trust_shapes` and `progress`.
+        inputs: The folded model's.
+        original_inputs: The inputs before any dim was pinned, so that other sizes suit the pins.
+        dtypes: Those in which the original computes. The narrowest float sets the default `rtol`.
+        obstacle: Why the models cannot be compared, if that is known. Only the feeds are checked.
+
+    Returns:
+        A pass, or why the original gave nothing to compare with.
+
+    Raises:
+        FoldError: The outputs differ, the folded model fails where the original ran, or the
+            user's feeds do not fit `inputs`.
+    """
+    given = None if options.feeds is None else fitted(read_feeds(options.feeds), inputs)
+    if obstacle:
+        return Check(False, obstacle)
+    with closing(Worker()) as worker:
+        options.progress("checking", 0, _STEPS)
+        try:
+            worker.load(original, Mode.PLAIN, options.check_timeout)
+            search = Search(worker.run)
+            if given is None:
+                sampler = Sampler(inputs, original_inputs)
+                trials = search.made_up(sampler, unequal=not options.trust_shapes)
+            else:
+                trials = search.given(given)
+        except CannotRun as error:
+            return Check(False, f"the original gives nothing to compare with: {error}")
+        return _Judge(worker, original, folded, options, Tolerance.of(options, dtypes)).of(trials)
+
+
+class _Judge:
+    """Holds the folded model to the trials."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        original: Runnable,
+        folded: Runnable,
+        options: Options,
+        tolerance: Tolerance,
+    ) -> None:
+        self._worker = worker
+        self._original = original
+        self._folded = folded
+        self._options = options
+        self._comparison = Comparison(tolerance)
+
+    def of(self, trials: Sequence[Trial]) -> Check:
+        progress, comparison = self._options.progress, self._comparison
+        progress("checking", 1, _STEPS)
+        self._require_agreement(trials, Mode.PLAIN)
+        progress("checking", 2, _STEPS)
+        optimisable = self._optimisable(trials)
+        progress("checking", 3, _STEPS)
+        if optimisable:
+            self._require_agreement(optimisable, Mode.OPTIMISED)
+        progress("checking", _STEPS, _STEPS)
+        if comparison.nans and not comparison.values:
+            return Check(False, "every output is NaN on these inputs; give real ones with --feeds")
+        if comparison.drowned:
+            return Check(
+                False,
+                f"rounding alone changes {comparison.drowned} beyond recognition on these inputs; "
+                "give others with --feeds, or set --atol",
+            )
+        return Check(True, _summary(trials, bool(optimisable)), comparison.largest)
+
+    def _optimisable(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The trials on which the runtime's optimisations leave the original's outputs alone."""
+        found = []
+        with suppress(CannotRun):
+            self._worker.load(self._original, Mode.OPTIMISED, self._options.check_timeout)
+            for trial in trials:
+                got = self._attempt(trial)
+                if got is not None and agree(got, trial.expected, self._comparison.tolerance):
+                    found.append(trial)
+        return found
+
+    def _attempt(self, trial: Trial) -> Outputs | None:
+        try:
+            return self._worker.run(trial.feed)
+        except Died:
+            raise
+        except CannotRun:
+            return None
+
+    def _require_agreement(self, trials: Sequence[Trial], mode: Mode) -> None:
+        trial = None
+        try:
+            # With time to spare, so that a model near the limit does not fail by chance.
+            self._worker.load(self._folded, mode, 2 * self._options.check_timeout)
+            doubts = []
+            for trial in trials:
+                got = self._worker.run(trial.feed)
+                try:
+                    self._comparison.add(got, trial.expected, trial.noise)
+                except BeyondTolerance:
+                    doubts.append((trial, got))
+            for trial, got in doubts:
+                self._measure_noise(trial)
+                self._comparison.add(got, trial.expected, trial.noise)
+        except (CannotRun, Mismatch) as error:
+            raise FoldError(_failure(error, trial, mode)) from None
+
+    def _measure_noise(self, trial: Trial) -> None:
+        """Monte Carlo arithmetic: an ulp in a frequency, say, is thousands of ulps in a sine."""
+        if trial.noise is None and self._comparison.tolerance.atol is None:
+            with suppress(CannotRun):
+                self._worker.load(self._original, Mode.PERTURBED, self._options.check_timeout)
+                runs = (self._attempt(trial) for _ in range(_PERTURBED_RUNS))
+                trial.noise = noise_in(filter(None, runs), trial.expected)
+
+
+def _failure(error: Exception, trial: Trial | None, mode: Mode) -> str:
+    fault = f"the folded model fails: {error}" if isinstance(error, CannotRun) else str(error)
+    if trial and trial.has_unequal_dims:
+        fault = f"where input dims of one name differ in size, {fault}"
+    if mode is Mode.OPTIMISED:
+        fault = f"with the runtime's optimisations on, {fault}"
+    hint = "; if the difference is harmless, allow it with --rtol or --atol"
+    return (
+        f"the check failed, so nothing was written: {fault}. Find the op at fault with --skip-op, "
+        f"and report it{hint if isinstance(error, BeyondTolerance) else ''}"
+    )
+
+
+def _summary(trials: Sequence[Trial], optimised: bool) -> str:
+    sizes = {each.sample.shapes for each in trials if each.sample and not each.has_unequal_dims}
+    inputs = f"seeded inputs at {'two sizes' if len(sizes) > 1 else 'one size'}"
+    if any(trial.has_unequal_dims for trial in trials):
+        inputs += " and with unequal dims of one name"
+    levels = "off and on" if optimised else "off (the original does not hold with them on)"
+    noisy = any(trial.noise is not None for trial in trials)
+    return (
+        f"the outputs agree{', up to rounding that the model amplifies,' if noisy else ''} on "
+        f"{inputs if sizes else 'the given inputs'}, with the runtime's optimisations {levels}"
+    )

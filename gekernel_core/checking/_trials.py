@@ -1,0 +1,88 @@
+"""Finds inputs that the original accepts, and records what it gives for them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from gekernel_core.checking._comparison import EXACT, Noise, agree, has_nan
+from gekernel_core.checking._runnable import CannotRun, Died, Feed, Outputs
+from gekernel_core.checking._samples import Sample, Sampler
+
+_SIZES = 2
+_UNEQUAL_GUESSES = 32
+_UNEQUAL_TRIALS = 6
+
+
+@dataclass
+class Trial:
+    """A feed, and the plain original's outputs."""
+
+    feed: Feed
+    expected: Outputs
+    sample: Sample | None = None
+    has_unequal_dims: bool = False
+    noise: Noise | None = None
+    """Measured only if a comparison needs it."""
+
+
+class Search:
+    """`run` runs the original. The methods raise `CannotRun` if it gives nothing to go by."""
+
+    def __init__(self, run: Callable[[Feed], Outputs]) -> None:
+        self._run = run
+        self._first_error: CannotRun | None = None
+
+    def given(self, feed: Feed) -> list[Trial]:
+        try:
+            trial = Trial(feed, self._run(feed))
+        except CannotRun as error:
+            raise CannotRun(f"it does not run ({error})") from None
+        return [self._repeatable(trial)]
+
+    def made_up(self, sampler: Sampler, *, unequal: bool) -> list[Trial]:
+        """The first sizes that run and, if `unequal`, some that differ in dims of one name."""
+        trials: list[Trial] = []
+        # Each further hang would take the whole time limit, so the search ends at the first.
+        try:
+            for trial in islice(self._accepted(sampler.samples()), _SIZES):
+                trials.append(self._repeatable(trial))
+        except Died as error:
+            self._first_error, unequal = error, False
+        if not trials:
+            raise CannotRun(
+                "it does not run on made-up inputs; give real ones with --feeds "
+                f"({self._first_error})"
+            )
+        if unequal and (base := trials[0].sample):
+            guesses = islice(sampler.unequal(base), _UNEQUAL_GUESSES)
+            with suppress(CannotRun):
+                for trial in islice(self._accepted(guesses), _UNEQUAL_TRIALS):
+                    trial.has_unequal_dims = True
+                    trials.append(self._repeatable(trial))
+        return trials
+
+    def _accepted(self, choices: Iterable[Iterable[Sample]]) -> Iterator[Trial]:
+        return filter(None, map(self._best, choices))
+
+    def _best(self, samples: Iterable[Sample]) -> Trial | None:
+        """The first that runs without NaN, which would hide differences."""
+        fallback = None
+        for sample in samples:
+            feed = sample.feed()
+            try:
+                trial = Trial(feed, self._run(feed), sample)
+            except Died:
+                raise
+            except CannotRun as error:
+                self._first_error = self._first_error or error
+                continue
+            if not has_nan(trial.expected):
+                return trial
+            fallback = fallback or trial
+        return fallback
+
+    def _repeatable(self, trial: Trial) -> Trial:
+        if not agree(self._run(trial.feed), trial.expected, EXACT):
+            raise CannotRun("it is random, as two runs on one input differ")
+        return trial

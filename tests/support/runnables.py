@@ -1,0 +1,26 @@
+"""A model for the check's child process, which has to import it."""
+
+import os
+import time
+from dataclasses import dataclass
+
+from gekernel_core.checking import Mode, Runnable
+
+
+@dataclass
+class Troubled(Runnable):
+    """Gives its inputs back, unless it runs into `trouble` in `mode`."""
+
+    trouble: str = ""
+    mode: Mode = Mode.PLAIN
+
+    def load(self, mode):
+        return self._fail if self.trouble and mode is self.mode else dict
+
+    def _fail(self, feed):
+        print("last words", flush=True)
+        if self.trouble == "abort":
+            os.abort()
+        if self.trouble == "hang":
+            time.sleep(600)
+        raise RuntimeError("last words")
