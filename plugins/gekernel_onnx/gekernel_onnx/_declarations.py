@@ -43,13 +43,19 @@ class Declarations:
             return False
         if self._gained_readers(value, port.name):
             return True
-        # A dim that was read elsewhere may now be read from a value that the claim reaches.
-        return not sizes_are_proved and any(
-            self._gained_readers(each, each.name)
-            or any(each is v and p.name != each.name for p, v in self._outputs)
+        if sizes_are_proved:
+            return False
+        # Further on, a branch that never runs may no longer fit the claim, and a dim that was read
+        # elsewhere may now be read from it.
+        always_run = set(self._graph.nodes)
+        return any(
+            each.producer not in always_run or (each.elements is not None and self._stands_in(each))
             for each in self._descendants(value)
-            if each.elements is not None
         )
+
+    def _stands_in(self, value: Value) -> bool:
+        is_renamed = any(v is value and port.name != value.name for port, v in self._outputs)
+        return is_renamed or self._gained_readers(value, value.name)
 
     def _gained_readers(self, value: Value, name: str) -> bool:
         return any(name not in (node.origin or node).source.input for node in self._readers[value])
