@@ -76,6 +76,8 @@ def _enter_scan(node: Node) -> None:
 
 
 def _if(node: Node) -> None:
+    if len(node.bodies) != 2:
+        return
     branches = [[value.resolved() for value in body.outputs] for body in node.bodies]
     for output, first, second in zip(node.outputs, *branches, strict=False):
         if output is not None:

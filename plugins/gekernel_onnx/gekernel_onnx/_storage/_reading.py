@@ -10,6 +10,7 @@ from onnx import ModelProto, TensorProto
 from gekernel_core import FoldError
 from gekernel_onnx._forms import OWN_TEXT_SUFFIXES, is_text
 from gekernel_onnx._storage._elements import label, raw_size
+from gekernel_onnx._storage._encoding import require_utf8_names
 from gekernel_onnx._storage._payloads import SMALL, Extent, Payloads
 from gekernel_onnx._storage._places import MAX_NESTING, all_tensors
 from gekernel_onnx._storage._wire import splice
@@ -36,6 +37,7 @@ class Source:
         # The op sets follow the graph, so a file that was cut there still parses.
         if self.model.ir_version >= 3 and not self.model.opset_import:
             raise self._damaged()
+        require_utf8_names(skeleton, path)
         if LOCATION.encode() in skeleton:
             for tensor in external_tensors(self.model):
                 self._attach(tensor)

@@ -11,6 +11,7 @@ from gekernel_core import FoldError
 from gekernel_core.folding import Constant, Files, NotConstant, Options
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._storage import _elements, _layout
+from gekernel_onnx._storage._encoding import require_utf8_names
 from gekernel_onnx._storage._naming import LONGEST_LOCATION, DataNames
 from gekernel_onnx._storage._payloads import SMALL, Extent, Payloads
 from gekernel_onnx._storage._places import all_tensors, sparse_parts
@@ -42,7 +43,11 @@ class Storage:
                     "external data, or fold the file with gekernel_core.fold"
                 )
         storage = cls(Payloads(), None, Options())
-        storage.nbytes = storage.measure(model)
+        layout = _layout.embedded(model, storage._payloads)
+        storage.nbytes = layout.nbytes
+        # In several pieces only if it is past protobuf's limit, where no parser could check it.
+        if len(layout.model) == 1 and isinstance(whole := layout.model[0], bytes):
+            require_utf8_names(whole, "the model")
         return storage
 
     def constant(self, tensor: TensorProto) -> Constant | None:
