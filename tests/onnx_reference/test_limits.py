@@ -22,6 +22,7 @@ def call(op, *inputs, version=21, outputs=1, **attrs):
 
 IMAGE = noise(1, 1, 4, 4)
 RECURRENT = noise(2, 1, 1), noise(1, 3, 1), noise(1, 3, 1)
+FAR = noise(1, 2, 50) + np.float32([[0], [1000]])
 TOO_LARGE = [
     call("LeakyRelu", vast(2**31)),
     call("Gelu", vast(2**23)),
@@ -60,6 +61,11 @@ DECLINED = [
     (call("GRU", *RECURRENT, hidden_size=1, clip=0.0), "clip"),
     (call("Resize", noise(3), None, np.float32([7 / 3])), "rounding decides the size"),
     (call("MeanVarianceNormalization", noise(1, 2, 0, 1)), "empty"),
+    (call("GroupNormalization", FAR, noise(2), noise(2), num_groups=2), "rounding decides"),
+    (call("InstanceNormalization", FAR, noise(2), noise(2)), "rounding decides"),
+    (call("LayerNormalization", FAR, noise(50)), "rounding decides"),
+    (call("MeanVarianceNormalization", FAR, axes=[2]), "rounding decides"),
+    (call("LayerNormalization", noise(1, 4) * np.float32(1e20), noise(4)), "squares overflow"),
     (call("Gelu", noise(2), approximate="fast"), "approximate='fast'"),
     (call("Elu", noise(2), alpha=float("inf")), "alpha is not finite"),
     (call("Elu", noise(2), beta=1.0), "unknown attr 'beta'"),

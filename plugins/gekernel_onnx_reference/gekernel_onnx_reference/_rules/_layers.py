@@ -4,7 +4,15 @@ import numpy as np
 from onnx import TensorProto
 
 from gekernel_core import guards
-from gekernel_onnx_reference._call import ELEMENT, PRODUCT, Call, require, require_within, table
+from gekernel_onnx_reference._call import (
+    ELEMENT,
+    PRODUCT,
+    Array,
+    Call,
+    require,
+    require_within,
+    table,
+)
 from gekernel_onnx_reference._table import NEWEST
 
 _FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
@@ -30,16 +38,44 @@ def _require_float32_statistics(call: Call) -> None:
     require(call[0].itemsize <= 4, "runtimes differ on the precision of float64 statistics")
 
 
+def _require_spread(x: Array, axes: tuple[int, ...] | None, epsilon: float = 0) -> None:
+    """Decline where it matters how the variance is computed.
+
+    ONNX's definitions subtract the mean's square from the mean square, which cancels at a large
+    mean. Some runtimes do the same, and others subtract the mean first.
+    """
+    require(x.size, "input 0 is empty")
+    wide = x.astype(np.float64)
+    squares = np.square(wide)
+    require((squares.sum(axes) < np.finfo(np.float32).max).all(), "the squares overflow float32")
+    is_spread = wide.var(axes) + epsilon > 0.01 * squares.mean(axes)
+    require(is_spread.all(), "the variance is so small that rounding decides the result")
+
+
+def _instance_normalization(call: Call) -> None:
+    _per_channel(call)
+    _require_spread(call[0], tuple(range(2, call[0].ndim)), call.attrs["epsilon"])
+
+
 def _group_normalization(call: Call) -> None:
     _per_channel(call)
     _require_float32_statistics(call)
+    x, groups = call[0], call.attrs["num_groups"]
+    require(x.size and groups > 0 and x.shape[1] % groups == 0, "the groups are empty or unequal")
+    _require_spread(x.reshape(len(x), groups, -1), (2,), call.attrs["epsilon"])
 
 
-def _layer_normalization(call: Call) -> None:
+def _rms_normalization(call: Call) -> None:
     _require_float32_statistics(call)
     guards.axis(call.attrs["axis"], call[0].ndim)
     for position in (1, 2):
         call.require_broadcast(position, call[0].shape)
+
+
+def _layer_normalization(call: Call) -> None:
+    _rms_normalization(call)
+    x = call[0]
+    _require_spread(x, tuple(range(x.ndim))[call.attrs["axis"] :], call.attrs["epsilon"])
 
 
 def _lp_normalization(call: Call) -> None:
@@ -48,12 +84,7 @@ def _lp_normalization(call: Call) -> None:
 
 
 def _mean_variance_normalization(call: Call) -> None:
-    x = call[0].astype(np.float64)
-    require(x.size, "input 0 is empty")
-    axes = guards.axes(call.attrs["axes"], x.ndim) or None
-    # The definition subtracts the mean's square from the mean square, which then cancels.
-    is_spread = x.var(axes) > 0.01 * np.square(x).mean(axes)
-    require(is_spread.all(), "the variance is so small that rounding decides the result")
+    _require_spread(call[0], guards.axes(call.attrs["axes"], call[0].ndim) or None)
 
 
 def _local_response(call: Call) -> None:
@@ -157,10 +188,11 @@ def _grouped_matmul(call: Call) -> None:
 
 
 RULES = table(
-    ("InstanceNormalization", _per_channel),
+    ("InstanceNormalization", _instance_normalization),
     ("BatchNormalization", _batch_normalization),
     ("GroupNormalization", _group_normalization),
-    ("LayerNormalization RMSNormalization", _layer_normalization),
+    ("LayerNormalization", _layer_normalization),
+    ("RMSNormalization", _rms_normalization),
     ("LpNormalization", _lp_normalization),
     ("MeanVarianceNormalization", _mean_variance_normalization),
     ("LRN", _local_response),
