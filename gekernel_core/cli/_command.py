@@ -30,11 +30,12 @@ def gekernel() -> None:
 
 def run(args: Sequence[str]) -> int:
     """Run a command line and give its exit status."""
+    if not args:
+        context = click.Context(gekernel, info_name="gekernel", **gekernel.context_settings)
+        click.echo(context.get_help(), err=True)
+        return click.UsageError.exit_code
     try:
         return gekernel.main(args, prog_name="gekernel", standalone_mode=False) or 0
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        return error.exit_code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "gekernel"
         terminal.error(f"{error.format_message()} (see `{command} --help`)")
