@@ -1,9 +1,11 @@
 """Holds a kernel's answers to its contract."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 from gekernel_core._entries import KernelInfo
 from gekernel_core._errors import NotChanged, ParamInvalid, describe
+from gekernel_core._kernel import Kernel
 from gekernel_core._op import OpDesc, with_inputs
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor, TensorDesc, admits
@@ -67,7 +69,7 @@ def checked_descs(op: OpDesc, descs: Sequence[TensorDesc]) -> tuple[TensorDesc, 
 
 
 def checked_outputs(
-    op: OpDesc, outputs: Sequence[Tensor], inferred: Sequence[TensorDesc]
+    kernel: Kernel, op: OpDesc, outputs: Sequence[Tensor], inferred: Sequence[TensorDesc]
 ) -> tuple[Tensor, ...]:
     """The outputs, if they are as `infer` and the op describe them, in the op's formats."""
     _require_list(op, outputs, Tensor, "computing")
@@ -81,13 +83,13 @@ def checked_outputs(
             raise BrokenContract("returned an object array that holds something other than text")
     if op.outputs is None:
         return tuple(outputs)
-    return tuple(map(_as_described, outputs, op.outputs))
+    return tuple(map(_as_described, outputs, op.outputs, repeat(kernel.overwrites_descs)))
 
 
-def _as_described(tensor: Tensor, desc: TensorDesc | None) -> Tensor:
+def _as_described(tensor: Tensor, desc: TensorDesc | None, may_be_stale: bool) -> Tensor:
     if desc is None:
         return tensor
-    if not admits(desc, tensor.array):
+    if not (may_be_stale or admits(desc, tensor.array)):
         raise BrokenContract(f"returned {tensor.desc}, but the op describes {desc}")
     return tensor if desc.format is tensor.format else Tensor(tensor, desc.format)
 

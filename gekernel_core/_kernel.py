@@ -21,6 +21,10 @@ class Kernel:
     without regard to its value or dtype, as in a gather. The folder then follows partly known
     shapes through the op."""
 
+    overwrites_descs: bool = False
+    """Set this if the inputs and attrs alone decide the outputs' dtypes and shapes, so that an
+    output description which says otherwise is merely stale. Without it, that is a fault."""
+
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """The outputs, given every input's value."""
         raise NotChanged("the kernel does not compute from values")

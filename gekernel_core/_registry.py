@@ -92,7 +92,7 @@ class Registry:
         try:
             op = contract.described(op, inputs, all_known=True)
             inferred = self._admitted(entry, op, inputs)
-            return self._success(op, entry.kernel.compute(op, inputs), inferred)
+            return self._success(entry, op, entry.kernel.compute(op, inputs), inferred)
         except BaseException as error:
             return contract.refusal(entry, error)
 
@@ -105,7 +105,7 @@ class Registry:
             unknown = [None] * len(op.inputs or ())
             op = contract.described(op, unknown)
             inferred = self._admitted(entry, op, unknown)
-            return self._success(op, entry.kernel.compute_from_descs(op), inferred)
+            return self._success(entry, op, entry.kernel.compute_from_descs(op), inferred)
         except BaseException as error:
             return contract.refusal(entry, error)
 
@@ -157,9 +157,13 @@ class Registry:
         return descs
 
     def _success(
-        self, op: OpDesc, answer: Sequence[Tensor], inferred: Sequence[TensorDesc]
+        self,
+        entry: KernelInfo,
+        op: OpDesc,
+        answer: Sequence[Tensor],
+        inferred: Sequence[TensorDesc],
     ) -> Result:
-        outputs = contract.checked_outputs(op, answer, inferred)
+        outputs = contract.checked_outputs(entry.kernel, op, answer, inferred)
         nbytes = 0
         for tensor in outputs:
             nbytes += tensor.array.nbytes

@@ -63,3 +63,8 @@ def test_declines(arange):
 def test_infers_a_vector_from_an_unknown_limit(arange):
     unknown = TensorDesc("int64", ())
     assert arange.inferred(np.int64(0), unknown, np.int64(1)) == [TensorDesc("int64", (None,))]
+
+
+def test_a_stale_output_description_is_overwritten(arange):
+    y = arange(*np.int32([5, 1, -2]), outputs=[TensorDesc("float32", ())])
+    np.testing.assert_array_equal(y, np.int32([5, 3]), strict=True)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gekernel_core import TensorDesc
+from gekernel_core import Format, TensorDesc
 from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 SHAPES = st.lists(st.integers(0, 4), max_size=3)
@@ -132,3 +132,10 @@ def test_malformed_strided_slices_decline(strided):
     assert strided.declines(numbered([3]), ints(0), ints(3), ints(0))
     assert strided.declines(numbered([3]), ints(0), ints(3, 3), ints(1))
     assert strided.declines(numbered([3]), *[ints(*[1] * 70)] * 3, new_axis_mask=-1)
+
+
+def test_a_stale_output_description_gives_only_its_format(kernel):
+    stale = [TensorDesc("float32", (4,), Format.NCHW)]
+    result = kernel("SliceD").result(np.int32([1, 2, 3, 4]), offsets=[1], size=[2], outputs=stale)
+    (y,) = result.unwrap()
+    assert (y.array.tolist(), y.desc) == ([2, 3], TensorDesc("int32", (2,), Format.NCHW))

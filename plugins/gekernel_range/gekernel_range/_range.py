@@ -15,6 +15,7 @@ class Range(Kernel):
     """`start + i * delta` for every i that stays short of `limit`, worked out in their dtype."""
 
     dtypes = ", ".join(_DTYPES)
+    overwrites_descs = True
 
     def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[TensorDesc]:
         guards.arity(op, inputs, 3)

@@ -11,6 +11,7 @@ class _Box(Kernel):
 
     dtypes = "any"
     moved_inputs = slice(0, 1)
+    overwrites_descs = True
 
     def box(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> tuple[list[int], list[int]]:
         """The offsets and the sizes."""
