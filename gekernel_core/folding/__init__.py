@@ -1,15 +1,15 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
 from gekernel_core.folding import shapes
-from gekernel_core.folding._constants import Constant, FileConstant
-from gekernel_core.folding._evaluator import Evaluator, NoKernel
+from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
-from gekernel_core.folding._graph import Graph, Node, NotConstant, Value
-from gekernel_core.folding._hiding import hide_shapes
+from gekernel_core.folding._ir.constants import Constant, FileConstant
+from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model
-from gekernel_core.folding._names import Names
 from gekernel_core.folding._options import Options
+from gekernel_core.folding._passes.hiding import hide_shapes
 from gekernel_core.folding._report import Cause, Check, Files, Kept, Report
 
 __all__ = [

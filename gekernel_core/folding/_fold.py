@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 from gekernel_core._discovery import discover
 from gekernel_core._errors import FoldError, suggestion
 from gekernel_core._registry import Registry
-from gekernel_core.folding._budget import Budget, Plan
-from gekernel_core.folding._deferred import Deferred
+from gekernel_core.folding._evaluation.lazy import LazyConstant
+from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import frontend_for, require_fitting_name, require_writable
-from gekernel_core.folding._graph import NotConstant, Value
+from gekernel_core.folding._ir.graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
+from gekernel_core.folding._passes.forward import ForwardPass
+from gekernel_core.folding._passes.size_planning import Plan, SizePlanner
 from gekernel_core.folding._report import Cause, Files, Report
-from gekernel_core.folding._scratch import Scratch
-from gekernel_core.folding._walk import Walk
 
 _Model = TypeVar("_Model", bound=Model)
 
@@ -88,9 +88,9 @@ def fold_model(
     largest = min(largest, registry.max_result_bytes)
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
-            walk = Walk(model, registry, options, scratch, largest)
+            walk = ForwardPass(model, registry, options, scratch, largest)
             walk.run(model.graph)
-            budget = Budget(model, walk, allowance, target)
+            budget = SizePlanner(model, walk, allowance, target)
             plan = _settled(budget, options)
             if plan.nbytes > budget.limit:
                 model = _retreated(model, plan.nbytes - model.nbytes)
@@ -101,8 +101,8 @@ def fold_model(
         check = model.save(target) if target else None
         files = model.files(target) if target else Files()
     for node, reason in plan.left.items():
-        walk.refusals.add(node, Cause.OVER_BUDGET, reason)
-    kept = walk.refusals.by_node
+        walk.diagnostics.add(node, Cause.OVER_BUDGET, reason)
+    kept = walk.diagnostics.by_node
     return model, Report(
         ops_before=before,
         ops_after=dict(model.count_ops()),
@@ -118,7 +118,7 @@ def fold_model(
     )
 
 
-def _settled(budget: Budget, options: Options) -> Plan:
+def _settled(budget: SizePlanner, options: Options) -> Plan:
     """Plan, and compute the large results that the plan wants. If one declines, plan again."""
     while True:
         plan = budget.fit()
@@ -127,7 +127,7 @@ def _settled(budget: Budget, options: Options) -> Plan:
 
 
 def _build(stored: Sequence[Value], options: Options) -> bool:
-    promises = [value.constant for value in stored if isinstance(value.constant, Deferred)]
+    promises = [value.constant for value in stored if isinstance(value.constant, LazyConstant)]
     # A promise may have been withdrawn already, if the front end read it.
     complete = all(value.constant is not None for value in stored)
     for done, promise in enumerate(promises, 1):
@@ -148,7 +148,7 @@ def _retreated(model: _Model, growth: int) -> _Model:
     return smaller
 
 
-def _advice(registry: Registry, options: Options, walk: Walk) -> list[str]:
+def _advice(registry: Registry, options: Options, walk: ForwardPass) -> list[str]:
     advice = []
     if not registry.kernels:
         advice.append(

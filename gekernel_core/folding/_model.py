@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from gekernel_core._dtypes import DType
-from gekernel_core.folding._evaluator import Evaluator, NoKernel
-from gekernel_core.folding._graph import Graph, Node, Value
+from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
+from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._report import Check, Files
 
 

@@ -11,7 +11,7 @@ from math import prod
 from gekernel_core import guards
 from gekernel_core._dims import Dim
 from gekernel_core._errors import NotChanged
-from gekernel_core.folding._graph import Shape
+from gekernel_core.folding._ir.graph import Shape
 
 __all__ = [
     "Shape",

@@ -11,7 +11,7 @@ from gekernel_core._dims import Dim
 from gekernel_core._dtypes import Array, DType
 from gekernel_core._errors import FoldError, NotChanged
 from gekernel_core._tensor import Tensor, TensorDesc
-from gekernel_core.folding._constants import ArrayConstant, Constant
+from gekernel_core.folding._ir.constants import ArrayConstant, Constant
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

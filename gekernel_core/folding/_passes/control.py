@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from gekernel_core.folding._graph import Node, Value
+from gekernel_core.folding._ir.graph import Node, Value
 
 # A value that waits for more than this stands for them all, so that no list grows along a chain.
 _MOST_INHERITED = 4
@@ -19,7 +19,7 @@ def inherited(after: Iterable[Value], operands: Iterable[Value]) -> tuple[Value,
     return tuple(dict.fromkeys(found))
 
 
-def beyond(waits: Iterable[Value], values: Sequence[Value]) -> tuple[Value, ...]:
+def not_implied_by(waits: Iterable[Value], values: Sequence[Value]) -> tuple[Value, ...]:
     """Those of `waits` that need not exist once all the `values` do."""
     return tuple(w for w in waits if not any(w is v or w in v.after for v in values))
 
@@ -28,14 +28,14 @@ def _handed_on(value: Value) -> tuple[Value, ...]:
     return value.after if len(value.after) <= _MOST_INHERITED else (value,)
 
 
-class Detours:
+class ControlForwarding:
     """No-ops that also wait for something. A reader that does the waiting can go round them."""
 
     def __init__(self) -> None:
         self._originals: dict[Value, Value] = {}
 
     def add(self, output: Value, original: Value) -> None:
-        if len(beyond(output.after, [original])) <= _MOST_INHERITED:
+        if len(not_implied_by(output.after, [original])) <= _MOST_INHERITED:
             self._originals[output] = original
 
     def take(self, node: Node) -> None:
@@ -45,4 +45,4 @@ class Detours:
             node.inputs = [value and self._originals.get(value, value) for value in node.inputs]
             after = [self._originals.get(value, value) for value in node.after]
             waits = [wait for value in passed for wait in value.after]
-            node.after = inherited((*after, *beyond(waits, [*node.operands, *after])), ())
+            node.after = inherited((*after, *not_implied_by(waits, [*node.operands, *after])), ())

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from hashlib import sha256
 
-from gekernel_core.folding._constants import Constant
+from gekernel_core.folding._ir.constants import Constant
 
 _HEAD = 512
 

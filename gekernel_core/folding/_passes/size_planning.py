@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gekernel_core.folding._graph import Node, Value
-from gekernel_core.folding._liveness import prune
-from gekernel_core.folding._mincut import nodes_to_keep
+from gekernel_core.folding._ir.graph import Node, Value
 from gekernel_core.folding._model import Model
-from gekernel_core.folding._walk import Walk
+from gekernel_core.folding._passes.dce import eliminate_dead_code
+from gekernel_core.folding._passes.forward import ForwardPass
+from gekernel_core.folding._passes.mincut import nodes_to_keep
 
 # Constants up to the first size are stored without question; if they alone overrun, up to the next.
 _FREE_SIZES = (1024, 128, 0)
@@ -33,10 +33,12 @@ class _Group:
     growth: int
 
 
-class Budget:
+class SizePlanner:
     """Fits a walked model into its own size plus `allowance` bytes."""
 
-    def __init__(self, model: Model, walk: Walk, allowance: int, target: Path | None) -> None:
+    def __init__(
+        self, model: Model, walk: ForwardPass, allowance: int, target: Path | None
+    ) -> None:
         self._model = model
         self._target = target
         self._walk = walk
@@ -59,7 +61,7 @@ class Budget:
         return plan
 
     def _apply(self, left: dict[Node, str]) -> Plan:
-        stored = prune(self._model.graph, self._walk, left.keys())
+        stored = eliminate_dead_code(self._model.graph, self._walk, left.keys())
         return Plan(stored, self._model.apply(self._target), left)
 
     def _groups(self, kept: Set[Node], wanted: Sequence[Value]) -> Iterator[_Group]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import TypeAlias
 
-from gekernel_core.folding._graph import Node, Value
+from gekernel_core.folding._ir.graph import Node, Value
 
 # `None` is the sink.
 _Vertex: TypeAlias = Value | Node | None

@@ -13,8 +13,8 @@ from gekernel_core._op import OpDesc
 from gekernel_core._registry import Registry
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor
-from gekernel_core.folding._graph import MAX_ELEMENTS, Value
-from gekernel_core.folding._refusals import Failure
+from gekernel_core.folding._diagnostics import Failure
+from gekernel_core.folding._ir.graph import MAX_ELEMENTS, Value
 
 _SIZE_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _EXACT_IN_PYTHON = frozenset(map(np.dtype, "?bhiqBHIQefd"))

@@ -3,7 +3,7 @@
 from gekernel_core._errors import FoldError, GekernelError, ParamInvalid
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor
-from gekernel_core.folding._graph import Node
+from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._report import Cause, Kept
 
 
@@ -22,7 +22,7 @@ def outputs_of(result: Result) -> tuple[Tensor, ...]:
     return result.unwrap()
 
 
-class Refusals:
+class Diagnostics:
     """Why nodes stay. If `strict`, a malformed node or a failed kernel stops the fold."""
 
     def __init__(self, strict: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gekernel_core.folding._graph import Graph, Node, Value
+from gekernel_core.folding._ir.graph import Graph, Node, Value
 
 _REASON = "folding it would reveal a shape that the {} node {!r} does not fit"
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Set
 
-from gekernel_core.folding._graph import Graph, Node, Value
-from gekernel_core.folding._walk import Walk
+from gekernel_core.folding._ir.graph import Graph, Node, Value
+from gekernel_core.folding._passes.forward import ForwardPass
 
 
-def prune(main: Graph, walk: Walk, unfolded: Set[Node]) -> list[Value]:
+def eliminate_dead_code(main: Graph, walk: ForwardPass, unfolded: Set[Node]) -> list[Value]:
     """Leave in each graph its live nodes and constants, and return all of the latter.
 
     The `unfolded` nodes run in the model although their results are known.

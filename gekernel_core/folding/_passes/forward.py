@@ -4,25 +4,25 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 
 from gekernel_core._registry import Registry
-from gekernel_core.folding._constants import LARGE
-from gekernel_core.folding._control import Detours, beyond, inherited
-from gekernel_core.folding._deferred import Builder, Deferred
-from gekernel_core.folding._dispatch import Dispatcher
-from gekernel_core.folding._evaluator import Bypass
-from gekernel_core.folding._fingerprint import fingerprint
-from gekernel_core.folding._graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._diagnostics import Diagnostics
+from gekernel_core.folding._evaluation.dispatch import Dispatcher
+from gekernel_core.folding._evaluation.evaluator import Bypass
+from gekernel_core.folding._evaluation.lazy import LazyConstant, Materializer
+from gekernel_core.folding._evaluation.partial import name_elements
+from gekernel_core.folding._evaluation.scratch import Scratch
+from gekernel_core.folding._ir.constants import LARGE
+from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._partial import name_elements
-from gekernel_core.folding._refusals import Refusals
+from gekernel_core.folding._passes.control import ControlForwarding, inherited, not_implied_by
+from gekernel_core.folding._passes.fingerprint import fingerprint
 from gekernel_core.folding._report import Cause
-from gekernel_core.folding._scratch import Scratch
 
 _PROGRESS_STEP = 512
 _SHAPE_ARGUMENT_BYTES = 128
 
 
-class Walk:
+class ForwardPass:
     """Learns what it can of every value. It removes nothing: that is left to the budget.
 
     A result of more than `largest` bytes is not built even as an intermediate.
@@ -31,7 +31,7 @@ class Walk:
     def __init__(
         self, model: Model, registry: Registry, options: Options, scratch: Scratch, largest: int
     ) -> None:
-        self.refusals = Refusals(options.strict)
+        self.diagnostics = Diagnostics(options.strict)
         self.nodes: dict[Graph, list[Node]] = {}
         self.homes: dict[Value, Graph] = {}
         """Every constant, with the outermost graph in which it can be used."""
@@ -39,9 +39,9 @@ class Walk:
         self._options = options
         self._scratch = scratch
         self._largest = largest
-        self._dispatcher = Dispatcher(model, registry, self.refusals)
-        self._builder = Builder(self._dispatcher, scratch)
-        self._detours = Detours()
+        self._dispatcher = Dispatcher(model, registry, self.diagnostics)
+        self._builder = Materializer(self._dispatcher, scratch)
+        self._detours = ControlForwarding()
         # The first node, constant or partly known value of each kind that is in scope.
         self._seen: dict[Hashable, Node | Value] = {}
 
@@ -104,7 +104,7 @@ class Walk:
             return True
         if all(value.constant is not None for value in node.operands):
             cause = Cause.SKIPPED if skipped else Cause.PINNED
-            self.refusals.add(node, cause, "named by --skip-op" if skipped else node.pinned)
+            self.diagnostics.add(node, cause, "named by --skip-op" if skipped else node.pinned)
         return False
 
     def _merge(self, node: Node) -> bool:
@@ -140,7 +140,7 @@ class Walk:
         if results is not None and self._bypass(node, results):
             return True
         if large:
-            return node not in self.refusals.by_node and self._defer(node, nbytes, graph)
+            return node not in self.diagnostics.by_node and self._defer(node, nbytes, graph)
         return results is not None and self._record(node, results, graph)
 
     def _bypass(self, node: Node, results: Sequence[Value]) -> bool:
@@ -149,7 +149,9 @@ class Walk:
         originals = {v: x for v, result in pairs if (x := _original(node, v, result)) is not None}
         if len(originals) < len(pairs):
             return False
-        if not any(beyond(value.after, [original]) for value, original in originals.items()):
+        if not any(
+            not_implied_by(value.after, [original]) for value, original in originals.items()
+        ):
             for value, original in originals.items():
                 value.replacement = original
             return True
@@ -161,7 +163,7 @@ class Walk:
     def _defer(self, node: Node, nbytes: int, graph: Graph) -> bool:
         if nbytes > self._largest:
             reason = f"its result would take {nbytes:,} bytes, far more than the model may grow"
-            self.refusals.add(node, Cause.OVER_BUDGET, reason)
+            self.diagnostics.add(node, Cause.OVER_BUDGET, reason)
             return False
         self._builder.defer(node)
         self._adopt_results(node, graph)
@@ -196,7 +198,7 @@ class Walk:
         """Give a constant its home, or replace it by an equal one that is in scope."""
         assert value.constant is not None
         value.after = value.after and inherited(value.after, ())
-        if not (value.unique or isinstance(value.constant, Deferred)):
+        if not (value.unique or isinstance(value.constant, LazyConstant)):
             with suppress(NotConstant):
                 # Shape inference does not read the constants of the graphs around a body.
                 scope = graph if value.constant.nbytes <= _SHAPE_ARGUMENT_BYTES else None

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gekernel_core._dtypes import Array
-from gekernel_core.folding._constants import LARGE, ArrayConstant, Constant
-from gekernel_core.folding._dispatch import Dispatcher
-from gekernel_core.folding._graph import Node, NotConstant, Value
-from gekernel_core.folding._scratch import Scratch
+from gekernel_core.folding._evaluation.dispatch import Dispatcher
+from gekernel_core.folding._evaluation.scratch import Scratch
+from gekernel_core.folding._ir.constants import LARGE, ArrayConstant, Constant
+from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 
 
-class Deferred(Constant):
+class LazyConstant(Constant):
     """The promise of a node's output, withdrawn if the kernel declines after all."""
 
-    def __init__(self, value: Value, builder: "Builder") -> None:
+    def __init__(self, value: Value, builder: "Materializer") -> None:
         assert value.dtype is not None and value.producer is not None
         super().__init__(value.dtype, value.static_shape)
         self.node = value.producer
@@ -44,7 +44,7 @@ class Deferred(Constant):
         return self.result
 
 
-class Builder:
+class Materializer:
     """Keeps the promises, with no more than a node's inputs and outputs in memory at a time."""
 
     def __init__(self, dispatcher: Dispatcher, scratch: Scratch) -> None:
@@ -57,7 +57,7 @@ class Builder:
     def defer(self, node: Node) -> None:
         self._order[node] = len(self._order)
         for value in node.results:
-            value.constant = Deferred(value, self)
+            value.constant = LazyConstant(value, self)
 
     def build(self, target: Node) -> None:
         """Compute a node, and before it those of its ancestors that are still promises."""
@@ -104,9 +104,9 @@ class Builder:
             return
         keep = self._scratch.keep if lasting else ArrayConstant
         for output, result in zip(node.outputs, results, strict=True):
-            if output is not None and isinstance(output.constant, Deferred):
+            if output is not None and isinstance(output.constant, LazyConstant):
                 output.constant.result = keep(result.array)
 
 
-def _promises(values: list[Value]) -> list[Deferred]:
-    return [value.constant for value in values if isinstance(value.constant, Deferred)]
+def _promises(values: list[Value]) -> list[LazyConstant]:
+    return [value.constant for value in values if isinstance(value.constant, LazyConstant)]

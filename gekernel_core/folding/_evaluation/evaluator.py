@@ -10,10 +10,10 @@ from gekernel_core._op import OpDesc
 from gekernel_core._registry import Registry
 from gekernel_core._result import Status
 from gekernel_core._tensor import Tensor, TensorDesc
-from gekernel_core.folding import _partial
-from gekernel_core.folding._constants import ArrayConstant
-from gekernel_core.folding._graph import NotConstant, Value
-from gekernel_core.folding._refusals import Failure, outputs_of
+from gekernel_core.folding._diagnostics import Failure, outputs_of
+from gekernel_core.folding._evaluation import partial
+from gekernel_core.folding._ir.constants import ArrayConstant
+from gekernel_core.folding._ir.graph import NotConstant, Value
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -90,8 +90,8 @@ class Evaluator:
             if constant:
                 tensors: list[Any] = [value and Tensor(value.array) for value in values]
                 return _constants(outputs_of(self._registry.compute(op(False), tensors)))
-            if len(present) == len(values) and _partial.applies(entry, present):
-                known = _partial.evaluate(self._registry, entry, op(), present)
+            if len(present) == len(values) and partial.applies(entry, present):
+                known = partial.evaluate(self._registry, entry, op(), present)
                 if known is not None:
                     return known
         if "can_bypass" in entry.overloads and values and values[0] is not None:

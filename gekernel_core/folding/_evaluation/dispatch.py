@@ -10,21 +10,21 @@ from gekernel_core._op import OpDesc
 from gekernel_core._registry import Registry
 from gekernel_core._result import Status
 from gekernel_core._tensor import admits
-from gekernel_core.folding._constants import LARGE
-from gekernel_core.folding._evaluator import Evaluator, NoKernel, descs_of, small_tensors
-from gekernel_core.folding._graph import Node, NotConstant, Value
+from gekernel_core.folding._diagnostics import Diagnostics, Failure
+from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel, descs_of, small_tensors
+from gekernel_core.folding._ir.constants import LARGE
+from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 from gekernel_core.folding._model import Model
-from gekernel_core.folding._refusals import Failure, Refusals
 from gekernel_core.folding._report import Cause
 
 
 class Dispatcher:
-    """Infers and evaluates nodes, and records the refusals."""
+    """Infers and evaluates nodes, and records the diagnostics."""
 
-    def __init__(self, model: Model, registry: Registry, refusals: Refusals) -> None:
+    def __init__(self, model: Model, registry: Registry, diagnostics: Diagnostics) -> None:
         self._model = model
         self._registry = registry
-        self._refusals = refusals
+        self._diagnostics = diagnostics
 
     def infer(self, node: Node) -> None:
         """Describe the outputs: by the front end's rules or, for an op it lacks, the kernel's."""
@@ -42,7 +42,7 @@ class Dispatcher:
         )
         result = self._registry.infer(op, small_tensors(node.inputs, LARGE))
         if result.status is Status.FAILED:
-            self._refusals.add_fault(node, Failure(result.reason, result.traceback))
+            self._diagnostics.add_fault(node, Failure(result.reason, result.traceback))
         for value, desc in zip(node.outputs, result.descs, strict=False):
             if value is not None and value.shape is None and self._model.can_store(desc.dtype):
                 value.dtype = desc.dtype
@@ -60,10 +60,10 @@ class Dispatcher:
         except NotChanged as error:
             if all(value.constant is not None for value in node.operands):
                 cause = Cause.NO_KERNEL if isinstance(error, NoKernel) else Cause.DECLINED
-                self._refusals.add(node, cause, str(error))
+                self._diagnostics.add(node, cause, str(error))
             return None
         except (Failure, ParamInvalid) as error:
-            self._refusals.add_fault(node, error)
+            self._diagnostics.add_fault(node, error)
             return None
         return results
 

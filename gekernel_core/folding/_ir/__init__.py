@@ -1,0 +1,1 @@
+"""The neutral graph: what the folder knows of a model, whatever its format."""

@@ -1,0 +1,1 @@
+"""What is done to the graph: the forward pass, with CSE and rewriting, then DCE and planning."""
