@@ -22,6 +22,7 @@ _LEAST_SCALE = 1e-3
 _JUMP, _FAR_JUMP, _PLATEAU = 8, 1000, 4
 # A few samples underestimate the worst case.
 _NOISE_MARGIN = 4
+_MOST_DROWNED = 0.1
 
 
 class Mismatch(Exception):
@@ -58,7 +59,7 @@ class Comparison:
     values: int = 0
     nans: int = 0
     drowned: str | None = None
-    """An output of which most is noise, so that its agreement says little."""
+    """An output of which much is noise, so that its agreement says little."""
 
     def add(self, got: Outputs, expected: Outputs, noise: Noise | None = None) -> None:
         """Raises `Mismatch`."""
@@ -96,7 +97,7 @@ class Comparison:
         if atol is None:
             scale = _scale(magnitudes[finite])
             slack = _NOISE_MARGIN * noise.get(where, np.zeros(()))
-            if 2 * np.count_nonzero(slack > magnitudes + scale) > want.size:
+            if np.count_nonzero(slack > magnitudes + scale) > _MOST_DROWNED * want.size:
                 self.drowned = where
             limits = rtol * (magnitudes + scale) + slack
         else:

@@ -10,8 +10,10 @@ from gekernel_core.checking._runnable import CannotRun, Died, Feed, Outputs
 from gekernel_core.checking._samples import Sample, Sampler
 
 _SIZES = 2
+_UNSTEADY_SIZES = 2
 _UNEQUAL_GUESSES = 32
 _UNEQUAL_TRIALS = 6
+_RANDOM = "it is random, as two runs on one input differ"
 
 
 @dataclass
@@ -38,7 +40,9 @@ class Search:
             trial = Trial(feed, self._run(feed))
         except CannotRun as error:
             raise CannotRun(f"it does not run ({error})") from None
-        return [self._repeatable(trial)]
+        if not self._repeats(trial):
+            raise CannotRun(_RANDOM)
+        return [trial]
 
     def made_up(self, sampler: Sampler, *, unequal: bool) -> list[Trial]:
         """The first sizes that run and, if `unequal`, some that differ in dims of one name."""
@@ -46,7 +50,7 @@ class Search:
         # Each further hang would take the whole time limit, so the search ends at the first.
         try:
             for trial in islice(self._accepted(sampler.samples()), _SIZES):
-                trials.append(self._repeatable(trial))
+                trials.append(trial)
         except Died as error:
             self._first_error, unequal = error, False
         if not trials:
@@ -59,11 +63,19 @@ class Search:
             with suppress(CannotRun):
                 for trial in islice(self._accepted(guesses), _UNEQUAL_TRIALS):
                     trial.has_unequal_dims = True
-                    trials.append(self._repeatable(trial))
+                    trials.append(trial)
         return trials
 
     def _accepted(self, choices: Iterable[Iterable[Sample]]) -> Iterator[Trial]:
-        return filter(None, map(self._best, choices))
+        # At a size that a model was not made for, a runtime may read memory that it never set.
+        unsteady = 0
+        for trial in filter(None, map(self._best, choices)):
+            if self._repeats(trial):
+                yield trial
+            elif (unsteady := unsteady + 1) > _UNSTEADY_SIZES:
+                break
+        if unsteady:
+            raise CannotRun(_RANDOM)
 
     def _best(self, samples: Iterable[Sample]) -> Trial | None:
         """The first that runs without NaN, which would hide differences."""
@@ -82,7 +94,5 @@ class Search:
             fallback = fallback or trial
         return fallback
 
-    def _repeatable(self, trial: Trial) -> Trial:
-        if not agree(self._run(trial.feed), trial.expected, EXACT):
-            raise CannotRun("it is random, as two runs on one input differ")
-        return trial
+    def _repeats(self, trial: Trial) -> bool:
+        return agree(self._run(trial.feed), trial.expected, EXACT)

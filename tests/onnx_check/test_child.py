@@ -15,7 +15,7 @@ from gekernel_core import FoldError
 from gekernel_core.checking import Input, Mode, compare
 from gekernel_core.folding import Options
 from support.folded import parse
-from support.runnables import Troubled
+from support.runnables import Troubled, UnsteadyAtOneSize
 
 ENDLESS = """g (float[1] x) => (float[1] y) <bool go = {1}> {
     y = Loop("", go, x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] z) {
@@ -25,6 +25,10 @@ ENDLESS = """g (float[1] x) => (float[1] y) <bool go = {1}> {
 def outcome(original, folded, **options):
     inputs = [Input("x", np.dtype("f4"), ("n",))]
     return compare(original, folded, Options(check=True, **options), inputs=inputs)
+
+
+def test_a_size_at_which_the_original_gives_garbage_is_passed_over():
+    assert outcome(UnsteadyAtOneSize(), UnsteadyAtOneSize()).passed
 
 
 def test_a_crash_of_the_original_is_a_warning_and_leaves_nothing(tmp_path, monkeypatch, capfd):

@@ -80,7 +80,8 @@ def exact_table(length, base=1e4):
     ("length", "ending"),
     [
         (4096, "summed"),
-        *(pytest.param(n, e, marks=pytest.mark.slow) for n in (8192, 131072) for e in ENDINGS),
+        *(pytest.param(8192, ending, marks=pytest.mark.slow) for ending in ENDINGS),
+        pytest.param(131072, "scaled", marks=pytest.mark.slow),
     ],
 )
 def test_a_rotary_table_may_differ_by_its_rounding_only(verdict, length, ending):

@@ -24,3 +24,10 @@ class Troubled(Runnable):
         if self.trouble == "hang":
             time.sleep(600)
         raise RuntimeError("last words")
+
+
+class UnsteadyAtOneSize(Runnable):
+    """Gives its input back, but garbage if that has two elements."""
+
+    def load(self, mode):
+        return lambda feed: {"y": os.urandom(8).hex() if len(feed["x"]) == 2 else feed["x"]}

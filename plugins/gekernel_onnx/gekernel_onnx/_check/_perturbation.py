@@ -23,14 +23,14 @@ _SUMS = {
     *("GlobalAveragePool", "Mean", "ReduceMean", "ReduceSum", "STFT", "Sum", "BatchNormalization"),
     *("GroupNormalization", "InstanceNormalization", "LayerNormalization"),
 }
-_APPROXIMATE = {
+_ROUNDED = {
     *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan"),
     *("Tanh", "Erf", "Exp", "Log", "Pow", "Celu", "Elu", "Gelu", "Mish", "Selu", "Sigmoid"),
     *("Softplus", "Softmax", "LogSoftmax", "LpNormalization", "RMSNormalization", "Range"),
     *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceProd", "ReduceSumSquare"),
+    # IEEE 754 fixes these, but a runtime may fuse them or keep their results in a wider type.
+    *("Add", "Sub", "Mul", "Div", "Reciprocal", "Sqrt", "Cast", "CastLike"),
 }
-# IEEE 754 fixes these results, but a runtime keeps narrow ones in float32.
-_CORRECTLY_ROUNDED = {"Add", "Sub", "Mul", "Div", "Reciprocal", "Sqrt", "Cast", "CastLike"}
 
 
 def perturbed(model: ModelProto) -> ModelProto:
@@ -64,8 +64,7 @@ class _Perturber:
             exact, node.input[0] = node.input[0], self._name()
             return [*self._error(exact, node.input[0], elem_type), node]
         elem_type = types.get(node.output[0], 0) if node.output else 0
-        is_inexact = op in _APPROXIMATE or (op in _CORRECTLY_ROUNDED and elem_type in _NARROW)
-        if is_inexact and elem_type in _ERRORS:
+        if op in _ROUNDED and elem_type in _ERRORS:
             result, node.output[0] = node.output[0], self._name()
             return [node, *self._error(node.output[0], result, elem_type)]
         return [node]
