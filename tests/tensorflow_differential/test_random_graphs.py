@@ -11,7 +11,7 @@ from support.tensorflow_runs import assert_same, fold, session_of, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
-    branch loop counted checked snapshot defaulted parted placed gradient called"""
+    branch loop counted checked snapshot defaulted parted placed gradient called misfit misfit"""
 
 
 class Generator:
@@ -22,6 +22,9 @@ class Generator:
         self.x = v1.placeholder(tf.float32, [random.choice([None, 2]), 6], "x")
         self.flags = [v1.placeholder(tf.bool, [], f"flag{i}") for i in range(2)]
         self.passes = v1.placeholder(tf.bool, [], "passes")
+        self.cube = v1.placeholder(tf.float32, [None, 2, 3], "cube")
+        self.loose = v1.placeholder(tf.float32, [None, None], "loose")
+        self.never = v1.placeholder(tf.bool, [], "never")
         self.counter = v1.Variable(0, dtype=tf.int64, use_resource=random.random() < 0.5)
         self.default = v1.placeholder_with_default(2.0, [], "default")
         self.cell = v1.Variable(0.0, use_resource=random.random() < 0.3)
@@ -32,7 +35,7 @@ class Generator:
         pool = list(pool)
         for _ in range(self.random.randint(1, 4) if depth else self.random.randint(2, 9)):
             step = self.random.choice(STEPS.split())
-            if depth < 2 or step not in ("branch", "loop"):
+            if depth < 2 or step not in ("branch", "loop", "misfit"):
                 a, b = self.random.choice(pool[-3:]), self.random.choice(pool)
                 pool.append(getattr(self, step)(a, b, pool, depth))
         return pool[-1] if depth else pool[-2:]
@@ -95,6 +98,35 @@ class Generator:
             shape_invariants=(tf.TensorShape([]), tf.TensorShape(None)),
         )[1]
 
+    def misfit(self, a, b, pool, depth):
+        """A branch or a body that never runs, and needs a width of 8, which only a fold refutes."""
+        random = self.random
+        width = tf.reduce_prod(raw.Shape(input=self.cube)[1:])
+        flat = random.choice([raw.Reshape(tensor=a, shape=[-1, width]), self.loose])
+        wrong = random.choice(
+            [
+                lambda: tf.matmul(flat, tf.ones([8, 2])),
+                lambda: flat + tf.ones([8]),
+                lambda: tf.nn.bias_add(flat, tf.ones([8])),
+                lambda: tf.nn.conv2d(flat[:, None, None], tf.ones([1, 1, 8, 2]), 1, "SAME"),
+                lambda: tf.reshape(tf.reduce_sum(flat, 0), [2, 4]),
+                lambda: tf.concat([flat, tf.ones([1, 8])], 0),
+                lambda: tf.split(flat, 4, 1)[0],
+                lambda: flat[:, 7],
+                lambda: tf.fill([width - 8], 1.0),
+                lambda: tf.math.top_k(flat, 8)[0],
+                lambda: tf.matmul(tf.math.top_k(b, width)[0], tf.ones([8, 2])),
+            ]
+        )
+
+        def body():
+            return b + tf.reduce_sum(wrong())
+
+        predicate = random.choice([self.never, tf.equal(width, 8)])
+        if random.random() < 0.7:
+            return v1.cond(predicate, body, lambda: self.block(pool, depth + 1))
+        return v1.while_loop(lambda y: predicate, lambda y: y + body(), [a], [tf.TensorShape(None)])
+
     def called(self, a, b, pool, depth):
         """Two results, each of which needs only its own argument."""
         pair = tf.function(lambda a, b: (-a, -b), autograph=False)
@@ -140,6 +172,22 @@ class Generator:
         return sum(tf.gradients(loss, [a, bias], stop_gradients=[a]))
 
 
+def add_stale_records(graph_def, random):
+    """Say that the batch is 5 on some nodes, if that does not stop TensorFlow's import."""
+    stale = v1.GraphDef()
+    stale.CopyFrom(graph_def)
+    for node in stale.node:
+        shapes = node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
+        if shapes and [dim.size for dim in shapes[0].dim] == [-1, 6] and random.random() < 0.3:
+            shapes[0].dim[0].size = 5
+    try:
+        with tf.Graph().as_default():
+            tf.import_graph_def(stale)
+    except ValueError:
+        return graph_def
+    return stale
+
+
 def observe(graph_def, runs):
     """For each run, the outputs and the effects, or the fact that an Assert failed."""
     seen = []
@@ -177,14 +225,20 @@ def test_outputs_and_effects_survive(control_flow, registry, seed):
         tf.group(generator.counter.initializer, generator.cell.initializer, name="init")
         tf.identity(generator.counter, "count")
     random = generator.random
-    original = graph.as_graph_def(add_shapes=random.random() < 0.3)
+    original = graph.as_graph_def(add_shapes=random.random() < 0.5)
     outputs = random.choice([["y0", "y1", "init", "count"]] * 3 + [[]])
-    folded = fold(original, registry, outputs=outputs)
+    pins = random.choice([{}, {}, {"x": [2, 6], "loose": [2, 6]}])
+    source = add_stale_records(original, random)
+    folded = fold(source, registry, outputs=outputs, input_shapes=pins)
+    records = [node.attr.get("_output_shapes") for node in folded.node]
+    shapes = [shape for record in records if record for shape in record.list.shape]
+    assert [5, 6] not in [[dim.size for dim in shape.dim] for shape in shapes]
     runs = []
     for turn in range(6):
-        batch = generator.x.shape[0] or random.choice([1, 2, 3])
+        batch = 2 if pins else generator.x.shape[0] or random.choice([1, 2, 3])
         feeds = {"x:0": np.arange(batch * 6.0).reshape(batch, 6), "passes:0": turn < 4}
-        feeds |= {f"flag{i}:0": random.random() < 0.5 for i in range(2)}
+        feeds |= {f"flag{i}:0": random.random() < 0.5 for i in range(2)} | {"never:0": False}
+        feeds |= {"cube:0": np.ones((1, 2, 3)), "loose:0": np.ones((2, 6))}
         runs.append((f"y{turn % 2}:0", feeds | random.choice([{}, {"default:0": 5.0}])))
     assert_same(observe(folded, runs), observe(original, runs))
     assert len(folded.node) <= len(original.node)

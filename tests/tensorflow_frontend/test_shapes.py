@@ -112,7 +112,7 @@ def test_input_shape_pins_a_placeholder(fold, declared, name):
     assert folded["x"] == placeholder("x", [4, 3])
 
 
-def test_a_recorded_shape_that_is_provably_wrong_is_dropped(fold):
+def test_a_recorded_shape_that_is_wrong_is_dropped(fold):
     right, wrong = ([{"shape": shape_of(dims)}] for dims in ([None, 3], [1, 3]))
     nodes = node("a = Exp x", _output_shapes=right), node("b = Sin a", _output_shapes=wrong)
     folded = fold(placeholder("x", [None, 3]), *nodes, input_shapes={"x": [4, 3]})

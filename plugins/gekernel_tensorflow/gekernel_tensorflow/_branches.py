@@ -1,22 +1,29 @@
 """Takes the branch of a Switch whose predicate is constant, and drops the Merge that ends it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow._builder import Builder
 
 _MOST_FOLLOWED = 16
+_MAY_GIVE_DEAD = ("Switch", "SwitchN", "Recv", "Enter")
 
 
 class Branches:
     """Follows the values that are dead: those that a run never computes."""
 
-    def __init__(self) -> None:
+    def __init__(self, outputs: Collection[str]) -> None:
+        self._outputs = outputs
         # With each, the effects that run before its branch begins, and so must not be lost.
-        self._dead: dict[Value, set[Value]] = {}
+        self._dead: dict[Value, dict[Value, None]] = {}
+        # The values that a run may leave dead.
+        self._conditional: set[Value] = set()
 
     def follow(self, node: Node) -> None:
+        sources = (*node.operands, *node.after, *(w for v in node.operands for w in v.after))
+        if node.type.endswith(_MAY_GIVE_DEAD) or not self._conditional.isdisjoint(sources):
+            self._conditional.update(node.results)
         if not self._dead:
             return
         if node.eager:
@@ -42,21 +49,25 @@ class Branches:
 
     def merge(self, node: Node, build: Builder) -> Graph | None:
         live = [at for at, value in enumerate(node.operands) if not self._is_dead(value)]
-        if len(live) != 1 or node.after or any(map(_is_back_edge, node.operands)):
+        if len(live) != 1 or node.after or any(map(is_back_edge, node.operands)):
             return None
         value = node.input(live[0])
         others = [other for other in node.operands if other is not value]
-        if not self._effects(others) <= {value, *value.after}:
+        # What the dead branch reads must still run. To wait for it is safe unless it can be dead.
+        effects = [e for e in self._effects(others) if e is not value and e not in value.after]
+        if not self._conditional.isdisjoint(effects):
             return None
-        index = build.constant(live[0], "value_index", [value])
-        return build.giving(build.node("Identity", value, after=(), role="taken"), index)
+        index = build.constant(live[0], "value_index", [value, *effects])
+        if node.name in self._outputs:
+            return build.giving(*build.identities(value, index, after=effects))
+        return build.giving(build.node("Identity", value, after=effects, role="taken"), index)
 
     def _is_dead(self, value: Value) -> bool:
         return value in self._dead or any(wait in self._dead for wait in value.after)
 
-    def _effects(self, values: Iterable[Value]) -> set[Value]:
+    def _effects(self, values: Iterable[Value]) -> dict[Value, None]:
         waits = (w for v in values for w in ((v,) if v in self._dead else v.after))
-        return {effect for wait in waits for effect in self._dead.get(wait, (wait,))}
+        return {effect: None for wait in waits for effect in self._dead.get(wait, (wait,))}
 
     def _mark(self, values: Iterable[Value], node: Node) -> None:
         effects = self._effects((*node.operands, *node.after))
@@ -64,5 +75,6 @@ class Branches:
             self._dead.update(dict.fromkeys(values, effects))
 
 
-def _is_back_edge(value: Value) -> bool:
+def is_back_edge(value: Value) -> bool:
+    """Whether a value returns to the start of its loop."""
     return value.producer is not None and value.producer.type.endswith("NextIteration")

@@ -89,6 +89,22 @@ class Builder:
         self.graph.nodes.append(node)
         return result
 
+    def identities(self, *inputs: Value, after: Sequence[Value]) -> Sequence[Value]:
+        """Add an IdentityN under the old name, which gives an input for each of the old outputs."""
+        old = self._old
+        proto = recast(old.source, "IdentityN")
+        proto.attr["T"].list.type.extend(_ops.output_types(old.source))
+        results = [
+            Value(old.name, value.dtype, source=Port(proto, port), device=proto.device)
+            for port, value in enumerate(inputs)
+        ]
+        node = Node("IdentityN", _ops.DOMAIN, [*inputs], [*results], old.name, old.version)
+        node.attrs, node.source = Attributes(proto), proto
+        node.after, node.beside = tuple(after), old.beside
+        self._reader.rows[node] = _ops.PURE["IdentityN"]
+        self.graph.nodes.append(node)
+        return results
+
     def giving(self, *outputs: Value) -> Graph:
         self.graph.outputs = list(outputs)
         return self.graph

@@ -27,12 +27,15 @@ from gekernel_tensorflow._builder import Builder
 from gekernel_tensorflow._custom import unread_outputs
 from gekernel_tensorflow._entries import Entry, tensor_bytes, token
 from gekernel_tensorflow._lowering import LOWERINGS
+from gekernel_tensorflow._misfits import Misfits
 from gekernel_tensorflow._reader import Reader
 from gekernel_tensorflow._rewrites import REWRITES
 from gekernel_tensorflow._tensors import DType, to_tensorflow
 from gekernel_tensorflow._writer import Writer
 
 _CONST_HEADER_BYTES = 40
+# To hide one shape can put the next branch in doubt. After this many rounds, all are in doubt.
+_PATIENT_REVISIONS = 3
 _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 
 
@@ -52,7 +55,7 @@ class TensorFlowModel(Model):
         self._rest = proto
         self._entries: list[Entry] = []
         self._output_bytes = 0
-        self._branches = Branches()
+        self._branches = Branches(self._reader.outputs)
         self._rewrites = {
             **REWRITES,
             "Const": (self._waiting_constant,),
@@ -60,6 +63,9 @@ class TensorFlowModel(Model):
             "Switch": (self._branches.switch,),
         }
         self._is_pruned_only = False
+        self._misfits = Misfits(self._reader, options.skip_ops)
+        self._hidden: dict[str, str] = {}
+        self._revisions = 0
         self.graph = self._reader.graph
 
     def infer(self, node: Node) -> None:
@@ -107,16 +113,37 @@ class TensorFlowModel(Model):
     def can_store(self, dtype: DType) -> bool:
         return bool(to_tensorflow(dtype)) or dtype == token().dtype
 
+    def revised(self) -> Self | None:
+        """Each revision leaves more nodes as they were, so there is a last one."""
+        culprits = self._misfits.culprits(doubts_all=self._revisions >= _PATIENT_REVISIONS)
+        if culprits.keys() <= self._hidden.keys():
+            return None
+        hidden = {
+            name: f"TensorFlow would see a shape that the {node.type} {node.name!r} may not fit"
+            for name, node in culprits.items()
+        }
+        return self._reopened(hidden | self._hidden, self._is_pruned_only)
+
     def retreat(self) -> Self | None:
         """Constants and inherited control dependencies can outgrow what they replace."""
-        if self._is_pruned_only:
-            return None
+        return None if self._is_pruned_only else self._reopened(self._hidden, is_pruned_only=True)
+
+    def _reopened(self, hidden: dict[str, str], is_pruned_only: bool) -> Self:
+        """The model as the file has it. The nodes named in `hidden` stay, for the reasons given."""
         model = type(self)(_files.load(self._path), self._options, self._registry, self._path)
-        model._is_pruned_only = True
-        model._notes.append("Nothing is folded: any fold would overrun the growth limit.")
-        for node in model.graph.nodes:
-            if node.type != "Const" and node.type not in _ops.INPUTS:
-                node.pinned = node.pinned or "folding would overrun the growth limit"
+        model._hidden, model._is_pruned_only = hidden, is_pruned_only
+        model._revisions = self._revisions + 1
+        for name, reason in hidden.items():
+            node = model._reader.nodes[name]
+            node.pinned = node.pinned or f"if it were folded, {reason}"
+            if name in model._reader.pins:
+                node.source = model._reader.pins[name]
+                model._notes.append(f"{name!r} does not declare its pinned shape: {reason}.")
+        if is_pruned_only:
+            model._notes.append("Nothing is folded: any fold would overrun the growth limit.")
+            for node in model.graph.nodes:
+                if node.type != "Const" and node.type not in _ops.INPUTS:
+                    node.pinned = node.pinned or "folding would overrun the growth limit"
         return model
 
     def size_of(self, item: Value | Node) -> int:

@@ -32,21 +32,21 @@ def _allocating(rows: dict[str, Op]) -> dict[str, Op]:
     return {name: Op(op.rule, op.outputs, op.inputs, True) for name, op in rows.items()}
 
 
-_UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Invert
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Invert
     Log Log1p LogSoftmax Neg Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh
     Softmax Softplus Softsign Sqrt Square Tan Tanh OnesLike ZerosLike"""
 _BINARY = """Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Div DivNoNan FloorDiv FloorMod
     LeftShift Maximum Minimum Mod Mul MulNoNan Pow RealDiv RightShift SquaredDifference Sub
     TruncateDiv TruncateMod Xdivy Xlogy"""
-_GRADIENTS = """EluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad
+GRADIENTS = """EluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad
     SoftplusGrad SqrtGrad TanhGrad"""
 _SCATTERS = " ".join(f"TensorScatter{kind}" for kind in ("Add", "Max", "Min", "Update"))
 
 PURE: dict[str, Op] = {
     **_allocating(
-        _rows(_UNARY, 1, arrays.same)
+        _rows(UNARY, 1, arrays.same)
         | _rows(_BINARY, 2, layers.broadcast)
-        | _rows(f"{_GRADIENTS} BiasAdd", 2, arrays.same)
+        | _rows(f"{GRADIENTS} BiasAdd", 2, arrays.same)
         | _rows("LeakyRelu LRN", 1, arrays.same, "T=FLOAT")
         | _rows("IsFinite IsInf IsNan LogicalNot", 1, arrays.same, "=BOOL")
         | _rows("Greater GreaterEqual Less LessEqual", 2, layers.broadcast, "=BOOL")

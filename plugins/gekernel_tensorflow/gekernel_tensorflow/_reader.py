@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -67,7 +68,9 @@ class Reader:
         self._ports: dict[tuple[str, int], Value] = {}
         for name in links.nodes:
             self.names.claim(name)
-        wanted = links.wanted(self._pin_inputs())
+        self.pins = self._pin_inputs()
+        """The placeholders that the user pinned, each with its NodeDef as the file has it."""
+        wanted = links.wanted(self.pins)
         self.outputs = dict.fromkeys(name for name, _ in links.outputs)
         self._named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
         read: defaultdict[str, set[int]] = defaultdict(set)
@@ -81,15 +84,16 @@ class Reader:
         pin_mutable(self.graph.nodes, self.rows, self._functions)
         self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
 
-    def _pin_inputs(self) -> list[str]:
-        """Write the user's shapes into the placeholders, and give their names."""
+    def _pin_inputs(self) -> dict[str, NodeDef]:
+        """Write the user's shapes into the placeholders."""
         nodes = self._links.nodes
         inputs = {name: self._declared(p) for name, p in nodes.items() if p.op in _ops.INPUTS}
         shapes = {name.removesuffix(":0"): s for name, s in self._options.input_shapes.items()}
         replace(self._options, input_shapes=shapes).pinned(inputs)
+        originals = {name: deepcopy(nodes[name]) for name in shapes}
         for name, shape in shapes.items():
             nodes[name].attr["shape"].shape.CopyFrom(shape_proto(shape))
-        return list(shapes)
+        return originals
 
     def _declared(self, proto: NodeDef) -> list[int | None] | None:
         if "shape" not in proto.attr or not proto.attr["shape"].HasField("shape"):
@@ -154,8 +158,6 @@ class Reader:
             node.pinned = "it is part of a loop's frame"
         elif directive := next((name for name in _DIRECTIVES if name in proto.attr), ""):
             node.pinned = f"it has the attr {directive}"
-        elif op == "Merge" and node.name in self.outputs:
-            node.pinned = "it is an output"
         # No node can stand in for a Switch, and a sink must not gain another's readers.
         elif (is_pure and not is_sink) or (op == "Switch" and node.name not in self._named):
             node.key = merge_key(proto)

@@ -1,11 +1,12 @@
 """Builds the output's nodes from copies of the input's, so that all else in them survives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core.folding import Node, NotConstant, Options, Value
+from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import colocated
 from gekernel_tensorflow._builder import recast
@@ -41,8 +42,7 @@ class Writer:
         proto = recast(node.source, node.type)
         proto.name = self._names[node]
         proto.input.extend([*map(self._data, node.operands), *self._controls(node.after)])
-        if "_output_shapes" in proto.attr and _contradicts(proto, node.results):
-            del proto.attr["_output_shapes"]  # TensorFlow would refuse to import it.
+        _drop_unproved_record(proto, {v.source.index_: v.shape for v in node.results})
         self.entries[proto.name] = Entry(proto)
 
     def _constants(self, values: Iterable[Value]) -> None:
@@ -63,8 +63,7 @@ class Writer:
         proto = recast(like, "NoOp" if is_token(value) else "Const")
         proto.name = name
         proto.input.extend(self._controls(value.after))
-        if "_output_shapes" in proto.attr and _contradicts(proto, [value]):
-            del proto.attr["_output_shapes"]
+        _drop_unproved_record(proto, {0: value.shape})
         self.entries[name] = Entry(proto)
         if value.constant is not None and not is_token(value):
             proto.attr["dtype"].type = to_tensorflow(value.dtype)
@@ -128,15 +127,19 @@ class Writer:
                     entry.proto.attr["_class"].list.s.extend(kept)
 
 
-def _contradicts(proto: NodeDef, values: Iterable[Value]) -> bool:
-    """Whether a recorded shape is provably not that of the node's output."""
-    for shape, value in zip(proto.attr["_output_shapes"].list.shape, values, strict=False):
-        dims = dims_of(shape)
-        if dims is None or value.shape is None:
-            continue
-        if len(dims) != len(value.shape) or any(
-            isinstance(size, int) and dim not in (None, size)
-            for dim, size in zip(dims, value.shape, strict=True)
+def _drop_unproved_record(proto: NodeDef, inferred: Mapping[int, Shape | None]) -> None:
+    """TensorFlow believes `_output_shapes`: it checks readers against it, and folds Shape from it.
+
+    A node may have gained readers, so its record stays only if the fold has proved all of it.
+    """
+    if "_output_shapes" not in proto.attr:
+        return
+    for port, recorded in enumerate(proto.attr["_output_shapes"].list.shape):
+        dims, shape = dims_of(recorded), inferred.get(port)
+        if dims is not None and (
+            shape is None
+            or len(dims) != len(shape)
+            or any(dim not in (None, size) for dim, size in zip(dims, shape, strict=True))
         ):
-            return True
-    return False
+            del proto.attr["_output_shapes"]
+            return

@@ -89,7 +89,7 @@ def deconvolution(node: Node) -> Shape:
 
 
 def pooling(node: Node) -> Shape:
-    return _windowed(node, tuple(_spatial(node, integers(node, "ksize"))), None)
+    return _windowed(node, tuple(spatial(node, integers(node, "ksize"))), None)
 
 
 def _channels_first(node: Node) -> bool:
@@ -99,19 +99,20 @@ def _channels_first(node: Node) -> bool:
     return layout[1] == "C"
 
 
-def _spatial(node: Node, per_axis: list[int]) -> list[int]:
+def spatial(node: Node, per_axis: list[int]) -> list[int]:
     """The entries of the spatial axes, if those of the batch and the channels do nothing."""
-    spatial = per_axis[2:] if _channels_first(node) else per_axis[1:-1]
-    if min(per_axis, default=0) < 1 or sum(per_axis) != sum(spatial) + 2:
+    entries = per_axis[2:] if _channels_first(node) else per_axis[1:-1]
+    if min(per_axis, default=0) < 1 or sum(per_axis) != sum(entries) + 2:
         raise NotChanged("the window moves across the batch or the channels")
-    return spatial
+    return entries
 
 
-def _windowed(node: Node, window: Shape, channels: int | Dim | None) -> Shape:
+def window_counts(node: Node, window: Shape) -> Shape:
+    """How many places the window takes on each spatial axis. Less than 1 if it is too large."""
     shape, padding = node.input(0).known_shape, text(node, "padding")
     rank, first = len(shape), _channels_first(node)
-    strides = _spatial(node, integers(node, "strides"))
-    dilations = _spatial(node, integers(node, "dilations") or [1] * rank)
+    strides = spatial(node, integers(node, "strides"))
+    dilations = spatial(node, integers(node, "dilations") or [1] * rank)
     pads = integers(node, "explicit_paddings") if padding == "EXPLICIT" else [0, 0] * rank
     counts = {len(window), len(strides), len(dilations), rank - 2, len(pads) / 2 - 2}
     if len(counts) != 1 or padding not in ("SAME", "VALID", "EXPLICIT"):
@@ -122,6 +123,12 @@ def _windowed(node: Node, window: Shape, channels: int | Dim | None) -> Shape:
     ):
         reach = 1 if padding == "SAME" else (size - 1) * dilation + 1
         dims.append((shape[axis] + pads[2 * axis] + pads[2 * axis + 1] - reach) // stride + 1)
+    return tuple(dims)
+
+
+def _windowed(node: Node, window: Shape, channels: int | Dim | None) -> Shape:
+    shape, dims = node.input(0).known_shape, window_counts(node, window)
+    first = _channels_first(node)
     if channels is None:
         channels = shape[1] if first else shape[-1]
     return shapes.sizes((shape[0], channels, *dims) if first else (shape[0], *dims, channels))

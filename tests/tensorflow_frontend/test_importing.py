@@ -1,0 +1,174 @@
+"""TensorFlow checks even the nodes that never run, so a fold must not show it that they misfit."""
+
+import numpy as np
+import pytest
+
+from gekernel_core import FoldError
+from support.tensorflow_graphs import const, node, placeholder, shape_of
+
+FLAG = placeholder("flag", [], bool)
+# `flat` is [?, 6], which TensorFlow sees only once its target is folded.
+FLAT = [
+    placeholder("x", [None, 2, 3]),
+    "shape = Shape x",
+    const("tail", [1, 2]),
+    const("zero", 0),
+    node("inner = GatherV2 shape tail zero", Tparams=np.int32),
+    node("width = Prod inner zero", T=np.int32),
+    const("rest", -1),
+    node("target = Pack rest width", T=np.int32, N=2),
+    "flat = Reshape x target",
+]
+
+
+def ones(name, *shape):
+    return const(name, np.ones(shape, np.float32) * 2)
+
+
+def cond(predicate, *nodes, data="flat"):
+    """`nodes` compute `a` from `s:1`."""
+    return f"s = Switch {data} {predicate}", *nodes, "b = Exp s", node("m = Merge a b", N=2)
+
+
+def is_hidden(folded):
+    return "target = Pack rest width" in folded.lines
+
+
+def record(*dims):
+    return {"_output_shapes": [{"shape": shape_of(dims)}]}
+
+
+def test_a_dead_branch_goes_although_its_merge_is_an_output(fold):
+    folded = fold(*FLAT, const("p", False), ones("w", 8, 2), *cond("p", "a = MatMul s:1 w"))
+    assert folded.report.ops_after == {"Placeholder": 1, "Reshape": 1, "Exp": 1, "IdentityN": 1}
+    assert folded["m"].input[0] == "b"
+    assert folded.value(folded["m"].input[1]) == 1
+
+
+def test_a_dead_branch_goes_and_the_unknown_op_that_it_read_still_runs(fold):
+    branch = "u = Custom x", "t = Switch u p", "a = MatMul s:1 t:1"
+    folded = fold(*FLAT, const("p", False), *cond("p", *branch), "y = Sin m")
+    assert {"u = Custom x", "y = Sin b ^u"} <= folded.lines
+    assert "Switch" not in folded.report.ops_after
+
+
+def test_a_merge_does_not_wait_for_an_op_that_may_be_dead(fold):
+    branch = "o = Switch x flag", "u = Custom o", "t = Switch u p", "a = MatMul s:1 t:1"
+    folded = fold(*FLAT, FLAG, const("p", False), *cond("p", *branch), "y = Sin m")
+    assert "m = Merge a b" in folded.lines
+
+
+@pytest.mark.parametrize(
+    ("op", "fitting", "misfitting"),
+    [("MatMul", (6, 2), (8, 2)), ("Mul", (6,), (8,)), ("BiasAdd", (6,), (1, 6))],
+)
+def test_a_shape_is_hidden_only_from_a_branch_that_it_does_not_fit(fold, op, fitting, misfitting):
+    branch = cond("flag", f"a = {op} s:1 w")
+    assert not is_hidden(fold(*FLAT, FLAG, ones("w", *fitting), *branch))
+    assert is_hidden(fold(*FLAT, FLAG, ones("w", *misfitting), *branch))
+
+
+def test_a_shape_is_hidden_from_an_unknown_op_only_if_that_may_never_run(fold):
+    assert is_hidden(fold(*FLAT, FLAG, *cond("flag", "a = Custom s:1")))
+    assert not is_hidden(fold(*FLAT, FLAG, *cond("flag", "a = Sin s:1"), "y = Custom m"))
+
+
+def test_tensorflow_may_know_the_shape_of_an_unknown_op(fold):
+    nodes = ones("w", 8, 2), "u = Custom w", *cond("flag", "a = MatMul s:1 u")
+    assert is_hidden(fold(*FLAT, FLAG, *nodes))
+
+
+def test_a_shape_is_hidden_from_a_loop_that_may_have_no_turns(fold):
+    loop = [
+        node("enter = Enter x", frame_name="loop"),
+        node("fixed = Enter flat", frame_name="loop", is_constant=True),
+        node("go = Enter flag", T=bool, frame_name="loop", is_constant=True),
+        node("merge = Merge enter next", N=2),
+        node("cond = LoopCond go", T=bool),
+        "switch = Switch merge cond",
+        "i = Identity switch:1",
+        "step = Custom fixed ^i",
+        "next = NextIteration step",
+        "y = Exit switch",
+    ]
+    assert is_hidden(fold(*FLAT, FLAG, *loop))
+    loop[7] = "step = Sin fixed ^i"
+    assert not is_hidden(fold(*FLAT, FLAG, *loop, "z = Custom y flat"))
+
+
+def test_folds_that_reveal_nothing_are_kept(fold):
+    weights = ones("v", 2, 8), const("order", [1, 0]), "w = Transpose v order", "r = Identity w"
+    folded = fold(*FLAT, FLAG, *weights, *cond("flag", "a = MatMul s:1 r"))
+    assert is_hidden(folded)
+    assert "a = MatMul s:1 w" in folded.lines
+    assert folded.value("w").shape == (8, 2)
+
+
+def test_a_long_row_of_doubtful_branches_ends(fold):
+    nodes, last = [], "flat"
+    for at in range(40):
+        nodes += [
+            f"n{at} = Shape {last}",
+            f"r{at} = Reshape {last} n{at}",
+            f"s{at} = Switch r{at} flag",
+            f"a{at} = MatMul s{at}:1 w",
+            node(f"m{at} = Merge a{at} s{at}", N=2),
+        ]
+        last = f"m{at}"
+    assert is_hidden(fold(*FLAT, FLAG, ones("w", 8, 6), *nodes))
+
+
+LOOSE = placeholder("x", [None, None])
+
+
+def test_a_pin_that_one_branch_does_not_fit_is_used_but_not_declared(fold):
+    nodes = LOOSE, FLAG, ones("w", 8, 2), *cond("flag", "a = MatMul s:1 w", data="x"), "n = Size x"
+    folded = fold(*nodes, input_shapes={"x": [2, 6]})
+    assert folded["x"] == LOOSE
+    assert folded.value("n") == 12
+    assert "'x' does not declare its pinned shape" in folded.report.notes[0]
+    assert fold(*nodes, input_shapes={"x": [2, 8]})["x"] == placeholder("x", [2, 8])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        ["y = MatMul x w"],
+        ["s = Switch x flag", "a = MatMul s w", "b = MatMul s:1 w", node("y = Merge a b", N=2)],
+        [const("p", True), *cond("p", "a = MatMul s:1 w", data="x"), "y = Exp m"],
+    ],
+    ids=["no branch", "both branches", "the branch that is taken"],
+)
+def test_pins_that_fit_no_run_are_an_error(fold, tmp_path, nodes):
+    with pytest.raises(FoldError, match=r"'y' can never be computed.*\[2, 6\] and \[8, 2\]"):
+        fold(LOOSE, FLAG, ones("w", 8, 2), *nodes, input_shapes={"x": [2, 6]})
+    assert not (tmp_path / "once.pb").exists()
+
+
+@pytest.mark.parametrize(("batch", "declared"), [(1, 1), (4, None)])
+def test_a_pin_is_declared_only_if_the_default_fits_it(fold, batch, declared):
+    fed = node(
+        "x = PlaceholderWithDefault d", dtype=np.float32, shape={"shape": shape_of([None, 3])}
+    )
+    folded = fold(ones("d", 1, 3), fed, "y = Exp x", input_shapes={"x": [batch, 3]})
+    assert folded["x"].attr["shape"] == placeholder("x", [declared, 3]).attr["shape"]
+
+
+def test_readers_do_not_move_onto_an_unproved_record(fold):
+    twins = node("a = Exp x", **record(5, None)), "b = Exp x"
+    folded = fold(LOOSE, *twins, "y = Sin a", "n = Shape b")
+    assert "n = Shape a" in folded.lines
+    assert "_output_shapes" not in folded["a"].attr
+
+
+def test_a_dim_is_not_read_again_from_an_unproved_record(fold):
+    first = node("a = Exp x", **record(5, None)), "n = Shape a", "y = Custom n"
+    folded = fold(LOOSE, *first, "m = Shape x", "z = Custom m")
+    assert "z = Custom n" in folded.lines
+    assert "_output_shapes" not in folded["a"].attr
+
+
+def test_only_what_is_proved_is_handed_on(fold):
+    nodes = node("a = Exp x", **record(None, None)), node("b = Custom a", **record(None, None))
+    folded = fold(LOOSE, *nodes)
+    assert ["_output_shapes" in folded[name].attr for name in "ab"] == [True, False]
