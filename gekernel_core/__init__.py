@@ -1,7 +1,8 @@
 """Constant folding with kernels as plugins.
 
-`discover()` finds the installed kernels, `fold()` applies them to a model file, and a subclass of
-`Kernel` adds an op. The public API is this module's `__all__` and those of `gekernel_core.guards`,
+`discover()` finds the installed plugins, and `fold()` applies them to a model file. A subclass of
+`Kernel` computes an op, and an `OpSet` gives ops their shapes, lowerings and rewrites. The public
+API is this module's `__all__` and those of `gekernel_core.guards`,
 `gekernel_core.testing`, `gekernel_core.folding` and `gekernel_core.checking`.
 """
 
@@ -12,9 +13,10 @@ from gekernel_core._discovery import discover
 from gekernel_core._dtypes import DataType
 from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid
 from gekernel_core._frontend import Frontend
-from gekernel_core._hookspecs import RegisterFrontend, RegisterKernel, hookimpl
+from gekernel_core._hookspecs import RegisterFrontend, RegisterKernel, RegisterOps, hookimpl
 from gekernel_core._kernel import Kernel
 from gekernel_core._op import OpDesc
+from gekernel_core._opset import OpSet
 from gekernel_core._registry import Registry
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Format, Tensor, TensorDesc
@@ -32,9 +34,11 @@ __all__ = [
     "Kernel",
     "NotChanged",
     "OpDesc",
+    "OpSet",
     "ParamInvalid",
     "RegisterFrontend",
     "RegisterKernel",
+    "RegisterOps",
     "Registry",
     "Report",
     "Result",

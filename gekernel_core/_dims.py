@@ -206,6 +206,12 @@ def is_arbitrary(x: _Int) -> bool:
     return any(atom.bounds[0] == -inf for monomial, _ in _terms(x) for atom in monomial)
 
 
+def is_symbol(x: _Int) -> bool:
+    """Whether `x` is one symbol, and no expression."""
+    atom = _lone_atom(x)
+    return atom is not None and atom.function is None
+
+
 def magnitude(x: _Int) -> int:
     """The sum of the sizes of the coefficients."""
     return sum(abs(coefficient) for _, coefficient in _terms(x))

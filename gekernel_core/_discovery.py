@@ -14,11 +14,12 @@ from gekernel_core._errors import GekernelError, describe, suggestion
 from gekernel_core._frontend import Frontend
 from gekernel_core._kernel import Kernel
 from gekernel_core._registry import Registry
+from gekernel_core._rulebook import Offer, OpSets, offers
 
 if TYPE_CHECKING:
     from importlib_metadata import EntryPoint
 
-_HOOKS = ("gekernel_register_kernels", "gekernel_register_frontends")
+_HOOKS = ("gekernel_register_kernels", "gekernel_register_ops", "gekernel_register_frontends")
 
 
 def discover(
@@ -40,14 +41,14 @@ def discover(
         try:
             if isinstance(point, Exception):
                 raise GekernelError(f"its entry points cannot be read: {describe(point)}")
-            kernels, frontends = _collect(point.load(), plugin)
+            kernels, ops, frontends = _collect(point.load(), plugin)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # Even a plugin that calls sys.exit() stops only itself.
-            registry._problems.append(_problem(plugin, error))
+            registry._problems.append(Problem.of(plugin, "not loaded", error))
         else:
             plugin = replace(plugin, frontends=tuple(frontend.name for frontend in frontends))
-            registry._add_plugin(plugin, kernels, frontends)
+            registry._add_plugin(plugin, kernels, ops, frontends)
     return registry
 
 
@@ -97,9 +98,12 @@ def _field(metadata: str, key: str) -> str:
     return match[1].strip() if match else "?"
 
 
-def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list[Frontend]]:
+def _collect(
+    module: object, plugin: PluginInfo
+) -> tuple[list[KernelInfo], list[Offer], list[Frontend]]:
     """Run a plugin's hooks, recording nothing yet: a plugin loads whole or not at all."""
     kernels: list[KernelInfo] = []
+    offered: list[Offer] = []
     frontends: list[Frontend] = []
 
     def register_kernel(
@@ -112,6 +116,9 @@ def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list
     ) -> None:
         kernels.append(kernel_info(type, kernel, domain, versions, override, plugin))
 
+    def register_ops(ops: OpSets, *, domain: str | None = None) -> None:
+        offered.extend(offers(ops, domain, plugin))
+
     def register_frontend(frontend: Frontend) -> None:
         if not isinstance(frontend, Frontend) or not isinstance(frontend.name, str):
             raise TypeError(f"{frontend!r:.80} is not a gekernel_core.Frontend")
@@ -122,8 +129,9 @@ def _collect(module: object, plugin: PluginInfo) -> tuple[list[KernelInfo], list
     manager.register(module, plugin.name)
     _require_valid_hooks(manager, module)
     manager.hook.gekernel_register_kernels(register=register_kernel)
+    manager.hook.gekernel_register_ops(register=register_ops)
     manager.hook.gekernel_register_frontends(register=register_frontend)
-    return kernels, frontends
+    return kernels, offered, frontends
 
 
 def _require_valid_hooks(manager: pluggy.PluginManager, module: object) -> None:
@@ -144,12 +152,3 @@ def _require_valid_hooks(manager: pluggy.PluginManager, module: object) -> None:
             raise GekernelError(f"{name} lacks the decorator @gekernel_core.hookimpl")
     if not callers:
         raise GekernelError(f"it implements no hook; define {_HOOKS[0]} with @hookimpl")
-
-
-def _problem(plugin: PluginInfo, error: BaseException) -> Problem:
-    if type(error) is GekernelError:
-        return Problem(plugin.name, plugin.distribution, f"not loaded: {error}")
-    from traceback import format_exception
-
-    trace = "".join(format_exception(error))
-    return Problem(plugin.name, plugin.distribution, f"not loaded: {describe(error)}", trace)

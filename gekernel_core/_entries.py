@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import index
+from typing import TypeAlias
 
+from gekernel_core._errors import GekernelError, describe
 from gekernel_core._kernel import Kernel
+
+Versions: TypeAlias = range | frozenset[int] | None
 
 _OVERLOADS = ("compute", "compute_from_descs", "can_bypass", "infer", "compute_dim")
 
@@ -21,12 +25,22 @@ class PluginInfo:
 
 @dataclass(frozen=True)
 class Problem:
-    """A plugin that could not be loaded, or one of its kernels that lost to another."""
+    """A plugin that could not be loaded, or a kernel or rule of it that lost to another."""
 
     plugin: str
     distribution: str
     cause: str
     traceback: str = ""
+
+    @classmethod
+    def of(cls, plugin: PluginInfo, what: str, error: BaseException) -> "Problem":
+        """The problem that an exception stands for. Only an unexpected one keeps its traceback."""
+        if type(error) is GekernelError:
+            return cls(plugin.name, plugin.distribution, f"{what}: {error}")
+        from traceback import format_exception
+
+        trace = "".join(format_exception(error))
+        return cls(plugin.name, plugin.distribution, f"{what}: {describe(error)}", trace)
 
     def __str__(self) -> str:
         return f"plugin {self.plugin!r} ({self.distribution}): {self.cause}"
@@ -38,7 +52,7 @@ class KernelInfo:
 
     type: str
     domain: str
-    versions: range | frozenset[int] | None
+    versions: Versions
     kernel: Kernel
     overloads: frozenset[str]
     override: bool
@@ -66,6 +80,12 @@ def kernel_info(
         raise TypeError(f"{op_type}: register an instance, {kernel.__name__}(), not the class")
     if not isinstance(kernel, Kernel):
         raise TypeError(f"{op_type}: {kernel!r:.80} is not a gekernel_core.Kernel")
+    served = as_versions(versions, op_type)
+    return KernelInfo(op_type, domain, served, kernel, _overloads(kernel), override, plugin)
+
+
+def as_versions(versions: Iterable[int] | int | None, owner: str) -> Versions:
+    """Validate the op set versions that a kernel or a rule serves."""
     if isinstance(versions, int):
         versions = frozenset([versions])
     elif isinstance(versions, range):
@@ -73,8 +93,8 @@ def kernel_info(
     elif versions is not None:
         versions = frozenset(map(index, versions))
     if versions is not None and not versions:
-        raise ValueError(f"{op_type}: versions is empty; leave it out to serve every version")
-    return KernelInfo(op_type, domain, versions, kernel, _overloads(kernel), override, plugin)
+        raise ValueError(f"{owner}: versions is empty; leave it out to serve every version")
+    return versions
 
 
 def _overloads(kernel: Kernel) -> frozenset[str]:
@@ -82,11 +102,10 @@ def _overloads(kernel: Kernel) -> frozenset[str]:
     return frozenset(name for name in _OVERLOADS if getattr(cls, name) is not getattr(Kernel, name))
 
 
-def overlap(first: KernelInfo, second: KernelInfo) -> bool:
-    """Whether two kernels of one op type serve a version in common."""
-    if first.versions is None or second.versions is None:
+def overlap(ours: Versions, theirs: Versions) -> bool:
+    """Whether two sets of versions have one in common."""
+    if ours is None or theirs is None:
         return True
-    ours, theirs = first.versions, second.versions
     if isinstance(ours, range) and isinstance(theirs, range):
         # A range may be all but endless. Two that meet do so soon after the later one starts.
         earlier, later = sorted((ours, theirs), key=lambda versions: versions.start)

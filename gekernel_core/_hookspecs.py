@@ -1,4 +1,4 @@
-"""The two hooks that a plugin can implement. Each runs once, at discovery."""
+"""The hooks that a plugin can implement. Each runs once, at discovery."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -7,6 +7,7 @@ import pluggy
 
 from gekernel_core._frontend import Frontend
 from gekernel_core._kernel import Kernel
+from gekernel_core._rulebook import OpSets
 
 PROJECT = "gekernel"
 hookspec = pluggy.HookspecMarker(PROJECT)
@@ -31,6 +32,19 @@ class RegisterKernel(Protocol):
         """
 
 
+class RegisterOps(Protocol):
+    """The type of the `register` argument of `gekernel_register_ops`."""
+
+    def __call__(self, ops: OpSets, *, domain: str | None = None) -> None:
+        """Offer op rules.
+
+        Args:
+            ops: An `OpSet` or a list of them. Or their place, as "package.module:name", which is
+                imported only when a node of `domain` is first met.
+            domain: The domain whose rules a named place holds.
+        """
+
+
 class RegisterFrontend(Protocol):
     """The type of the `register` argument of `gekernel_register_frontends`."""
 
@@ -41,6 +55,11 @@ class RegisterFrontend(Protocol):
 @hookspec
 def gekernel_register_kernels(register: RegisterKernel) -> None:
     """Call `register` for each kernel that the plugin offers."""
+
+
+@hookspec
+def gekernel_register_ops(register: RegisterOps) -> None:
+    """Call `register` with the plugin's purity, shape rules, lowerings and rewrites."""
 
 
 @hookspec

@@ -11,7 +11,9 @@ from gekernel_core._errors import GekernelError, NotChanged
 from gekernel_core._frontend import Frontend
 from gekernel_core._kernel import Kernel
 from gekernel_core._op import OpDesc
+from gekernel_core._opset import RuleInfo
 from gekernel_core._result import Result, Status
+from gekernel_core._rulebook import Offer, OpRules, OpSets, Rulebook, offers
 from gekernel_core._tensor import Tensor, TensorDesc
 
 _SUCCESS = Status.SUCCESS
@@ -20,7 +22,7 @@ _without_numpy_warnings = np.errstate(all="ignore")
 
 
 class Registry:
-    """The kernels and front ends in use. `discover()` makes one from the installed plugins.
+    """The kernels, op rules and front ends in use. `discover()` makes one from the installed plugins.
 
     A result of more than `max_result_bytes` is declined, before it is allocated if the kernel has
     `infer`. A registry may be used from several threads.
@@ -33,6 +35,7 @@ class Registry:
         self._plugins: list[PluginInfo] = []
         self._problems: list[Problem] = []
         self._frontends: list[Frontend] = []
+        self._rulebook = Rulebook(self._problems.append)
         self._lock = Lock()
 
     @property
@@ -42,13 +45,18 @@ class Registry:
             return tuple(e for key in sorted(self._candidates) for e in self._candidates[key])
 
     @property
+    def rules(self) -> tuple[RuleInfo, ...]:
+        """Every registered op rule, by domain and op type. Asking loads those of all domains."""
+        return self._rulebook.all()
+
+    @property
     def plugins(self) -> tuple[PluginInfo, ...]:
         """The plugins that loaded."""
         return tuple(self._plugins)
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        """The plugins that did not load, and the conflicts between kernels."""
+        """The plugins that did not load, and the conflicts between kernels or between rules."""
         return tuple(self._problems)
 
     @property
@@ -70,9 +78,26 @@ class Registry:
         with self._lock:
             rivals = self._candidates.get((domain, type), ())
             for rival in rivals:
-                if not override and overlap(entry, rival):
+                if not override and overlap(entry.versions, rival.versions):
                     raise GekernelError(f"{rival} is in place; pass override=True to replace it")
             self._candidates[domain, type] = (entry, *rivals)
+
+    def register_ops(self, ops: OpSets, *, domain: str | None = None) -> None:
+        """Add op rules without packaging them.
+
+        Args:
+            ops: As for the hook `gekernel_register_ops`.
+            domain: Likewise.
+
+        Raises:
+            GekernelError: A shape rule or a lowering has a rival, and lacks `override=True`.
+        """
+        for offer in offers(ops, domain, None):
+            self._rulebook.add(offer)
+
+    def find_rules(self, type: str, *, domain: str, version: int | None = None) -> OpRules:
+        """The rules that serve an op: `pure`, `infer`, `enter`, `lower` and `rewrites`."""
+        return self._rulebook.find(type, domain, version)
 
     def find(
         self, type: str, *, domain: str = "ge", version: int | None = None
@@ -177,14 +202,20 @@ class Registry:
         )
 
     def _add_plugin(
-        self, plugin: PluginInfo, kernels: Iterable[KernelInfo], frontends: Iterable[Frontend]
+        self,
+        plugin: PluginInfo,
+        kernels: Iterable[KernelInfo],
+        ops: Iterable[Offer],
+        frontends: Iterable[Frontend],
     ) -> None:
+        for offer in ops:
+            self._rulebook.offer(offer._replace(plugin=plugin))
         self._plugins.append(plugin)
         self._frontends.extend(frontends)
         for entry in kernels:
             rivals = self._candidates.get((entry.domain, entry.type), ())
             for rival in rivals:
-                if rival.override == entry.override and overlap(entry, rival):
+                if rival.override == entry.override and overlap(entry.versions, rival.versions):
                     cause = (
                         f"its {entry.domain}::{entry.type} kernel conflicts with {rival}, which "
                         "wins; exclude one plugin, or have just one register with override=True"

@@ -5,17 +5,20 @@ from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
 from gekernel_core.folding._ir.constants import Constant, FileConstant
-from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, Value
 from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
+from gekernel_core.folding._passes.builder import Builder
 from gekernel_core.folding._passes.hiding import hide_shapes
 from gekernel_core.folding._report import Cause, Check, Files, Kept, Report
 
 __all__ = [
+    "Builder",
     "Cause",
     "Check",
     "Constant",
+    "Contents",
     "Evaluator",
     "FileConstant",
     "Files",

@@ -1,18 +1,41 @@
-"""Carries a kernel's refusal up to the report."""
+"""Carries the refusals and faults of kernels and rules up to the report."""
 
-from gekernel_core._errors import FoldError, GekernelError, ParamInvalid
+from collections.abc import Callable
+from typing import Any
+
+from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid, describe
+from gekernel_core._opset import RuleInfo
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor
 from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._report import Cause, Kept
 
+_FAULTS = (Cause.FAILED, Cause.INVALID)
+
+
+class NeedsUses(BaseException):
+    """A rewrite asked for use counts before dead code was gone. It is tried again afterwards."""
+
 
 class Failure(GekernelError):
-    """A kernel crashed or broke its contract."""
+    """A kernel or a rule crashed or broke its contract."""
 
     def __init__(self, reason: str, traceback: str = "") -> None:
         super().__init__(reason)
         self.traceback = traceback
+
+
+def call(rule: RuleInfo, function: Callable[..., Any], *arguments: object) -> Any:
+    """Run a rule's function. It may decline; anything else that it raises becomes a `Failure`."""
+    try:
+        return function(*arguments)
+    except (NotChanged, ParamInvalid, Failure, NeedsUses):
+        raise
+    except (Exception, SystemExit) as error:
+        from traceback import format_exception
+
+        trace = "".join(format_exception(error))
+        raise Failure(f"{rule} raised {describe(error)}", trace) from None
 
 
 def outputs_of(result: Result) -> tuple[Tensor, ...]:
@@ -28,9 +51,13 @@ class Diagnostics:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
         self.by_node: dict[Node, Kept] = {}
+        self.declined_shapes: dict[Node, str] = {}
+        """Why a node's shape rule gave no answer."""
 
     def add(self, node: Node, cause: Cause, reason: str, traceback: str = "") -> None:
-        self.by_node[node] = Kept(node.label, node.type, node.domain, cause, reason, traceback)
+        """Record why a node stays. A fault outranks whatever is said of the node later."""
+        if node not in self.by_node or self.by_node[node].cause not in _FAULTS:
+            self.by_node[node] = Kept(node.label, node.type, node.domain, cause, reason, traceback)
 
     def add_fault(self, node: Node, error: Failure | ParamInvalid) -> None:
         traceback = error.traceback if isinstance(error, Failure) else ""

@@ -88,11 +88,11 @@ def fold_model(
     largest = min(largest, registry.max_result_bytes)
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
-            walk = ForwardPass(model, registry, options, scratch, largest)
-            walk.run(model.graph)
-            budget = SizePlanner(model, walk, allowance, target)
-            plan = _settled(budget, options)
-            if plan.nbytes > budget.limit:
+            forward = ForwardPass(model, registry, options, scratch, largest)
+            forward.run()
+            planner = SizePlanner(model, forward.visited, allowance, target)
+            plan = _settled(planner, options)
+            if plan.nbytes > planner.limit:
                 model = _retreated(model, plan.nbytes - model.nbytes)
             elif revised := model.revised():
                 model = revised
@@ -101,8 +101,8 @@ def fold_model(
         check = model.save(target) if target else None
         files = model.files(target) if target else Files()
     for node, reason in plan.left.items():
-        walk.diagnostics.add(node, Cause.OVER_BUDGET, reason)
-    kept = walk.diagnostics.by_node
+        forward.diagnostics.add(node, Cause.OVER_BUDGET, reason)
+    kept = forward.diagnostics.by_node
     return model, Report(
         ops_before=before,
         ops_after=dict(model.count_ops()),
@@ -110,7 +110,7 @@ def fold_model(
         bytes_after=plan.nbytes,
         seconds=perf_counter() - started,
         kept=tuple(kept[node] for node in model.graph.all_nodes() if node in kept),
-        notes=(*model.notes(), *_advice(registry, options, walk)),
+        notes=(*model.notes(), *_advice(registry, options, forward)),
         problems=tuple(map(str, registry.problems)),
         check=check,
         written=tuple(map(str, files.written)),
@@ -118,24 +118,24 @@ def fold_model(
     )
 
 
-def _settled(budget: SizePlanner, options: Options) -> Plan:
+def _settled(planner: SizePlanner, options: Options) -> Plan:
     """Plan, and compute the large results that the plan wants. If one declines, plan again."""
     while True:
-        plan = budget.fit()
-        if plan.nbytes > budget.limit or _build(plan.stored, options):
+        plan = planner.fit()
+        if plan.nbytes > planner.limit or _build(plan.stored, options):
             return plan
 
 
 def _build(stored: Sequence[Value], options: Options) -> bool:
-    promises = [value.constant for value in stored if isinstance(value.constant, LazyConstant)]
-    # A promise may have been withdrawn already, if the front end read it.
+    lazy = [value.constant for value in stored if isinstance(value.constant, LazyConstant)]
+    # A lazy constant may have been withdrawn already, if the front end read it.
     complete = all(value.constant is not None for value in stored)
-    for done, promise in enumerate(promises, 1):
+    for done, constant in enumerate(lazy, 1):
         try:
-            promise.built()
+            constant.built()
         except NotConstant:
             complete = False
-        options.progress("computing weights", done, len(promises))
+        options.progress("computing weights", done, len(lazy))
     return complete
 
 
@@ -148,7 +148,7 @@ def _retreated(model: _Model, growth: int) -> _Model:
     return smaller
 
 
-def _advice(registry: Registry, options: Options, walk: ForwardPass) -> list[str]:
+def _advice(registry: Registry, options: Options, forward: ForwardPass) -> list[str]:
     advice = []
     if not registry.kernels:
         advice.append(
@@ -156,7 +156,7 @@ def _advice(registry: Registry, options: Options, walk: ForwardPass) -> list[str
             "(gekernel-math, gekernel-array and the others) as the README shows."
         )
     if options.skip_ops:
-        present = {node.type for nodes in walk.nodes.values() for node in nodes}
+        present = {node.type for nodes in forward.visited.nodes.values() for node in nodes}
         advice += [
             f"--skip-op: found no {op_type!r} node to fold.{suggestion(op_type, sorted(present))}"
             for op_type in options.skip_ops

@@ -14,13 +14,18 @@ from gekernel_core.folding._report import Check, Files
 class Model(ABC):
     """A model file, mapped to a neutral graph. `Frontend.open` makes one.
 
-    The folder visits each node once, with `infer`, `lower` and `rewrite`. It then reduces `graph`
-    to what is still needed and calls `apply`, again if the result is too large, and last `save`.
+    The folder visits each node with the op rules of the installed plugins. `enter`, `infer`,
+    `lower` and `rewrite` serve an op that has no rule of that kind. It then reduces `graph` to what
+    is still needed and calls `apply`, again if the result is too large, and last `save`.
     """
 
     graph: Graph
     nbytes: int
     """The size on disk, weights included."""
+
+    def accepts(self, node: Node) -> bool:
+        """Whether op rules apply: the node is well formed, and means what its type says."""
+        return True
 
     @abstractmethod
     def infer(self, node: Node) -> None:
@@ -39,6 +44,23 @@ class Model(ABC):
     def rewrite(self, node: Node) -> Graph | None:
         """Simpler nodes whose outputs replace this node's. They are visited next."""
         return None
+
+    def spell(self, old: Node, replacement: Graph) -> None:
+        """Make the nodes that a rewrite built fit the format, or raise `NotChanged`.
+
+        Each has its `type`, `domain`, ports and `attrs`; a copy also has the `name` and `source` of
+        its model. Set the `source`, `key` and `version`, and whatever else the writer needs.
+
+        Args:
+            old: The node that is replaced.
+            replacement: The new nodes and constants, and the values that replace the outputs.
+        """
+        for node in replacement.nodes:
+            node.version = old.version if node.domain == old.domain else None
+
+    def add_output(self, node: Node) -> None:
+        """Give an `open_ended` node one more output, since its rule or kernel has one more."""
+        node.outputs.append(Value(node.label, producer=node))
 
     def can_store(self, dtype: DType) -> bool:
         """Whether the format has constants of this dtype."""

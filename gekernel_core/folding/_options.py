@@ -36,6 +36,8 @@ class Options:
     """Leave calls of local functions as they are."""
     skip_ops: Collection[str] = ()
     """Leave nodes of these op types as they are."""
+    groups: Collection[str] = ()
+    """Also run the rewrites of these optional groups."""
     strict: bool = False
     """Stop at a malformed node or a kernel that fails."""
     external_data: bool = False
@@ -54,7 +56,7 @@ class Options:
     """Called now and then with a stage's name, the work done and the work in all."""
 
     def __post_init__(self) -> None:
-        for name in ("outputs", "skip_ops"):
+        for name in ("outputs", "skip_ops", "groups"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         shapes = {

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import zip_longest
 from math import prod
+from typing import NamedTuple
 
 from gekernel_core import guards
 from gekernel_core._dims import Dim
@@ -15,17 +16,23 @@ from gekernel_core.folding._ir.graph import Shape
 
 __all__ = [
     "Shape",
+    "Window",
     "broadcast",
     "cancel",
     "concat",
     "gather",
     "matmul",
+    "padded",
     "range_length",
     "reduced",
     "remaining",
+    "replaced",
     "sizes",
     "slice_length",
     "squeezed",
+    "tiled",
+    "transposed",
+    "unknown",
     "unsqueezed",
 ]
 
@@ -109,6 +116,69 @@ def unsqueezed(shape: Shape, axes: Sequence[int]) -> Shape:
     rank = len(shape) + len(axes)
     new, old = guards.axes(axes, rank), iter(shape)
     return tuple(1 if position in new else next(old) for position in range(rank))
+
+
+def transposed(shape: Shape, order: Sequence[int]) -> Shape:
+    """The shape with its axes in this order."""
+    if sorted(order) != list(range(len(shape))):
+        raise NotChanged(f"{list(order)} is not a permutation of {len(shape)} axes")
+    return tuple([shape[axis] for axis in order])
+
+
+def tiled(shape: Shape, repeats: Sequence[int | Dim]) -> Shape:
+    """The shape after repeating each axis so many times."""
+    if len(shape) != len(repeats):
+        raise NotChanged("needs one count for each axis")
+    return tuple(dim * count for dim, count in zip(shape, sizes(repeats), strict=True))
+
+
+def padded(shape: Shape, pads: Sequence[tuple[int | Dim, int | Dim]]) -> Shape:
+    """The shape after adding so much before and after each axis."""
+    if len(shape) != len(pads):
+        raise NotChanged("needs two pads for each axis")
+    return sizes(dim + before + after for dim, (before, after) in zip(shape, pads, strict=True))
+
+
+def replaced(shape: Shape, axis: int, dim: int | Dim) -> Shape:
+    """The shape with another dim at one axis."""
+    axis = guards.axis(axis, len(shape))
+    return (*shape[:axis], dim, *shape[axis + 1 :])
+
+
+def unknown(rank: int) -> Shape:
+    """A shape of which only the rank is known."""
+    return tuple([Dim.size() for _ in range(rank)])
+
+
+class Window(NamedTuple):
+    """How the kernel of a convolution or a pooling moves along one axis."""
+
+    kernel: int | Dim
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def extent(self) -> int | Dim:
+        """How many elements of the input one window spans."""
+        return self.dilation * (self.kernel - 1) + 1
+
+    def slack(self, size: int | Dim) -> int | Dim:
+        """How far the window can move over an axis of this size. Negative if it does not fit."""
+        return self.before + size + self.after - self.extent
+
+    def positions(self, size: int | Dim) -> int | Dim:
+        """In how many places the window fits."""
+        return self.slack(size) // self.stride + 1
+
+    def positions_if_same(self, size: int | Dim) -> int | Dim:
+        """The number of places under SAME padding, which starts a window at every stride."""
+        return (size + self.stride - 1) // self.stride
+
+    def spread(self, size: int | Dim) -> int | Dim:
+        """The size that a transposed convolution makes of this one."""
+        return (size - 1) * self.stride + self.extent - self.before - self.after
 
 
 def cancel(first: Shape, second: Shape) -> tuple[Shape, Shape]:

@@ -13,7 +13,7 @@ from gekernel_core._tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure, outputs_of
 from gekernel_core.folding._evaluation import partial
 from gekernel_core.folding._ir.constants import ArrayConstant
-from gekernel_core.folding._ir.graph import NotConstant, Value
+from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -62,6 +62,15 @@ class Evaluator:
         """Decline unless a `ge` op has a kernel; for a lowering that answers without running it."""
         self._kernel(op_type)
 
+    def bypass(self, op_type: str, x: Value) -> Value:
+        """The result of a `ge` op that is known to give `x`, whatever its shape.
+
+        Raises:
+            NoKernel: The op has no kernel, since excluding a plugin turns off all that it does.
+        """
+        self._kernel(op_type)
+        return x
+
     def _kernel(self, op_type: str) -> KernelInfo:
         entry = self._registry.find(op_type)
         if entry is None:
@@ -101,6 +110,12 @@ class Evaluator:
             if result.status is Status.FAILED:
                 raise Failure(result.reason, result.traceback)
         raise NotConstant
+
+
+def op_fields(node: Node) -> dict[str, Any]:
+    """What a kernel's `OpDesc` takes from the node that it serves."""
+    outputs = None if node.open_ended else descs_of(node.outputs)
+    return {"name": node.name, "attrs": node.attrs, "version": node.version, "outputs": outputs}
 
 
 def descs_of(values: Sequence[Value | None]) -> list[TensorDesc | None]:

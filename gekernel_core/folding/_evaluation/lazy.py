@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gekernel_core._dtypes import Array
+from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._ir.constants import LARGE, ArrayConstant, Constant
@@ -11,21 +12,21 @@ from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 
 
 class LazyConstant(Constant):
-    """The promise of a node's output, withdrawn if the kernel declines after all."""
+    """A node's output that is not computed yet. It is withdrawn if the kernel then declines."""
 
-    def __init__(self, value: Value, builder: "Materializer") -> None:
+    def __init__(self, value: Value, materializer: "Materializer") -> None:
         assert value.dtype is not None and value.producer is not None
         super().__init__(value.dtype, value.static_shape)
         self.node = value.producer
         self.result: Constant | None = None
-        self._builder = builder
+        self._materializer = materializer
 
     def built(self) -> Constant:
-        """The result. If there is none, withdraws the broken promises and raises `NotConstant`."""
+        """The result. If there is none, withdraws what was declined and raises `NotConstant`."""
         try:
             return self._result()
         except NotConstant:
-            self._builder.withdraw()
+            self._materializer.withdraw()
             raise
 
     def array(self) -> Array:
@@ -38,29 +39,31 @@ class LazyConstant(Constant):
 
     def _result(self) -> Constant:
         if self.result is None:
-            self._builder.build(self.node)
+            self._materializer.build(self.node)
         if self.result is None:
             raise NotConstant
         return self.result
 
 
 class Materializer:
-    """Keeps the promises, with no more than a node's inputs and outputs in memory at a time."""
+    """Computes lazy constants, with only one node's inputs and outputs in memory at a time."""
 
     def __init__(self, dispatcher: Dispatcher, scratch: Scratch) -> None:
         self._dispatcher = dispatcher
         self._scratch = scratch
         self._order: dict[Node, int] = {}
+        self._rules: dict[Node, OpRules] = {}
         self._built_before: set[Node] = set()
         self._declined: set[Node] = set()
 
-    def defer(self, node: Node) -> None:
+    def defer(self, node: Node, rules: OpRules) -> None:
         self._order[node] = len(self._order)
+        self._rules[node] = rules
         for value in node.results:
             value.constant = LazyConstant(value, self)
 
     def build(self, target: Node) -> None:
-        """Compute a node, and before it those of its ancestors that are still promises."""
+        """Compute a node, and before it those of its ancestors that are not computed yet."""
         plan, readers = self._plan(target)
         passing: set[Node] = set()
         for node in plan:
@@ -74,8 +77,8 @@ class Materializer:
                 if producer in passing:
                     readers[producer] -= 1
                     if not readers[producer]:
-                        for promise in _promises(producer.results):
-                            promise.result = None
+                        for lazy in _lazy(producer.results):
+                            lazy.result = None
 
     def withdraw(self) -> None:
         """Make the outputs of the nodes that declined ordinary values again."""
@@ -87,18 +90,18 @@ class Materializer:
         readers = Counter([target])
         pending = [target]
         while pending:
-            for promise in _promises(pending.pop().operands):
-                if promise.result is None:
-                    readers[promise.node] += 1
-                    if readers[promise.node] == 1:
-                        pending.append(promise.node)
+            for lazy in _lazy(pending.pop().operands):
+                if lazy.result is None:
+                    readers[lazy.node] += 1
+                    if readers[lazy.node] == 1:
+                        pending.append(lazy.node)
         return sorted(readers, key=self._order.__getitem__), readers
 
     def _compute(self, node: Node, lasting: bool) -> None:
         broken = node in self._declined or any(
-            promise.node in self._declined for promise in _promises(node.operands)
+            lazy.node in self._declined for lazy in _lazy(node.operands)
         )
-        results = None if broken else self._dispatcher.evaluate(node)
+        results = None if broken else self._dispatcher.evaluate(node, self._rules[node])
         if results is None or any(result.constant is None for result in results):
             self._declined.add(node)
             return
@@ -108,5 +111,5 @@ class Materializer:
                 output.constant.result = keep(result.array)
 
 
-def _promises(values: list[Value]) -> list[LazyConstant]:
+def _lazy(values: list[Value]) -> list[LazyConstant]:
     return [value.constant for value in values if isinstance(value.constant, LazyConstant)]

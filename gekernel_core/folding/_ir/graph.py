@@ -1,4 +1,4 @@
-"""The neutral graph: what the folder knows of a model, whatever its format."""
+"""Values, nodes and graphs."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +26,15 @@ class NotConstant(NotChanged):
     """A value that is needed is not known before the model runs. This is not reported."""
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What is known of a sequence of tensors. `None` stands for not known."""
+
+    dtype: DType | None = None
+    items: "tuple[Value, ...] | None" = None
+    """The tensors, if their number is known."""
+
+
 @dataclass(eq=False, slots=True, repr=False)
 class Value:
     """An edge of the graph, with what is known of it. `None` stands for not known."""
@@ -45,6 +54,8 @@ class Value:
     """What must exist before it does. Write these as a constant's control dependencies."""
     device: str = ""
     """Where it is placed. A value on one device never stands for one on another."""
+    contents: Contents | None = None
+    """For a sequence, which has no `dtype` or `shape` of its own."""
     unique: bool = False
     """Whether, as a constant, it is kept apart from equal ones."""
     replacement: "Value | None" = None
@@ -119,6 +130,14 @@ class Value:
             return TensorDesc(self.dtype)
         return TensorDesc(self.dtype, [d if isinstance(d, int) else None for d in self.shape])
 
+    def contradicts(self, other: "Value") -> bool:
+        """Whether the two provably differ in dtype, rank or a dim."""
+        if self.dtype is not None and other.dtype is not None and self.dtype != other.dtype:
+            return True
+        if self.shape is None or other.shape is None or self.shape == other.shape:
+            return False
+        return len(self.shape) != len(other.shape) or 0 in map(Dim.equal, self.shape, other.shape)
+
     def resolved(self) -> "Value":
         """The value that stands for this one, after merges and bypasses."""
         value = self
@@ -158,6 +177,8 @@ class Node:
     """Whether it runs without all of its inputs, so that `after` cannot stand in for one."""
     source: Any = None
     """The front end's own."""
+    open_ended: bool = False
+    """Whether it may have more outputs than it lists; see `Model.add_output`."""
     origin: "Node | None" = None
     """For a node that a rewrite made: the node of the input that it stands in for."""
 

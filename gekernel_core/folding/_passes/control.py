@@ -1,6 +1,6 @@
 """Follows control dependencies, so that what is folded or bypassed still waits as it did."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gekernel_core.folding._ir.graph import Node, Value
 
@@ -29,17 +29,34 @@ def _handed_on(value: Value) -> tuple[Value, ...]:
 
 
 class ControlForwarding:
-    """No-ops that also wait for something. A reader that does the waiting can go round them."""
+    """Hands control dependencies on, and lets a reader go round a no-op by waiting in its stead."""
 
     def __init__(self) -> None:
         self._originals: dict[Value, Value] = {}
 
-    def add(self, output: Value, original: Value) -> None:
-        if len(not_implied_by(output.after, [original])) <= _MOST_INHERITED:
-            self._originals[output] = original
+    def follow(self, node: Node) -> None:
+        """Work out what the node's outputs wait for."""
+        if not (node.ordered or node.after or any(value.after for value in node.operands)):
+            return
+        node.after = inherited(node.after, ())
+        if not node.eager:
+            self._go_round(node)
+        waits = inherited(node.after, node.operands)
+        for value in node.results:
+            value.after = (value,) if node.ordered else waits
 
-    def take(self, node: Node) -> None:
-        """Have the node read the originals."""
+    def allows_bypass(self, node: Node, originals: Mapping[Value, Value]) -> bool:
+        """Whether a no-op's outputs exist just when the inputs that they equal do."""
+        extra = {value: not_implied_by(value.after, [x]) for value, x in originals.items()}
+        if not any(extra.values()):
+            return True
+        if not node.ordered and any(x.constant is None for x in originals.values()):
+            for value, x in originals.items():
+                if len(extra[value]) <= _MOST_INHERITED:
+                    self._originals[value] = x
+        return False
+
+    def _go_round(self, node: Node) -> None:
         passed = [value for value in (*node.operands, *node.after) if value in self._originals]
         if passed:
             node.inputs = [value and self._originals.get(value, value) for value in node.inputs]

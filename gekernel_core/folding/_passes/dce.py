@@ -1,12 +1,21 @@
-"""Reduces the walked graph to what its outputs need."""
+"""Dead code elimination: reduces the visited graph to what its outputs need."""
 
 from collections.abc import Set
+from dataclasses import dataclass, field
 
 from gekernel_core.folding._ir.graph import Graph, Node, Value
-from gekernel_core.folding._passes.forward import ForwardPass
 
 
-def eliminate_dead_code(main: Graph, walk: ForwardPass, unfolded: Set[Node]) -> list[Value]:
+@dataclass
+class Visited:
+    """All that the forward pass met or made, live or not."""
+
+    nodes: dict[Graph, list[Node]] = field(default_factory=dict)
+    constant_scope: dict[Value, Graph] = field(default_factory=dict)
+    """Every constant, with the outermost graph in which it can be used."""
+
+
+def eliminate_dead_code(main: Graph, visited: Visited, unfolded: Set[Node]) -> list[Value]:
     """Leave in each graph its live nodes and constants, and return all of the latter.
 
     The `unfolded` nodes run in the model although their results are known.
@@ -29,18 +38,20 @@ def eliminate_dead_code(main: Graph, walk: ForwardPass, unfolded: Set[Node]) -> 
             graphs.append(item)
             item.outputs = [value.resolved() for value in item.outputs]
             pending += item.outputs
-            pending += (node for node in walk.nodes[item] if node.essential)
+            pending += (node for node in visited.nodes[item] if node.essential)
         elif item not in live:
             live.add(item)
             item.inputs = [value and value.resolved() for value in item.inputs]
             item.after = _resolved(item.after)
             pending += (*item.operands, *item.after, *item.bodies, *_resolved(item.beside))
     for graph in graphs:
-        graph.nodes = [node for node in walk.nodes[graph] if node in live]
+        graph.nodes = [node for node in visited.nodes[graph] if node in live]
         graph.constants = []
-    stored = [value for value in walk.homes if value in needed and value.producer not in live]
+    stored = [
+        value for value in visited.constant_scope if value in needed and value.producer not in live
+    ]
     for value in stored:
-        walk.homes[value].constants.append(value)
+        visited.constant_scope[value].constants.append(value)
     return stored
 
 

@@ -1,29 +1,33 @@
-"""The one forward pass: infer each node, then fold, bypass, merge or rewrite it."""
+"""Forward propagation: infer each node, then merge, fold, bypass or rewrite it."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
 from gekernel_core._registry import Registry
-from gekernel_core.folding._diagnostics import Diagnostics
+from gekernel_core._rulebook import OpRules
+from gekernel_core.folding._diagnostics import Diagnostics, Failure
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.evaluator import Bypass
-from gekernel_core.folding._evaluation.lazy import LazyConstant, Materializer
-from gekernel_core.folding._evaluation.partial import name_elements
+from gekernel_core.folding._evaluation.inference import Inference
+from gekernel_core.folding._evaluation.lazy import Materializer
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._ir.constants import LARGE
-from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._ir.graph import Graph, Node, Value
+from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.control import ControlForwarding, inherited, not_implied_by
-from gekernel_core.folding._passes.fingerprint import fingerprint
+from gekernel_core.folding._passes.builder import Surroundings
+from gekernel_core.folding._passes.control import ControlForwarding, inherited
+from gekernel_core.folding._passes.cse import ValueTable
+from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
+from gekernel_core.folding._passes.rewriting import Rewriter
 from gekernel_core.folding._report import Cause
 
 _PROGRESS_STEP = 512
-_SHAPE_ARGUMENT_BYTES = 128
+_MOST_ROUNDS = 12
 
 
 class ForwardPass:
-    """Learns what it can of every value. It removes nothing: that is left to the budget.
+    """Learns what it can of every value. What is written is left to the size planner.
 
     A result of more than `largest` bytes is not built even as an intermediate.
     """
@@ -32,71 +36,120 @@ class ForwardPass:
         self, model: Model, registry: Registry, options: Options, scratch: Scratch, largest: int
     ) -> None:
         self.diagnostics = Diagnostics(options.strict)
-        self.nodes: dict[Graph, list[Node]] = {}
-        self.homes: dict[Value, Graph] = {}
-        """Every constant, with the outermost graph in which it can be used."""
+        self.visited = Visited()
         self._model = model
         self._options = options
         self._scratch = scratch
         self._largest = largest
+        self._inference = Inference(model, registry, self.diagnostics)
         self._dispatcher = Dispatcher(model, registry, self.diagnostics)
-        self._builder = Materializer(self._dispatcher, scratch)
-        self._detours = ControlForwarding()
-        # The first node, constant or partly known value of each kind that is in scope.
-        self._seen: dict[Hashable, Node | Value] = {}
+        self._materializer = Materializer(self._dispatcher, scratch)
+        self._control = ControlForwarding()
+        self._table = ValueTable()
+        self._surroundings = Surroundings(model, options.skip_ops, self._table)
+        self.rewriter = Rewriter(self._surroundings, options.groups, self.diagnostics)
 
-    def run(self, graph: Graph) -> None:
-        outer = len(self._seen)
+    def run(self) -> None:
+        """Visit every node once. Then, while rewrites need use counts, revisit the live ones."""
+        main, applied = self._model.graph, self.rewriter.applied
+        self._visit_graph(main)
+        for _ in range(_MOST_ROUNDS):
+            if not self.rewriter.waiting:
+                return
+            eliminate_dead_code(main, self.visited, set())
+            before = len(applied)
+            uses = self._surroundings.uses = Uses(main)
+            self._revisit_graph(main, uses, set())
+            if len(applied) == before:
+                return
+        for rule, old, new in applied[before:]:
+            self.diagnostics.add_fault(new[-1] if new else old, Failure(f"{rule} never settles"))
+
+    def _visit_graph(self, graph: Graph) -> None:
+        outer = self._table.mark()
         for value in graph.inputs:
-            self._settle_unknown(value)
+            self._table.number(value)
         for value in graph.constants:
-            self._adopt(value, graph)
-        visited = self.nodes[graph] = []
-        pending = graph.nodes[::-1]
-        while pending:
-            node = pending.pop()
-            simpler = self._visit(node, graph)
-            if simpler is None:
-                visited.append(node)
-            else:
-                self._splice(node, simpler, graph)
-                pending.extend(reversed(simpler.nodes))
-            if len(pending) % _PROGRESS_STEP == 0 and graph is self._model.graph:
-                self._options.progress("folding", len(visited), len(visited) + len(pending))
-        while len(self._seen) > outer:
-            self._seen.popitem()
+            self._add_constant(value, graph)
+        self.visited.nodes[graph] = []
+        for done, node in enumerate(graph.nodes, 1):
+            self._visit(node, graph)
+            if graph is self._model.graph and (len(graph.nodes) - done) % _PROGRESS_STEP == 0:
+                self._options.progress("folding", done, len(graph.nodes))
+        self._table.rewind(outer)
 
-    def _visit(self, node: Node, graph: Graph) -> Graph | None:
+    def _visit(self, node: Node, graph: Graph) -> None:
         node.inputs = [value and value.resolved() for value in node.inputs]
         free = self._is_free(node)
-        if node.ordered or node.after or any(value.after for value in node.operands):
-            self._follow_control(node)
-        if node.bodies:
-            if free and (simpler := self._model.rewrite(node)):
-                return simpler
-            self._model.enter(node)
-            for body in node.bodies:
-                self.run(body)
-        elif free and self._merge(node):
-            return None
-        self._dispatcher.infer(node)
-        if free and not node.bodies:
-            if self._evaluate(node, graph):
-                node.essential = False
-                return None
-            if simpler := self._model.rewrite(node):
-                return simpler
-        for value in node.results:
-            self._settle_unknown(value)
-        return None
+        self._control.follow(node)
+        if free and not node.bodies and self._table.merge(node, self.rewriter.under_way):
+            node.essential = False
+        elif self._simplify(node, graph, free):
+            return
+        self.visited.nodes[graph].append(node)
 
-    def _follow_control(self, node: Node) -> None:
-        node.after = inherited(node.after, ())
-        if not node.eager:
-            self._detours.take(node)
-        waits = inherited(node.after, node.operands)
+    def _simplify(self, node: Node, graph: Graph, free: bool) -> bool:
+        """Whether other nodes have taken this one's place."""
+        rules = self._inference.rules(node)
+        if node.bodies:
+            if free and self._rewrite(node, rules, graph):
+                return True
+            self._inference.enter(node, rules)
+            for body in node.bodies:
+                self._visit_graph(body)
+        self._inference.infer(node, rules)
+        if free and not node.bodies:
+            if self._evaluate(node, rules, graph):
+                return False
+            if self._rewrite(node, rules, graph):
+                return True
         for value in node.results:
-            value.after = (value,) if node.ordered else waits
+            self._table.number(value)
+        return False
+
+    def _revisit_graph(self, graph: Graph, uses: Uses, changed: set[Node | None]) -> None:
+        """`changed` gathers the nodes at or after which this round has changed something."""
+        outer = self._table.mark()
+        stored = set(graph.constants)
+        for value in graph.inputs:
+            self._table.number(value)
+        for value in graph.constants:
+            if value.producer is None:
+                self._table.intern_constant(value, graph)
+        nodes, self.visited.nodes[graph] = self.visited.nodes[graph], []
+        for node in nodes:
+            if node not in uses.graph_of:
+                for value in stored.intersection(node.results):
+                    self._table.intern_constant(value, graph)
+            elif self._revisit(node, graph, uses, changed):
+                continue
+            self.visited.nodes[graph].append(node)
+        self._table.rewind(outer)
+
+    def _revisit(self, node: Node, graph: Graph, uses: Uses, changed: set[Node | None]) -> bool:
+        """Whether other nodes have taken this one's place."""
+        is_changed = any(value.producer in changed or value.replacement for value in node.operands)
+        if is_changed:
+            changed.add(node)
+            node.inputs = [value and value.resolved() for value in node.inputs]
+            self._control.follow(node)
+        for body in node.bodies:
+            self._revisit_graph(body, uses, changed)
+        is_replaced = False
+        if not node.bodies and self._is_free(node):
+            if self._table.merge(node, ()):
+                node.essential = False
+            elif is_changed or node in self.rewriter.waiting:
+                rules = self._inference.rules(node)
+                if not (is_changed and self._evaluate(node, rules, graph)):
+                    is_replaced = self._rewrite(node, rules, graph)
+        for value in node.results:
+            if value.replacement is None and value.constant is None:
+                self._table.number(value)
+        if any(value.replacement or value.constant for value in node.results):
+            changed.add(node)
+            uses.replace(node, graph)
+        return is_replaced
 
     def _is_free(self, node: Node) -> bool:
         skipped = node.type in self._options.skip_ops
@@ -107,66 +160,60 @@ class ForwardPass:
             self.diagnostics.add(node, cause, "named by --skip-op" if skipped else node.pinned)
         return False
 
-    def _merge(self, node: Node) -> bool:
-        if node.key is None:
-            return False
-        first = self._seen.setdefault((node.key, frozenset(node.after), *node.inputs), node)
-        if first is node or not isinstance(first, Node):
-            return False
-        if any(value.unique for value in node.results) and first.results[0].constant is not None:
-            return False
-        for value, twin in zip(node.results, first.results, strict=True):
-            value.replacement = twin.resolved()
-        node.essential = False
-        return True
+    def _rewrite(self, node: Node, rules: OpRules, graph: Graph) -> bool:
+        nodes = self.visited.nodes[graph]
+        count, mark = len(nodes), self._table.mark()
 
-    def _splice(self, node: Node, simpler: Graph, graph: Graph) -> None:
-        for value in simpler.constants:
-            self._adopt(value, graph)
-        if not node.bodies:
-            for new in simpler.nodes:
-                new.origin = node.origin or node
-        for output, replacement in zip(node.outputs, simpler.outputs, strict=True):
-            if output is not None:
-                output.replacement = replacement
+        def visit(replacement: Graph) -> None:
+            read = {value for each in replacement.all_nodes() for value in each.operands}
+            read.update(replacement.outputs)
+            for value in replacement.constants:
+                if value in read or node.bodies:
+                    self._add_constant(value, graph)
+            for each in replacement.nodes:
+                self._visit(each, graph)
 
-    def _evaluate(self, node: Node, graph: Graph) -> bool:
+        def undo() -> None:
+            del nodes[count:]
+            self._table.rewind(mark)
+
+        return self.rewriter.rewrite(node, rules, visit, undo)
+
+    def _evaluate(self, node: Node, rules: OpRules, graph: Graph) -> bool:
         """Whether the node has become unnecessary."""
         nbytes = 0
         if all(value.constant is not None for value in node.operands):
             nbytes = sum((v.desc and v.desc.nbytes) or 0 for v in node.results)
         large = nbytes > LARGE and all(v.desc and v.desc.nbytes is not None for v in node.results)
-        results = self._dispatcher.evaluate(node, computes=not large)
+        results = self._dispatcher.evaluate(node, rules, computes=not large)
         if results is not None and self._bypass(node, results):
-            return True
-        if large:
-            return node not in self.diagnostics.by_node and self._defer(node, nbytes, graph)
-        return results is not None and self._record(node, results, graph)
+            is_gone = True
+        elif large:
+            is_gone = node not in self.diagnostics.by_node and self._defer(
+                node, rules, nbytes, graph
+            )
+        else:
+            is_gone = results is not None and self._record(node, results, graph)
+        node.essential &= not is_gone
+        return is_gone
 
     def _bypass(self, node: Node, results: Sequence[Value]) -> bool:
-        """Replace the outputs by inputs, if that changes neither a value nor when it exists."""
+        """Replace the outputs of a no-op by its inputs."""
         pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
         originals = {v: x for v, result in pairs if (x := _original(node, v, result)) is not None}
-        if len(originals) < len(pairs):
+        if len(originals) < len(pairs) or not self._control.allows_bypass(node, originals):
             return False
-        if not any(
-            not_implied_by(value.after, [original]) for value, original in originals.items()
-        ):
-            for value, original in originals.items():
-                value.replacement = original
-            return True
-        if not node.ordered and any(original.constant is None for original in originals.values()):
-            for value, original in originals.items():
-                self._detours.add(value, original)
-        return False
+        for value, original in originals.items():
+            value.replacement = original
+        return True
 
-    def _defer(self, node: Node, nbytes: int, graph: Graph) -> bool:
+    def _defer(self, node: Node, rules: OpRules, nbytes: int, graph: Graph) -> bool:
         if nbytes > self._largest:
             reason = f"its result would take {nbytes:,} bytes, far more than the model may grow"
             self.diagnostics.add(node, Cause.OVER_BUDGET, reason)
             return False
-        self._builder.defer(node)
-        self._adopt_results(node, graph)
+        self._materializer.defer(node, rules)
+        self._add_results(node, graph)
         return True
 
     def _record(self, node: Node, results: Sequence[Value], graph: Graph) -> bool:
@@ -185,40 +232,20 @@ class ForwardPass:
                 continue
             value.dtype, value.shape = result.dtype, result.shape
         if folded:
-            self._adopt_results(node, graph)
+            self._add_results(node, graph)
         return folded
 
-    def _adopt_results(self, node: Node, graph: Graph) -> None:
+    def _add_results(self, node: Node, graph: Graph) -> None:
         waits = inherited(node.after, node.operands)
         for value in node.results:
             value.after = waits
-            self._adopt(value, graph)
+            self._add_constant(value, graph)
 
-    def _adopt(self, value: Value, graph: Graph) -> None:
-        """Give a constant its home, or replace it by an equal one that is in scope."""
-        assert value.constant is not None
+    def _add_constant(self, value: Value, graph: Graph) -> None:
         value.after = value.after and inherited(value.after, ())
-        if not (value.unique or isinstance(value.constant, LazyConstant)):
-            with suppress(NotConstant):
-                # Shape inference does not read the constants of the graphs around a body.
-                scope = graph if value.constant.nbytes <= _SHAPE_ARGUMENT_BYTES else None
-                self._number(value, (fingerprint(value.constant), scope))
+        self._table.intern_constant(value, graph)
         if value.replacement is None:
-            self.homes[value] = graph
-
-    def _settle_unknown(self, value: Value) -> None:
-        """Have a dim read once: values with the same symbolic elements are one value."""
-        if value.elements is None:
-            name_elements(value)
-        if value.elements is not None:
-            # Floats by their text, because 0.0 equals -0.0.
-            elements = tuple(repr(e) if isinstance(e, float) else e for e in value.elements.flat)
-            self._number(value, (value.dtype, value.shape, elements))
-
-    def _number(self, value: Value, key: Hashable) -> None:
-        first = self._seen.setdefault((key, value.device, frozenset(value.after)), value)
-        if first is not value and isinstance(first, Value):
-            value.replacement = first
+            self.visited.constant_scope[value] = graph
 
 
 def _original(node: Node, output: Value, result: Value) -> Value | None:

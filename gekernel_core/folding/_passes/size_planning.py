@@ -8,8 +8,7 @@ from pathlib import Path
 
 from gekernel_core.folding._ir.graph import Node, Value
 from gekernel_core.folding._model import Model
-from gekernel_core.folding._passes.dce import eliminate_dead_code
-from gekernel_core.folding._passes.forward import ForwardPass
+from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
 from gekernel_core.folding._passes.mincut import nodes_to_keep
 
 # Constants up to the first size are stored without question; if they alone overrun, up to the next.
@@ -34,14 +33,12 @@ class _Group:
 
 
 class SizePlanner:
-    """Fits a walked model into its own size plus `allowance` bytes."""
+    """Fits a visited model into its own size plus `allowance` bytes."""
 
-    def __init__(
-        self, model: Model, walk: ForwardPass, allowance: int, target: Path | None
-    ) -> None:
+    def __init__(self, model: Model, visited: Visited, allowance: int, target: Path | None) -> None:
         self._model = model
         self._target = target
-        self._walk = walk
+        self._visited = visited
         self._allowance = allowance
         self.limit = model.nbytes + allowance
         self._size = cache(model.size_of)
@@ -61,7 +58,7 @@ class SizePlanner:
         return plan
 
     def _apply(self, left: dict[Node, str]) -> Plan:
-        stored = eliminate_dead_code(self._model.graph, self._walk, left.keys())
+        stored = eliminate_dead_code(self._model.graph, self._visited, left.keys())
         return Plan(stored, self._model.apply(self._target), left)
 
     def _groups(self, kept: Set[Node], wanted: Sequence[Value]) -> Iterator[_Group]:

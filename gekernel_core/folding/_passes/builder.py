@@ -1,0 +1,173 @@
+"""What a rewrite looks around with, and makes its nodes with."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gekernel_core._dims import Dim
+from gekernel_core._dtypes import DType
+from gekernel_core._errors import NotChanged
+from gekernel_core.folding._diagnostics import NeedsUses
+from gekernel_core.folding._ir.cloning import clone
+from gekernel_core.folding._ir.graph import Graph, Node, Value
+from gekernel_core.folding._ir.uses import Uses
+from gekernel_core.folding._model import Model
+from gekernel_core.folding._passes.cse import ValueTable
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+@dataclass
+class Surroundings:
+    """What the builders of one fold share."""
+
+    model: Model
+    skip_ops: Collection[str]
+    table: ValueTable
+    uses: Uses | None = None
+    """Set only while they are true: after dead code is gone, and outside a replacement."""
+
+
+class Builder:
+    """Collects the replacement of one node. Nothing changes until the rewrite returns.
+
+    An op type is of that node's domain, unless it is written with another, as "ai.onnx::Mul". An
+    input is a `Value`, `None` if it is omitted, or numbers, which stand for a constant.
+
+    Use counts are true only once dead code is gone. A rewrite that asks for them earlier is
+    interrupted, and run again then.
+    """
+
+    def __init__(self, old: Node, surroundings: Surroundings) -> None:
+        self._old = old
+        self._surroundings = surroundings
+        self._nodes: list[Node] = []
+        self._drafts: list[Node] = []
+        self._constants: list[Value] = []
+
+    def match(self, value: Value, *op_types: str, single_use: bool = False) -> Node | None:
+        """As `producer`, but gives `None` where that declines."""
+        node = value.producer
+        if node is None or not self._is_among(node, op_types) or not self._may_pass(node):
+            return None
+        return node if not single_use or self._is_only_read_once(value, node) else None
+
+    def producer(self, value: Value, *op_types: str, single_use: bool = False) -> Node:
+        """The node that computes `value`.
+
+        Args:
+            value: Usually an input of the node that is rewritten.
+            op_types: The types that it may have.
+            single_use: Whether it must go with the rewrite: it is in the same graph, and this is
+                the only use of any of its outputs.
+
+        Raises:
+            NotChanged: There is no such node, or the user or the front end protects it.
+        """
+        node = self.match(value, *op_types)
+        if node is None:
+            raise NotChanged(f"no {' or '.join(op_types)} that may change computes {value.name!r}")
+        if single_use and not self._is_only_read_once(value, node):
+            raise NotChanged(f"the {node.type} node {node.label!r} has other readers")
+        return node
+
+    def use_count(self, value: Value) -> int:
+        """How often the value is read, by a node or as a graph's output."""
+        return len(self._uses().of(value))
+
+    def readers(self, value: Value) -> list[Node]:
+        """The nodes that read the value. One that comes later has not been simplified yet."""
+        return [node for node in dict.fromkeys(self._uses().of(value)) if node is not None]
+
+    def find(self, dims: "Sequence[int | Dim] | Dim", dtype: DType) -> Value | None:
+        """A vector or scalar with these symbolic elements that is computed already, if any is."""
+        wanted = Value.of_dims(dims, dtype)
+        return None if wanted.elements is None else self._surroundings.table.find(wanted)
+
+    def constant(self, content: "ArrayLike", name: str = "") -> Value:
+        """A new constant. Python integers, and lists of them, become int64."""
+        usual = "count" if isinstance(content, int) else "constant"
+        value = Value.of(content, name or ("shape" if isinstance(content, list | tuple) else usual))
+        self._constants.append(value)
+        return value
+
+    def node(self, op_type: str, /, *inputs: "Value | ArrayLike | None", **attrs: Any) -> Value:
+        """Add a node with one output, and give that. If its inputs are constant, it is folded."""
+        return self.node_with_outputs(op_type, 1, *inputs, **attrs)[0]
+
+    def node_with_outputs(
+        self, op_type: str, count: int, /, *inputs: "Value | ArrayLike | None", **attrs: Any
+    ) -> list[Value]:
+        """Add a node with `count` outputs, and give those."""
+        old = self._old
+        domain, _, op_type = op_type.rpartition("::")
+        results = [Value(old.results[0].name) for _ in range(count)]
+        self._add(
+            Node(op_type, domain or old.domain, self._values(inputs), [*results], attrs=attrs)
+        )
+        return results
+
+    def copy(
+        self, node: Node, /, *inputs: "Value | ArrayLike | None", **attrs: Any
+    ) -> list[Value | None]:
+        """Add a node like `node`, on these inputs, and give its outputs.
+
+        `attrs` are set on top of the node's own; one that is `None` is removed.
+        """
+        if node.bodies:
+            raise NotChanged("a node with bodies cannot be copied")
+        merged = {
+            name: value for name, value in {**node.attrs, **attrs}.items() if value is not None
+        }
+        outputs = [value and Value(value.name) for value in node.outputs]
+        draft = Node(node.type, node.domain, self._values(inputs), outputs, node.name, attrs=merged)
+        draft.source = node.source
+        self._add(draft)
+        return list(outputs)
+
+    def inline(self, body: Graph, *inputs: "Value | ArrayLike") -> list[Value]:
+        """Add a copy of one of the node's bodies, on these inputs, and give its outputs."""
+        if len(inputs) != len(body.inputs):
+            raise NotChanged(f"the body takes {len(body.inputs)} inputs, not {len(inputs)}")
+        copy = clone(body, dict(zip(body.inputs, map(self._value, inputs), strict=True)))
+        self._nodes += copy.nodes
+        self._constants += copy.constants
+        return copy.outputs
+
+    def _finish(self, outputs: list[Value]) -> tuple[Graph, list[Node]]:
+        """The replacement, spelled for the model's format, and those of its nodes that are new."""
+        drafts = Graph(self._drafts, outputs, self._constants)
+        self._surroundings.model.spell(self._old, drafts)
+        return Graph(self._nodes, outputs, drafts.constants), self._drafts
+
+    def _add(self, draft: Node) -> None:
+        self._nodes.append(draft)
+        self._drafts.append(draft)
+
+    def _value(self, given: "Value | ArrayLike") -> Value:
+        return given.resolved() if isinstance(given, Value) else self.constant(given)
+
+    def _values(self, inputs: "Sequence[Value | ArrayLike | None]") -> list[Value | None]:
+        return [None if each is None else self._value(each) for each in inputs]
+
+    def _is_among(self, node: Node, op_types: Sequence[str]) -> bool:
+        is_local = node.domain == self._old.domain and node.type in op_types
+        return is_local or f"{node.domain}::{node.type}" in op_types
+
+    def _may_pass(self, node: Node) -> bool:
+        if node.pinned or node.type in self._surroundings.skip_ops:
+            return False
+        devices = {value.device for value in (*node.results, *self._old.results)}
+        return len(devices) == 1 and self._surroundings.model.accepts(node)
+
+    def _is_only_read_once(self, value: Value, producer: Node) -> bool:
+        uses = self._uses()
+        if value.constant is None and uses.graph_of.get(producer) is not uses.graph_of[self._old]:
+            return False
+        return len(uses.of(value)) == sum(len(uses.of(each)) for each in producer.results) == 1
+
+    def _uses(self) -> Uses:
+        if self._surroundings.uses is None:
+            raise NeedsUses
+        return self._surroundings.uses

@@ -1,0 +1,76 @@
+"""Common subexpression elimination and value numbering, scoped by graph."""
+
+from collections.abc import Container, Hashable
+from contextlib import suppress
+
+from gekernel_core.folding._evaluation.lazy import LazyConstant
+from gekernel_core.folding._evaluation.partial import name_elements
+from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._passes.fingerprint import fingerprint
+
+_SHAPE_ARGUMENT_BYTES = 128
+
+
+class ValueTable:
+    """The first node, constant and shape vector of each kind that is in scope."""
+
+    def __init__(self) -> None:
+        self._first: dict[Hashable, Node | Value] = {}
+
+    def mark(self) -> int:
+        """A point that `rewind` can return to."""
+        return len(self._first)
+
+    def rewind(self, mark: int) -> None:
+        """Forget what was entered since `mark`, as when a body ends."""
+        while len(self._first) > mark:
+            self._first.popitem()
+
+    def merge(self, node: Node, unavailable: Container[Node]) -> bool:
+        """Replace the node's outputs by those of an equal earlier node, if there is one."""
+        if node.key is None:
+            return False
+        first = self._first.setdefault((node.key, frozenset(node.after), *node.inputs), node)
+        if first is node or not isinstance(first, Node) or first in unavailable:
+            return False
+        if len(first.outputs) != len(node.outputs):
+            return False
+        if any(value.unique for value in node.results) and first.results[0].constant is not None:
+            return False
+        for value, earlier in zip(node.results, first.results, strict=True):
+            value.replacement = earlier.resolved()
+        return True
+
+    def intern_constant(self, value: Value, graph: Graph) -> None:
+        """Replace a constant by an earlier one with the same bits, if there is one."""
+        constant = value.constant
+        if constant is None or value.unique or isinstance(constant, LazyConstant):
+            return
+        # A runtime's shape inference does not read the constants of the graphs around a body.
+        scope = graph if constant.nbytes <= _SHAPE_ARGUMENT_BYTES else None
+        with suppress(NotConstant):
+            self._number(value, (fingerprint(constant), scope))
+
+    def number(self, value: Value) -> None:
+        """Value-number a shape vector, so that a second `Shape(x)[0]` reuses the first."""
+        if value.elements is None:
+            name_elements(value)
+        if value.elements is not None:
+            self._number(value, _elements_key(value))
+
+    def find(self, wanted: Value) -> Value | None:
+        """An earlier value with the same symbolic elements."""
+        first = self._first.get((_elements_key(wanted), wanted.device, frozenset(wanted.after)))
+        return first.resolved() if isinstance(first, Value) else None
+
+    def _number(self, value: Value, key: Hashable) -> None:
+        first = self._first.setdefault((key, value.device, frozenset(value.after)), value)
+        if first is not value and isinstance(first, Value):
+            value.replacement = first
+
+
+def _elements_key(value: Value) -> Hashable:
+    assert value.elements is not None
+    # Floats by their text, because 0.0 equals -0.0.
+    elements = tuple([repr(e) if isinstance(e, float) else e for e in value.elements.flat])
+    return value.dtype, value.shape, elements
