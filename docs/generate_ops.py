@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import gekernel_core as core
-from gekernel_onnx._lowering import LOWERINGS
+from gekernel_onnx._ops import OPS
 from gekernel_onnx._opsets import NEWEST, OLDEST
 
+LOWERED = {rule.type for ops in OPS for rule in ops.rules if rule.kind == "lower"}
 PAGE = Path(__file__).with_name("ops.md")
 _PLUGINS = Path(__file__).parents[1] / "plugins"
 
@@ -55,7 +56,7 @@ def render() -> str:
         ge=_rows(registry, "ge"),
         oldest=OLDEST,
         newest=NEWEST,
-        lowered=textwrap.fill(_names(LOWERINGS), 100),
+        lowered=textwrap.fill(_names(LOWERED), 100),
         onnx=_rows(registry, "ai.onnx"),
     )
 

@@ -22,7 +22,7 @@ _without_numpy_warnings = np.errstate(all="ignore")
 
 
 class Registry:
-    """The kernels, op rules and front ends in use. `discover()` makes one from the installed plugins.
+    """The kernels, op rules and front ends in use. `discover()` gives the installed ones.
 
     A result of more than `max_result_bytes` is declined, before it is allocated if the kernel has
     `infer`. A registry may be used from several threads.

@@ -3,11 +3,11 @@
 Each gives the result's shape on the premise that the op runs, and raises `NotChanged` if it cannot.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import zip_longest
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gekernel_core import guards
 from gekernel_core._dims import Dim
@@ -34,6 +34,8 @@ __all__ = [
     "transposed",
     "unknown",
     "unsqueezed",
+    "windowed",
+    "windows",
 ]
 
 _BEYOND_ANY_SIZE = 2**62
@@ -179,6 +181,57 @@ class Window(NamedTuple):
     def spread(self, size: int | Dim) -> int | Dim:
         """The size that a transposed convolution makes of this one."""
         return (size - 1) * self.stride + self.extent - self.before - self.after
+
+
+def windows(kernel: Shape, attrs: Mapping[str, Any]) -> list[Window | None]:
+    """A window for each spatial axis, or `None` where it is not known or makes no sense.
+
+    Args:
+        kernel: The kernel's size along each spatial axis.
+        attrs: `strides`, `dilations`, `pads` (all starts, then all ends) and `auto_pad` (NOTSET,
+            VALID, or a name that begins with SAME). Each may be left out.
+    """
+    rank = len(kernel)
+    pads = attrs.get("pads", [0] * 2 * rank)
+    strides, dilations = (attrs.get(name, [1] * rank) for name in ("strides", "dilations"))
+    columns = [kernel, strides, dilations, pads[:rank], pads[rank:]]
+    if any(len(column) != rank for column in columns):
+        raise NotChanged("the strides, dilations or pads do not fit the kernel")
+    if any(pads) and attrs.get("auto_pad", "NOTSET") != "NOTSET":
+        return [None] * rank
+    return [
+        Window(*row) if isinstance(row[0], int) and min(row[:3]) > 0 <= min(row[3:]) else None
+        for row in zip(*columns, strict=True)
+    ]
+
+
+def windowed(spatial: Shape, kernel: Shape, attrs: Mapping[str, Any]) -> Shape:
+    """The spatial dims after a convolution or a pooling. One that runtimes round apart is unknown.
+
+    `kernel` and `attrs` are as for `windows`, and `attrs` may also have `ceil_mode`.
+    """
+    if len(spatial) != len(kernel):
+        raise NotChanged("the kernel does not fit the rank of the input")
+    pairs = zip(spatial, windows(kernel, attrs), strict=True)
+    dims = [window and _positions(size, window, attrs) for size, window in pairs]
+    return tuple(Dim.size() if dim is None else Dim.maximum(dim, 0) for dim in dims)
+
+
+def _positions(size: int | Dim, window: Window, attrs: Mapping[str, Any]) -> int | Dim | None:
+    auto_pad, ceil_mode = attrs.get("auto_pad", "NOTSET"), attrs.get("ceil_mode", 0)
+    stride, slack = window.stride, window.slack(size)
+    if auto_pad.startswith("SAME"):
+        return None if window.dilation > 1 or ceil_mode else window.positions_if_same(size)
+    if stride > 1 and Dim.bounds(slack)[0] < 0:
+        # Where not even one window fits, some round the quotient down and some towards zero.
+        return None
+    if not ceil_mode:
+        return window.positions(size)
+    steps = (slack + stride - 1) // stride
+    # Some drop a last window that starts beyond the input, and some ignore ceil_mode with VALID.
+    starts_inside = Dim.less(steps * stride, window.before + size) == 1
+    is_plain = ceil_mode == 1 and (auto_pad == "NOTSET" or slack % stride == 0)
+    return steps + 1 if starts_inside and is_plain else None
 
 
 def cancel(first: Shape, second: Shape) -> tuple[Shape, Shape]:

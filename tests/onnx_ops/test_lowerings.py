@@ -9,8 +9,9 @@ from onnx_ops.generators import GENERATORS, effort_for
 
 import gekernel_core as core
 import gekernel_onnx
-from gekernel_onnx._lowering import LOWERINGS
+from gekernel_onnx._ops import OPS
 
+LOWERED = {rule.type for ops in OPS for rule in ops.rules if rule.kind == "lower"}
 each_op = pytest.mark.parametrize("op", sorted(GENERATORS))
 
 
@@ -20,7 +21,7 @@ def folded_outputs(case, registry):
 
 
 def test_every_lowered_op_has_a_generator():
-    assert GENERATORS.keys() == LOWERINGS.keys()
+    assert GENERATORS.keys() == LOWERED
 
 
 @each_op
@@ -44,6 +45,8 @@ def test_ordinary_node_folds_to_what_onnxruntime_gives(op, registry):
 
 @each_op
 def test_extreme_node_folds_rightly_or_stays(op, registry):
+    folded = []
+
     @effort_for(op)
     @given(SEEDS)
     def check(seed):
@@ -54,14 +57,18 @@ def test_extreme_node_folds_rightly_or_stays(op, registry):
         except core.FoldError:
             assert oracle.expected(case) is None, "only a malformed node may stop a strict fold"
             return
+        folded.append(outputs is not None)
         if outputs is not None and (wanted := oracle.expected(case)) is not None:
             oracle.assert_agrees(case, outputs, wanted)
 
     check()
+    assert np.mean(folded) > 0.2
 
 
 @each_op
 def test_node_with_unknown_inputs_keeps_its_values_and_shapes_at_every_size(op, registry):
+    compared = []
+
     @effort_for(op)
     @given(SEEDS)
     def check(seed):
@@ -73,5 +80,7 @@ def test_node_with_unknown_inputs_keeps_its_values_and_shapes_at_every_size(op, 
         note(case)
         for outputs, wanted in dynamic.runs(draw, case, registry):
             oracle.assert_identical(case, outputs, wanted)
+            compared.append(case)
 
     check()
+    assert compared

@@ -11,11 +11,12 @@ from onnx.backend.test.case.node import collect_testcases
 
 import gekernel_core as core
 from gekernel_core import Status
-from gekernel_onnx._lowering import LOWERINGS
+from gekernel_onnx import _ops
 from gekernel_onnx._opsets import PINNED
 from support.rare_calls import REFUSALS, NodeCall, assert_close, random_call, revisions
 from support.rare_nodes import MAKERS
 
+LOWERED = {rule.type for ops in _ops.OPS for rule in ops.rules if rule.kind == "lower"}
 REVISIONS = revisions(core.discover(only=["onnx_reference"]))
 OPS = {op for op, _ in REVISIONS}
 
@@ -95,7 +96,7 @@ def test_the_revision_agrees_with_an_oracle(registry, operator_tests, op, versio
 
 
 def test_no_op_with_a_lowering_is_served():
-    assert not OPS & LOWERINGS.keys()
+    assert not OPS & LOWERED
 
 
 def test_no_random_or_quantizing_op_is_served():

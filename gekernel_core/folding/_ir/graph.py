@@ -47,6 +47,8 @@ class Value:
     """For a partly known value: an object array of numbers and `Dim`s."""
     declared: DType | None = None
     """The dtype that the model records. It can fail a kernel's result, and decides nothing else."""
+    record: Any = None
+    """The front end's own: what the model records about the value."""
     source: Any = None
     """The front end's own."""
     producer: "Node | None" = None

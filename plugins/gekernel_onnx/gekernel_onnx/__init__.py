@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from warnings import warn
 
-from gekernel_core import FoldError, Frontend, RegisterFrontend, Registry, discover, hookimpl
+from gekernel_core import (
+    FoldError,
+    Frontend,
+    RegisterFrontend,
+    RegisterOps,
+    Registry,
+    discover,
+    hookimpl,
+)
 from gekernel_onnx import _forms
 
 if TYPE_CHECKING:
@@ -107,3 +115,8 @@ class _OnnxFrontend(Frontend):
 @hookimpl
 def gekernel_register_frontends(register: RegisterFrontend) -> None:
     register(_OnnxFrontend())
+
+
+@hookimpl
+def gekernel_register_ops(register: RegisterOps) -> None:
+    register("gekernel_onnx._ops:OPS", domain="ai.onnx")

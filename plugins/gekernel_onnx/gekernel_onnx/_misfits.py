@@ -10,7 +10,7 @@ from math import prod
 from gekernel_core import Dim, FoldError
 from gekernel_core.folding import Graph, Node, Value, hide_shapes
 from gekernel_onnx import _opsets
-from gekernel_onnx._inference import Library
+from gekernel_onnx._library import Library
 
 _MOST_REVISIONS = 8
 

@@ -7,16 +7,17 @@ from typing import Self
 
 from onnx import ModelProto
 
-from gekernel_core import FoldError, Registry
+from gekernel_core import FoldError, NotChanged, Registry
 from gekernel_core.folding import Check, Evaluator, Files, Graph, Model, Node, Options, Value
+from gekernel_onnx import _opsets
 from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
-from gekernel_onnx._inference import Inference
-from gekernel_onnx._lowering import lower
+from gekernel_onnx._library import Library
 from gekernel_onnx._misfits import Misfits, Revision
+from gekernel_onnx._ops import has_rule
 from gekernel_onnx._ports import shared_names
 from gekernel_onnx._reader import Reader
-from gekernel_onnx._rewrites import Rewriter
+from gekernel_onnx._spelling import spell
 from gekernel_onnx._storage import Storage
 from gekernel_onnx._writer import Writer
 
@@ -51,24 +52,47 @@ class OnnxModel(Model):
             options = replace(options, keep_functions=True)
         self._options = options
         self._reader = Reader(proto, storage, options, registry)
-        self._inference = Inference()
-        self._rewriter = Rewriter(self._reader, options)
+        self._library = Library()
         self.graph = self._reader.graph
         self.nbytes = storage.nbytes
         dims_are_pinned = bool(options.dims or options.input_shapes)
         self._misfits = Misfits(self.graph, revision or Revision(), dims_are_pinned)
 
-    def infer(self, node: Node) -> None:
-        self._inference.infer(node)
+    def accepts(self, node: Node) -> bool:
+        if self._reader.is_call(node):
+            # A runtime may take its own op of that name, and not the function.
+            return not _opsets.is_runtime_domain(node.domain)
+        if node.domain != _opsets.ONNX:
+            return True
+        if self._reader.definition(node) is None:
+            # Before the standard had an op, its name may have meant something else.
+            return not has_rule(node.type, node.version)
+        return _opsets.is_well_formed(node)
 
-    def enter(self, node: Node) -> None:
-        self._inference.enter(node)
+    def infer(self, node: Node) -> None:
+        is_malformed = _opsets.standard_type(node) and not _opsets.is_well_formed(node)
+        if not (node.bodies or is_malformed or self._reader.is_call(node)):
+            self._library.infer(node)
 
     def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
-        return lower(node, ge)
+        if (
+            node.domain == _opsets.ONNX
+            and self._registry.find_rules(node.type, domain=node.domain).lower
+        ):
+            if _opsets.standard_type(node):
+                raise NotChanged(f"its inputs, outputs or attributes are not those of {node.type}")
+            raise NotChanged(
+                f"op set {node.version} is not understood; convert the model to one from "
+                f"{_opsets.OLDEST} to {_opsets.NEWEST} that the installed onnx package knows"
+            )
+        return super().lower(node, ge)
 
-    def rewrite(self, node: Node) -> Graph | None:
-        return self._rewriter.rewrite(node)
+    def spell(self, old: Node, replacement: Graph) -> None:
+        for node in replacement.nodes:
+            spell(node, old, self._reader.opsets)
+            self._reader.describe(node)
+            if not self.accepts(node):
+                raise NotChanged(f"op set {node.version} has no such {node.type}")
 
     def can_store(self, dtype: DType) -> bool:
         return bool(to_onnx(dtype))

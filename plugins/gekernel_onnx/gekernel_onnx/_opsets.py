@@ -86,7 +86,7 @@ def _is_understood(op_type: str, version: int | None) -> bool:
 
 
 def standard_type(node: Node) -> str:
-    """The node's op type if the tables of this package apply to it, else nothing."""
+    """The node's op type if the rules of this package apply to it, else nothing."""
     return node.type if node.domain == ONNX and _is_understood(node.type, node.version) else ""
 
 
@@ -102,18 +102,10 @@ def is_mergeable(node: Node, definition: defs.OpSchema) -> bool:
 _READS_SEQUENCE = ("SequenceAt", "SequenceLength", "ConcatFromSequence", "ReverseSequence")
 
 
-def operand(node: Node, position: int, name: str) -> list[int] | None:
-    """A list of integers that is an attribute in older op sets and an input in newer ones."""
-    if name in node.attrs:
-        return list(node.attrs[name])
-    value = node.optional(position)
-    return None if value is None else value.ints
-
-
 def is_well_formed(node: Node) -> bool:
     """Whether a standard node has the ports and the attributes that its definition asks for.
 
-    The tables of this package can then read those without looking first.
+    The rules of this package can then read those without looking first.
     """
     if not standard_type(node) or not node.outputs:
         return False

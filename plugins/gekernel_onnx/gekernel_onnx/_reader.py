@@ -13,6 +13,7 @@ from onnx import (
     NodeProto,
     TensorProto,
     ValueInfoProto,
+    defs,
     helper,
 )
 
@@ -48,9 +49,7 @@ class Reader:
         self, model: ModelProto, storage: Storage, options: Options, registry: Registry
     ) -> None:
         self.opsets = _opsets.versions(model.opset_import)
-        self.recorded: dict[Value, ValueInfoProto] = {}
         self.defaults: set[Value] = set()
-        self.read: set[Value | None] = set()
         self._storage = storage
         self._options = options
         self._registry = registry
@@ -80,14 +79,15 @@ class Reader:
             if (value := scope.get(name)) is None:
                 raise FoldError(f"nothing produces the output {name!r}; export the model again")
             graph.outputs.append(value)
-        self.read.update(graph.outputs)
         local = scope.maps[0]
         for port in (*proto.value_info, *proto.output):
             if (value := local.get(port.name)) is not None:
                 value.declared = to_numpy(port.type.tensor_type.elem_type)
         for port in proto.output:
             self._pin_unless_renamable(port, local.get(port.name))
-        self.recorded.update((v, p) for p in proto.value_info if (v := local.get(p.name)))
+        for port in proto.value_info:
+            if (value := local.get(port.name)) is not None:
+                value.record = port
         return graph
 
     def _pin_unless_renamable(self, port: ValueInfoProto, value: Value | None) -> None:
@@ -200,39 +200,49 @@ class Reader:
         for ports in (inputs,) if counts_outputs else (inputs, outputs):
             while ports and ports[-1] is None:
                 ports.pop()
-        self.read.update(inputs)
         domain = proto.domain or _opsets.ONNX
         node = Node(proto.op_type, domain, inputs, outputs, proto.name, self.opsets.get(domain))
         node.source = proto
-        is_call = self._functions.callee(proto) is not None
-        definition = None if is_call else _opsets.schema(node.type, domain, node.version)
-        if definition is None:
-            if domain == _opsets.ONNX and self._registry.find(node.type, domain=""):
-                node.domain = ""
-            node.essential = not self._has_kernel(node.type, node.domain, node.version)
-            if is_call and node.essential:
-                node.pinned = "it calls a function that is kept"
-        elif domain == _opsets.ONNX:
-            node.pinned = _opsets.PINNED.get(node.type, "")
-        if node.type in _opsets.QUANTIZERS:
-            _keep_constants_apart(node)
+        self.describe(node)
         if pinned:
             node.pinned, node.essential = pinned, True
+        if node.type in _opsets.QUANTIZERS:
+            node.pinned = node.pinned or _opsets.PINNED[node.type]
+            _keep_constants_apart(node)
         if bodies := subgraphs(proto):
+            rules = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
             # An unknown op may give the names and nodes of its graphs a meaning of its own.
-            inner = pinned or ("" if definition else f"it is inside the unknown op {node.type}")
+            is_known = rules.enter is not None or self.definition(node) is not None
+            inner = pinned or ("" if is_known else f"it is inside the unknown op {node.type}")
             node.bodies = [self._body(body, scope, inner) for body in bodies]
             _require_one_meaning(node, scope)
             node.essential |= any(each.essential for body in node.bodies for each in body.nodes)
-            node.attrs = Attributes(proto.attribute, self._storage)
-        else:
-            pure = _opsets.is_mergeable(node, definition) if definition else not node.essential
-            self.describe(node, pure)
         return node
 
-    def describe(self, node: Node, pure: bool = True) -> None:
-        """Set the attrs and the merge key of a node from its message."""
+    def is_call(self, node: Node) -> bool:
+        """Whether the node calls a local function."""
+        return self._functions.callee(node.source) is not None
+
+    def definition(self, node: Node) -> defs.OpSchema | None:
+        """The standard's definition of the node's op, if it has one."""
+        return None if self.is_call(node) else _opsets.schema(node.type, node.domain, node.version)
+
+    def describe(self, node: Node) -> None:
+        """Set the node's attrs, and what may be done to it, from its message."""
         proto: NodeProto = node.source
+        if (definition := self.definition(node)) is None:
+            if node.domain == _opsets.ONNX and self._registry.find(node.type, domain=""):
+                node.domain = ""
+            pure = self._is_declared_pure(node)
+            node.essential = not pure
+            if not pure and self.is_call(node):
+                node.pinned = "it calls a function that is kept"
+        else:
+            pure = _opsets.is_mergeable(node, definition)
+            node.pinned = _opsets.PINNED.get(node.type, "") if node.domain == _opsets.ONNX else ""
+        if subgraphs(proto):
+            node.attrs = Attributes(proto.attribute, self._storage)
+            return
         encoded = tuple(sorted([attribute.SerializeToString() for attribute in proto.attribute]))
         if encoded not in self._attributes:
             self._attributes[encoded] = Attributes(proto.attribute, self._storage)
@@ -240,6 +250,13 @@ class Reader:
         if pure:
             omitted = tuple([value is None for value in node.outputs])
             node.key = (node.type, node.domain, proto.overload, encoded, omitted)
+
+    def _is_declared_pure(self, node: Node) -> bool:
+        if self._has_kernel(node.type, node.domain, node.version):
+            return True
+        if self.is_call(node) and _opsets.is_runtime_domain(node.domain):
+            return False
+        return self._registry.find_rules(node.type, domain=node.domain, version=node.version).pure
 
     def _body(self, proto: GraphProto, scope: _Scope, pinned: str) -> Graph:
         inputs = [Value(port.name) for port in proto.input]

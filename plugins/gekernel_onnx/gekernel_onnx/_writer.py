@@ -184,8 +184,8 @@ class Writer:
 
     def _keep_value_info(self, values: Iterable[Value], graph: GraphProto) -> None:
         outputs = {port.name for port in graph.output}
-        for value in values if self._reader.recorded else ():
-            recorded = self._reader.recorded.get(value)
+        for value in values:
+            recorded = value.record
             name = self._names[value]
             if recorded is None or name in outputs:
                 continue

@@ -1,0 +1,49 @@
+"""The rules of ONNX's standard ops, by family: each op's shape rule, lowering and rewrites.
+
+A lowering absorbs ONNX's differences from the `ge` ops. No rewrite here changes float arithmetic or
+needs another op set. Rules see only well-formed nodes, so they read ports without looking first.
+"""
+
+from functools import cache
+
+from gekernel_onnx._ops import (
+    casts,
+    control_flow,
+    elementwise,
+    indexing,
+    joining,
+    layers,
+    reductions,
+    resizing,
+    sequences,
+    shape_ops,
+    shape_vectors,
+    transposes,
+    views,
+)
+
+# The rewrites of one op are tried in this order.
+_FAMILIES = (
+    views,
+    shape_vectors,
+    shape_ops,
+    transposes,
+    indexing,
+    joining,
+    casts,
+    elementwise,
+    reductions,
+    layers,
+    resizing,
+    sequences,
+    control_flow,
+)
+
+OPS = [family.ops for family in _FAMILIES]
+
+
+@cache
+def has_rule(op_type: str, version: int | None) -> bool:
+    """Whether one of these rules would be offered a node of this type."""
+    rules = (rule for ops in OPS for rule in ops.rules if rule.type == op_type)
+    return any(version is None or version in (rule.versions or ()) for rule in rules)

@@ -1,0 +1,156 @@
+"""Arithmetic, comparisons, logic and activations: each output element has one of each input."""
+
+from functools import reduce
+
+import ml_dtypes
+import numpy as np
+
+from gekernel_core import NotChanged, guards
+from gekernel_core.folding import Evaluator, Node, Value
+from gekernel_onnx._dtypes import BOOL, Array, DType
+from gekernel_onnx._ops.common import (
+    broadcast,
+    constant_operands,
+    declining,
+    dtype_of,
+    flag,
+    has_large_integers,
+    has_nan,
+    is_known,
+    same_shape,
+    scalar,
+    shared_dtype,
+    standard_ops,
+)
+
+ops = standard_ops()
+
+_UNARY = "Abs Ceil Cos Erf Exp Floor Log Neg Not Reciprocal Relu Sigmoid Sin Sqrt Tanh"
+_ARITHMETIC = "Add Sub Mul Div Mod Max Min Sum Mean BitShift BitwiseAnd BitwiseOr BitwiseXor"
+_COMPARISONS = "Equal Greater GreaterOrEqual Less LessOrEqual And Or Xor"
+
+_SAME_NAME = (
+    "Abs Ceil Cos Equal Erf Exp Floor Greater Less Log Neg Reciprocal Relu Round Sigmoid Sin Sqrt "
+    "Sub Tanh BitwiseAnd BitwiseOr BitwiseXor"
+)
+_RENAMED = {
+    "BitwiseNot": "Invert",
+    "GreaterOrEqual": "GreaterEqual",
+    "IsNaN": "IsNan",
+    "LessOrEqual": "LessEqual",
+    "Not": "LogicalNot",
+    "Xor": "LogicalXor",
+}
+_COMMUTATIVE = {"Add": "Add", "And": "LogicalAnd", "Mul": "Mul", "Or": "LogicalOr"}
+_VARIADIC = {"Max": "Maximum", "Min": "Minimum", "Sum": "Add"}
+
+ops.shape(*_UNARY.split())(same_shape)
+ops.shape(*_ARITHMETIC.split(), dtype=shared_dtype)(broadcast)
+ops.shape(*_COMPARISONS.split(), dtype=lambda node: BOOL)(broadcast)
+ops.shape("Pow", "PRelu")(broadcast)
+
+
+@ops.lower(*_SAME_NAME.split(), *_RENAMED)
+def _direct(node: Node, ge: Evaluator) -> Value:
+    return ge.run(_RENAMED.get(node.type, node.type), *node.operands)
+
+
+ops.lower("Sign")(declining(has_nan, "a NaN")(_direct))
+ops.lower("Pow")(declining(has_large_integers, "integers above 2**53")(_direct))
+
+
+@ops.lower(*_COMMUTATIVE)
+def _commutative(node: Node, ge: Evaluator) -> Value:
+    # Only input 0 can be bypassed, so a constant goes second.
+    first, second = node.operands
+    if first.constant is not None and second.constant is None:
+        first, second = second, first
+    return ge.run(_COMMUTATIVE[node.type], first, second)
+
+
+@ops.lower(*_VARIADIC)
+def _variadic(node: Node, ge: Evaluator) -> Value:
+    op_type, values = _VARIADIC[node.type], node.operands
+    if len(values) == 1:
+        return ge.bypass(op_type, values[0])
+    return reduce(lambda a, b: ge.run(op_type, a, b), values)
+
+
+@ops.lower("Mean")
+def _mean(node: Node, ge: Evaluator) -> Value:
+    values = constant_operands(node)
+    total = reduce(lambda a, b: ge.run("Add", a, b), values)
+    return ge.run("RealDiv", total, np.array(len(values), dtype_of(total)))
+
+
+@ops.lower("Div")
+def _div(node: Node, ge: Evaluator) -> Value:
+    is_float = guards.kind(dtype_of(node.input(0))) == "float"
+    return ge.run("RealDiv" if is_float else "TruncateDiv", *node.operands)
+
+
+@ops.lower("Mod")
+def _mod(node: Node, ge: Evaluator) -> Value:
+    return ge.run("TruncateMod" if flag(node, "fmod") else "FloorMod", *node.operands)
+
+
+@ops.lower("BitShift")
+def _bit_shift(node: Node, ge: Evaluator) -> Value:
+    op_type = {"LEFT": "LeftShift", "RIGHT": "RightShift"}.get(node.attrs["direction"])
+    if op_type is None:
+        raise NotChanged("the direction must be LEFT or RIGHT")
+    return ge.run(op_type, *node.operands)
+
+
+@ops.lower("IsInf")
+def _is_inf(node: Node, ge: Evaluator) -> Value:
+    (x,) = constant_operands(node)
+    found = ge.run("IsInf", x)
+    for name, comparison in (("detect_negative", "Greater"), ("detect_positive", "Less")):
+        if not flag(node, name, True):
+            found = ge.run("LogicalAnd", found, ge.run(comparison, x, np.zeros((), dtype_of(x))))
+    return found
+
+
+def _unbounded_infinity(node: Node, result: Array) -> bool:
+    """onnxruntime widens 16-bit floats first, and with them the default of an omitted bound."""
+    if guards.kind(result.dtype) != "float" or result.itemsize > 2:
+        return False
+    is_open = len(node.operands) + len(node.attrs) < 3
+    return is_open and any(np.isinf(value.array).any() for value in node.operands)
+
+
+@ops.lower("Clip")
+@declining(_unbounded_infinity, "an infinity where a bound is omitted")
+def _clip(node: Node, ge: Evaluator) -> Value:
+    x, dtype = constant_operands(node)[0], dtype_of(node.input(0))
+    # A bound that is left out is the largest finite number, so it still clips an infinity.
+    limits = ml_dtypes.finfo(dtype) if guards.kind(dtype) == "float" else ml_dtypes.iinfo(dtype)
+    if (node.version or 0) < 11 and dtype.itemsize > 4:
+        limits = ml_dtypes.finfo(np.float32)
+    for position, name, op_type in ((1, "min", "Maximum"), (2, "max", "Minimum")):
+        given = node.optional(position)
+        with np.errstate(over="ignore"):
+            default = np.array(node.attrs.get(name, getattr(limits, name))).astype(dtype)
+        bound = Value.of(default) if given is None else scalar(given, ge)
+        if bound.array != bound.array:
+            raise NotChanged("runtimes disagree on a bound that is NaN")
+        x = ge.run(op_type, x, bound)
+    return x
+
+
+def _dtype_of_choices(node: Node) -> DType | None:
+    return next((value.dtype for value in node.operands[1:] if value.dtype is not None), None)
+
+
+ops.shape("Where", dtype=_dtype_of_choices)(broadcast)
+
+
+@ops.lower("Where")
+def _where(node: Node, ge: Evaluator) -> Value:
+    condition, first, second = node.operands
+    if condition.constant is not None and not (is_known(first) and is_known(second)):
+        for branch, taken in ((first, condition.array.all()), (second, not condition.array.any())):
+            if taken and branch.shape is not None and branch.shape == node.results[0].shape:
+                return ge.bypass("SelectV2", branch)
+    return ge.run("SelectV2", condition, first, second)

@@ -1,0 +1,164 @@
+"""Ops that join, cut, extend or repeat a tensor along its axes: Concat, Split, Pad and Tile."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gekernel_core import Dim, NotChanged, guards
+from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
+from gekernel_core.folding.shapes import Shape
+from gekernel_onnx._dtypes import INT64
+from gekernel_onnx._ops.common import (
+    constant_operands,
+    dtype_of,
+    is_known,
+    operand,
+    scalar,
+    shared_dtype,
+    spelled,
+    standard_ops,
+)
+
+ops = standard_ops()
+
+
+def concatenated(parts: list[shapes.Shape], axis: int) -> shapes.Shape:
+    """The shape that a Concat gives."""
+    if len(set(map(len, parts))) != 1:
+        raise NotChanged
+    axis = guards.axis(axis, len(parts[0]))
+    return tuple(
+        sum(column) if position == axis else _joined_dim(parts, column)
+        for position, column in enumerate(zip(*parts, strict=True))
+    )
+
+
+def _joined_dim(parts: list[shapes.Shape], column: shapes.Shape) -> int | Dim:
+    """A dim of a Concat beside its axis.
+
+    onnxruntime lets the dims of an empty part be anything, and exporters rely on that. It takes
+    them from the first part that is not empty or, failing that, from the first.
+    """
+    if len(set(column)) == 1:
+        return column[0]
+    may_be_zero = [{dim for dim in part if Dim.bounds(dim)[0] < 1} for part in parts]
+    filled = [dim for dim, zeros in zip(column, may_be_zero, strict=True) if not zeros]
+    if filled:
+        return next((dim for dim in filled if isinstance(dim, int)), filled[0])
+    is_empty_only_with_the_rest = all(may_be_zero[0] <= zeros for zeros in may_be_zero)
+    return column[0] if is_empty_only_with_the_rest else Dim.size()
+
+
+@ops.shape("Concat", dtype=shared_dtype)
+def _concat_shape(node: Node) -> Shape:
+    return concatenated([value.known_shape for value in node.operands], node.attrs["axis"])
+
+
+@ops.lower("Concat")
+def _concat(node: Node, ge: Evaluator) -> Value:
+    parts, axis, shape = node.operands, node.attrs["axis"], node.results[0].shape
+    if shape is not None:
+        parts = [part for part in parts if part.known_shape[axis] != 0] or parts[:1]
+    if len(parts) == 1 and (len(node.inputs) == 1 or parts[0].shape == shape):
+        return ge.bypass("ConcatV2", parts[0])
+    if not all(map(is_known, parts)):
+        raise NotConstant
+    # The kernel might pass over an empty part that onnxruntime takes the other dims from.
+    if shape is None or shapes.concat([part.known_shape for part in parts], axis) != shape:
+        raise NotChanged("the shapes of its inputs do not fit together")
+    return ge.run("ConcatV2", *parts, axis, N=len(parts))
+
+
+@ops.rewrite("Concat")
+def _drop_empty_parts(node: Node, build: Builder) -> Value | None:
+    """Drop the empty parts. Their other dims may be wrong, which runs only while it is unknown."""
+    shape, axis = node.results[0].known_shape, node.attrs["axis"]
+    parts = [part for part in node.operands if part.known_shape[axis] != 0]
+    if not 0 < len(parts) < len(node.operands):
+        return None
+    same = concatenated([part.known_shape for part in parts], axis) == shape
+    return build.node("Concat", *parts, axis=axis) if same else None
+
+
+def split_sizes(node: Node, length: int | Dim) -> shapes.Shape:
+    """The sizes of the parts into which a Split cuts an axis of this length."""
+    count, given = len(node.outputs), node.optional(1)
+    sizes = node.attrs.get("split", []) if given is None else given.dims
+    if node.attrs.get("num_outputs", count) != count or len(sizes) not in (0, count):
+        raise NotChanged("the number of parts is not the number of outputs")
+    if not sizes and "num_outputs" in node.attrs:
+        part = (length + count - 1) // count
+        sizes = [*[part] * (count - 1), length - part * (count - 1)]
+    sizes = sizes or [length // count] * count
+    if Dim.equal(sum(sizes), length) == 0:
+        raise NotChanged("the parts do not fit the axis")
+    return shapes.sizes(sizes)
+
+
+@ops.shape("Split")
+def _split_shapes(node: Node) -> list[Shape]:
+    shape = node.input(0).known_shape
+    axis = guards.axis(node.attrs.get("axis", 0), len(shape))
+    try:
+        sizes = split_sizes(node, shape[axis])
+    except NotConstant:
+        sizes = shapes.unknown(len(node.outputs))
+    return [shapes.replaced(shape, axis, size) for size in sizes]
+
+
+@ops.lower("Split")
+def _split(node: Node, ge: Evaluator) -> Sequence[Value]:
+    x = node.input(0)
+    if len(node.outputs) == 1 == node.attrs.get("num_outputs", 1):
+        return [ge.bypass("SplitV", x)]
+    if not is_known(x):
+        raise NotConstant
+    axis = guards.axis(node.attrs.get("axis", 0), len(x.static_shape))
+    sizes = Value.of_dims(split_sizes(node, x.static_shape[axis]), INT64)
+    return ge.run_all("SplitV", x, sizes, axis)
+
+
+def paddings(node: Node) -> list[tuple[int | Dim, int | Dim]]:
+    """What a Pad adds before and after each axis."""
+    rank = len(node.input(0).known_shape)
+    pads = node.attrs["pads"] if "pads" in node.attrs else node.input(1).dims
+    named = operand(node, 3, "axes")
+    axes = range(rank) if named is None else guards.axes(named, rank)
+    if len(pads) != 2 * len(axes):
+        raise NotChanged("needs two pads for each axis")
+    by_axis = dict(zip(axes, zip(pads, pads[len(axes) :], strict=False), strict=True))
+    return [by_axis.get(axis, (0, 0)) for axis in range(rank)]
+
+
+@ops.shape("Pad")
+def _padded(node: Node) -> Shape:
+    shape = node.input(0).known_shape
+    try:
+        return shapes.padded(shape, paddings(node))
+    except NotConstant:
+        return shapes.unknown(len(shape))
+
+
+@ops.lower("Pad")
+def _pad(node: Node, ge: Evaluator) -> Value:
+    x = node.input(0)
+    pads = Value.of_dims(np.array(paddings(node), object).reshape(-1, 2), INT64)
+    if pads.array.size and not pads.array.any():
+        return ge.bypass("PadV3", x)
+    constant_operands(node)
+    mode = node.attrs.get("mode", "constant")
+    if "value" in node.attrs:
+        fill = [Value.of(np.array(node.attrs["value"]).astype(dtype_of(x)))]
+    else:
+        fill = [scalar(value, ge) for value in [node.optional(2)] if value is not None]
+    return ge.run("PadV3", x, pads, *(fill if mode == "constant" else ()), mode=mode)
+
+
+@ops.shape("Tile")
+def _tiled(node: Node) -> Shape:
+    return shapes.tiled(node.input(0).known_shape, spelled(node, 1))
+
+
+@ops.lower("Tile")
+def _tile(node: Node, ge: Evaluator) -> Value:
+    return ge.run("Tile", *node.operands)

@@ -1,0 +1,121 @@
+"""MatMul, convolutions, poolings, recurrent ops and Dropout."""
+
+import numpy as np
+
+from gekernel_core import Dim, NotChanged
+from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
+from gekernel_core.folding.shapes import Shape, Window
+from gekernel_onnx._dtypes import INT64
+from gekernel_onnx._ops.common import shared_dtype, standard_ops
+from gekernel_onnx._opsets import RECURRENT
+
+ops = standard_ops()
+
+_INITIAL_STATES = (5, 6)
+_REARRANGING = ("Expand", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze")
+_STEPS_BACK = 6
+
+
+@ops.shape("MatMul", dtype=shared_dtype)
+def _product_shape(node: Node) -> Shape:
+    return shapes.matmul(node.input(0).known_shape, node.input(1).known_shape)
+
+
+@ops.lower("MatMul")
+def _matmul(node: Node, ge: Evaluator) -> Value:
+    return ge.run("MatMul", *node.operands)
+
+
+@ops.shape("Conv", dtype=shared_dtype)
+def _convolved(node: Node) -> Shape:
+    x, weights = _convolution_operands(node)
+    return (x[0], weights[0], *shapes.windowed(x[2:], weights[2:], node.attrs))
+
+
+@ops.shape("ConvTranspose", dtype=shared_dtype)
+def _deconvolved(node: Node) -> Shape:
+    x, weights = _convolution_operands(node)
+    rank = len(x) - 2
+    extras = node.attrs.get("output_padding", [0] * rank)
+    spatial = node.attrs.get("output_shape", [])
+    if not spatial and len(extras) == rank:
+        axes = zip(x[2:], shapes.windows(weights[2:], node.attrs), extras, strict=True)
+        spatial = [_spread(node, *axis) for axis in axes]
+    if len(spatial) != rank:
+        raise NotChanged("its attributes do not fit the rank of its input")
+    return shapes.sizes((x[0], weights[1] * node.attrs.get("group", 1), *spatial))
+
+
+def _convolution_operands(node: Node) -> tuple[Shape, Shape]:
+    x, weights = node.input(0).known_shape, node.input(1).known_shape
+    if not len(x) == len(weights) > 2:
+        raise NotChanged("the input and the weights need one rank, of 3 or more")
+    return x, weights
+
+
+def _spread(node: Node, size: int | Dim, window: Window | None, extra: int) -> int | Dim:
+    """The size that a transposed convolution gives. It is unknown where runtimes differ."""
+    if window is None or extra < 0:
+        return Dim.size()
+    if not node.attrs.get("auto_pad", "").startswith("SAME"):
+        return Dim.maximum(window.spread(size) + extra, 0)
+    return (
+        Dim.size() if extra or Dim.less(window.extent, window.stride) != 0 else size * window.stride
+    )
+
+
+@ops.shape("AveragePool", "LpPool", "MaxPool", dtype=lambda node: [node.input(0).dtype, INT64])
+def _pooled(node: Node) -> Shape:
+    """The shape of a pooling's values, and of a MaxPool's indices."""
+    x = node.input(0).known_shape
+    if len(x) < 3:
+        raise NotChanged("the input needs a rank of 3 or more")
+    return (*x[:2], *shapes.windowed(x[2:], node.attrs["kernel_shape"], node.attrs))
+
+
+@ops.rewrite(*RECURRENT)
+def _omit_zero_states(node: Node, build: Builder) -> list[Value | None] | None:
+    """Omit the zeros with which exporters start a recurrent op, and so the nodes that size them."""
+    inputs = [
+        None if value and position in _INITIAL_STATES and _is_zeros(value, build) else value
+        for position, value in enumerate(node.inputs)
+    ]
+    return None if inputs == node.inputs else build.copy(node, *inputs)
+
+
+def _is_zeros(value: Value, build: Builder) -> bool:
+    """Only computed zeros count: stored ones cost nothing at run time."""
+    for _ in range(_STEPS_BACK):
+        node = build.match(value, "ConstantOfShape", *_REARRANGING)
+        if node is None or value.constant is not None:
+            return False
+        if node.type == "ConstantOfShape":
+            return "value" not in node.attrs or not any(node.attrs["value"].array.tobytes())
+        value = node.input(0)
+        if value.constant is not None:
+            return not any(value.array.tobytes())
+    return False
+
+
+@ops.lower("Dropout")
+def _dropout(node: Node, ge: Evaluator) -> list[Value]:
+    x, training = node.input(0), node.optional(2)
+    if training is not None and training.array.any():
+        raise NotChanged("it is random in training mode")
+    if len(node.outputs) == 1:
+        return [ge.bypass("Identity", x)]
+    if x.constant is None:
+        raise NotConstant
+    if (node.version or 0) < 12:
+        raise NotChanged("runtimes disagree on the mask before op set 12")
+    return [ge.run("Identity", x), ge.run("Fill", x.static_shape, np.True_)]
+
+
+@ops.rewrite("Dropout")
+def _remove_dropout(node: Node, build: Builder) -> list[Value] | None:
+    """Outside training it is a no-op, once a mask that nothing reads is out of the way."""
+    training = node.optional(2)
+    if len(node.results) != 2 or (training is not None and training.array.any()):
+        return None
+    mask = node.results[1]
+    return None if build.use_count(mask) else [node.input(0), Value(mask.name)]

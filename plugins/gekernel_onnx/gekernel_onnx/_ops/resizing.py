@@ -1,0 +1,57 @@
+"""Resize and Upsample. A dim that runtimes round apart stays unknown."""
+
+from math import floor, isfinite
+
+import numpy as np
+
+from gekernel_core import Dim, NotChanged, guards
+from gekernel_core.folding import Node, NotConstant, shapes
+from gekernel_core.folding.shapes import Shape
+from gekernel_onnx._ops.common import standard_ops
+
+ops = standard_ops()
+
+# A scale such as 2 or 0.75 multiplies a size exactly, even in float32.
+_SHORTEST_INEXACT_NUMERATOR = 64
+
+
+@ops.shape("Resize", "Upsample")
+def _resized(node: Node) -> Shape:
+    """The shape that a Resize or an Upsample gives."""
+    shape = list(node.input(0).known_shape)
+    axes = guards.axes(node.attrs.get("axes") or range(len(shape)), len(shape))
+    try:
+        dims = _resized_dims(node, [shape[axis] for axis in axes])
+    except NotChanged:
+        dims = [Dim.size() for _ in axes]
+    for axis, dim in zip(axes, dims, strict=True):
+        shape[axis] = dim
+    return shapes.sizes(shape)
+
+
+def _resized_dims(node: Node, old: list[int | Dim]) -> list[int | Dim]:
+    sizes = node.optional(3)
+    if sizes is not None and sizes.shape != (0,):
+        is_stretched = node.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+        if not is_stretched or sizes.shape != (len(old),):
+            raise NotConstant
+        return sizes.dims
+    # The standard also scales by the region of interest, and onnxruntime does not.
+    if node.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize":
+        raise NotChanged
+    scales = node.attrs.get("scales") or node.input(2 if len(node.inputs) > 2 else 1).array
+    if np.shape(scales) != (len(old),):
+        raise NotChanged
+    return [_scaled(size, float(scale)) for size, scale in zip(old, scales, strict=True)]
+
+
+def _scaled(size: int | Dim, scale: float) -> int | Dim:
+    if not isfinite(scale) or scale <= 0:
+        raise NotChanged
+    numerator, denominator = scale.as_integer_ratio()
+    exact = size * numerator // denominator
+    if isinstance(size, Dim):
+        return exact if numerator < _SHORTEST_INEXACT_NUMERATOR else Dim.size()
+    # onnxruntime multiplies in float32, where 10 * 0.7 reaches 7.
+    is_small = max(size, size * scale) < 2**24
+    return exact if is_small and exact == floor(np.float32(size * scale)) else Dim.size()

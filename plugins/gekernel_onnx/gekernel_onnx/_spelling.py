@@ -1,0 +1,58 @@
+"""Spells the nodes that a rewrite made as ONNX messages, for the model's op sets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, defs, helper, numpy_helper
+
+from gekernel_core import NotChanged, Tensor
+from gekernel_core.folding import Node
+from gekernel_onnx import _opsets
+
+# The op set from which on an op takes this list as its last input, and not as an attribute.
+_LIST_ARGUMENTS = {"Split": ("split", 13), "Squeeze": ("axes", 13), "Unsqueeze": ("axes", 13)}
+
+
+def spell(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
+    """Set the node's `source` and `version`. It inherits the name, doc string and metadata.
+
+    Raises:
+        NotChanged: The model's op sets lack the op.
+    """
+    node.version = opsets.get(node.domain or _opsets.ONNX)
+    if node.version is None:
+        raise NotChanged(f"the model does not import the domain {node.domain}")
+    definition = _opsets.schema(node.type, node.domain, node.version)
+    if definition is None and node.domain == _opsets.ONNX and node.type != old.type:
+        raise NotChanged(f"op set {node.version} has no {node.type}")
+    attrs = dict(node.attrs)
+    name, since = _LIST_ARGUMENTS.get(node.type, ("", 0))
+    if definition is not None and node.version < since and len(node.inputs) > 1:
+        attrs[name] = node.input(1).ints
+        del node.inputs[1:]
+    proto = NodeProto()
+    proto.CopyFrom(node.source or old.source)
+    if node.source is None:
+        proto.op_type = node.type
+        proto.output[:] = [value.name for value in node.results]
+        if node.domain != old.domain:
+            proto.domain = "" if node.domain == _opsets.ONNX else node.domain
+    proto.input[:] = [value.name if value else "" for value in node.inputs]
+    del proto.attribute[:]
+    proto.attribute.extend(_attribute(key, value, definition) for key, value in attrs.items())
+    node.name, node.source = proto.name, proto
+
+
+def _attribute(name: str, value: Any, definition: defs.OpSchema | None) -> AttributeProto:
+    if isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.ndim):
+        value = numpy_helper.from_array(np.asarray(value))
+    elif isinstance(value, str):
+        value = value.encode(errors="surrogateescape")
+    declared = definition.attributes.get(name) if definition else None
+    kind = None if declared is None else int(declared.type)  # type: ignore[call-overload]
+    if kind == AttributeProto.FLOAT:
+        value = float(value)
+    elif kind is None and isinstance(value, list | tuple) and not value:
+        kind = AttributeProto.INTS
+    return helper.make_attribute(name, value, attr_type=kind)
