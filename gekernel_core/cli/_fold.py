@@ -63,6 +63,16 @@ _PATH = click.Path(path_type=Path, readable=False)
 )
 @click.option("--freeze-defaults", is_flag=True, help="Treat inputs with a default as constants.")
 @click.option("--keep-functions", is_flag=True, help="Do not inline local functions.")
+@click.option("--fuse", is_flag=True, help="Also fuse arithmetic, which may change rounding.")
+@click.option("--unroll-loops", is_flag=True, help="Unroll the loops of a known trip count.")
+@click.option(
+    "--group",
+    "groups",
+    metavar="NAME",
+    multiple=True,
+    callback=arguments.names,
+    help="Also run a plugin's optional rewrites of this group.",
+)
 @click.option(
     "--skip-op",
     "skip_ops",

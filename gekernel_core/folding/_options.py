@@ -36,8 +36,12 @@ class Options:
     """Leave calls of local functions as they are."""
     skip_ops: Collection[str] = ()
     """Leave nodes of these op types as they are."""
+    fuse: bool = False
+    """Also run the rewrites that may change rounding, which are the group "fuse"."""
+    unroll_loops: bool = False
+    """Unroll the loops of a known trip count, which is the group "unroll"."""
     groups: Collection[str] = ()
-    """Also run the rewrites of these optional groups."""
+    """Also run the rewrites of these optional groups. It takes in the two above."""
     strict: bool = False
     """Stop at a malformed node or a kernel that fails."""
     external_data: bool = False
@@ -59,6 +63,8 @@ class Options:
         for name in ("outputs", "skip_ops", "groups"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        groups = (*self.groups, *["fuse"] * bool(self.fuse), *["unroll"] * bool(self.unroll_loops))
+        object.__setattr__(self, "groups", tuple(dict.fromkeys(groups)))
         shapes = {
             name: tuple(_size(dim, f"each dim of input {name!r}") for dim in shape)
             for name, shape in (self.input_shapes or {}).items()

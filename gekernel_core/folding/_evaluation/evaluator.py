@@ -34,6 +34,8 @@ class Bypass(Value):
     """An unknown result that is `original` if their descriptions turn out equal."""
 
     original: Value | None = None
+    keeps_shape: bool = False
+    """Whether the shapes are equal whatever they are, as for an elementwise op beside scalars."""
 
 
 class Evaluator:
@@ -106,7 +108,9 @@ class Evaluator:
         if "can_bypass" in entry.overloads and values and values[0] is not None:
             result = self._registry.can_bypass(op(), small_tensors(values, _BYPASS_OPERAND_BYTES))
             if result.status is Status.SUCCESS:
-                return [Bypass(original=values[0])]
+                is_elementwise = "compute_dim" in entry.overloads
+                keeps_shape = is_elementwise and all(value.shape == () for value in present[1:])
+                return [Bypass(original=values[0], keeps_shape=keeps_shape)]
             if result.status is Status.FAILED:
                 raise Failure(result.reason, result.traceback)
         raise NotConstant

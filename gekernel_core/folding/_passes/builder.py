@@ -102,7 +102,7 @@ class Builder:
         """Add a node with `count` outputs, and give those."""
         old = self._old
         domain, _, op_type = op_type.rpartition("::")
-        results = [Value(old.results[0].name) for _ in range(count)]
+        results = [Value(f"{old.results[0].name}/{op_type}") for _ in range(count)]
         self._add(
             Node(op_type, domain or old.domain, self._values(inputs), [*results], attrs=attrs)
         )
@@ -120,7 +120,7 @@ class Builder:
         merged = {
             name: value for name, value in {**node.attrs, **attrs}.items() if value is not None
         }
-        outputs = [value and Value(value.name) for value in node.outputs]
+        outputs = [value and Value(f"{value.name}/{node.type}") for value in node.outputs]
         draft = Node(node.type, node.domain, self._values(inputs), outputs, node.name, attrs=merged)
         draft.source = node.source
         self._add(draft)
@@ -137,6 +137,10 @@ class Builder:
 
     def _finish(self, outputs: list[Value]) -> tuple[Graph, list[Node]]:
         """The replacement, spelled for the model's format, and those of its nodes that are new."""
+        made = set(self._drafts)
+        for old, value in zip(self._old.outputs, outputs, strict=True):
+            if old is not None and value.producer in made:
+                value.name, value.record = old.name, old.record
         drafts = Graph(self._drafts, outputs, self._constants)
         self._surroundings.model.spell(self._old, drafts)
         return Graph(self._nodes, outputs, drafts.constants), self._drafts

@@ -253,6 +253,7 @@ def _original(node: Node, output: Value, result: Value) -> Value | None:
     x = result.original if isinstance(result, Bypass) else result
     if x is None or x not in node.inputs or output.device not in ("", x.device):
         return None
-    described = output.dtype is not None and output.shape is not None
-    fits = x is result or (described and (output.dtype, output.shape) == (x.dtype, x.shape))
-    return x if fits else None
+    if not isinstance(result, Bypass):
+        return x
+    has_its_shape = output.shape == x.shape and (x.shape is not None or result.keeps_shape)
+    return x if has_its_shape and output.dtype is not None and output.dtype == x.dtype else None
