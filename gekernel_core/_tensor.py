@@ -154,6 +154,9 @@ class Tensor:
         return desc
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        # numpy 1 never passes `copy`, and does not take None for it.
+        if copy is None:
+            return np.asarray(self.array, dtype)
         return np.array(self.array, dtype, copy=copy)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -47,6 +47,7 @@ def run(args: Sequence[str]) -> int:
         terminal.error(f"cannot print: {error.strerror or error}; redirect the output elsewhere")
         return 1
     except click.Abort as abort:
-        cause = abort.__cause__.signal if isinstance(abort.__cause__, Stopped) else signal.SIGINT
+        interrupt = abort.__context__
+        cause = interrupt.signal if isinstance(interrupt, Stopped) else signal.SIGINT
         terminal.error(f"stopped by {cause.name}")
         return 128 + cause

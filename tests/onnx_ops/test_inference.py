@@ -58,7 +58,7 @@ def variant(model, feed, declared):
 
 def test_shapes_are_those_of_the_operator_tests_of_onnx(registry):
     with warnings.catch_warnings(action="ignore"):
-        cases = [case for case in collect_testcases() if "expanded" not in case.name]
+        cases = [case for case in collect_testcases(None) if "expanded" not in case.name]
     draw, static = Draw("Shape", 0, wild=False), []
     for case in cases:
         inputs, outputs = ([*map(as_array, values)] for values in case.data_sets[0])

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from gekernel_core import OpDesc, Status, Tensor
+from gekernel_onnx_reference import _library
 from support.folded import fold, noise, parse
-from support.rare_calls import NodeCall
+from support.rare_calls import NodeCall, skip_unless_served
 from support.rare_nodes import int64
 
 
@@ -66,6 +67,7 @@ DECLINED = [
     (call("LayerNormalization", FAR, noise(50)), "rounding decides"),
     (call("MeanVarianceNormalization", FAR, axes=[2]), "rounding decides"),
     (call("LayerNormalization", noise(1, 4) * np.float32(1e20), noise(4)), "squares overflow"),
+    (call("RoiAlign", IMAGE, np.float32([[0, 1.1764706, 1, 5.1764708]]), int64([0])), "how many samples"),
     (call("Gelu", noise(2), approximate="fast"), "approximate='fast'"),
     (call("Elu", noise(2), alpha=float("inf")), "alpha is not finite"),
     (call("Elu", noise(2), beta=1.0), "unknown attr 'beta'"),
@@ -80,6 +82,7 @@ DECLINED = [
 
 @pytest.mark.parametrize(("node", "reason"), DECLINED, ids=[node.op for node, _ in DECLINED])
 def test_declines(registry, node, reason):
+    skip_unless_served(node.op)
     result = node.compute(registry)
     assert result.status is Status.NOT_CHANGED
     assert reason in result.reason
@@ -94,6 +97,7 @@ def test_the_softmax_family_keeps_its_old_meaning(tmp_path, registry, op, opset,
 
 
 def test_omitted_inputs_and_outputs_reach_the_library(tmp_path, registry):
+    skip_unless_served("Resize", "GRU")
     text = """g () => (float[1, 1, 8, 8] y, float[1, 1, 1] h) <float[4] scales = {1, 1, 2, 2}> {
         y = Resize<mode = "linear">(image, "", scales)
         "", h = GRU<hidden_size = 1>(x, w, r, "", "", state)
@@ -114,6 +118,14 @@ def test_an_op_needs_neither_a_version_nor_descriptions(registry):
     op = OpDesc("LeakyRelu", domain="ai.onnx", attrs={"alpha": 0.5})
     (y,) = registry.compute(op, [Tensor(np.float32([-2, 3]))]).unwrap()
     assert y.array.tolist() == [-1, 3]
+
+
+def test_an_older_onnx_is_not_trusted_with_what_it_gets_wrong(registry, monkeypatch):
+    monkeypatch.setattr(_library, "_RELEASE", (1, 19))
+    monkeypatch.setattr(_library.defs, "onnx_opset_version", lambda: 24)
+    assert "before 1.24; upgrade" in call("LRN", IMAGE, size=3).compute(registry).reason
+    assert "know op set 25" in call("Elu", IMAGE, version=25).compute(registry).reason
+    assert call("Elu", IMAGE, version=24).compute(registry).status is Status.SUCCESS
 
 
 def test_discovery_does_not_import_onnx():

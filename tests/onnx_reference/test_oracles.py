@@ -32,7 +32,7 @@ def array_of(value):
 @pytest.fixture(scope="module")
 def operator_tests():
     with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases()
+        cases = collect_testcases(None)
     found = defaultdict(list)
     for case in cases:
         nodes = case.model.graph.node

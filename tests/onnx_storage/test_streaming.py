@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from onnx_storage.models import holding, save, weight
 
-from gekernel_core.folding import FileConstant, _scratch
+from gekernel_core.folding import FileConstant
+from gekernel_core.folding._evaluation import scratch as _scratch
 from support.folded import noise, parse
 
 

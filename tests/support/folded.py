@@ -44,7 +44,8 @@ def assert_same(got, want):
             assert_same(first, second)
         elif second.dtype.kind == "f":
             tolerance = 1e-2 if second.dtype == np.float16 else 1e-5
-            np.testing.assert_allclose(first, second, tolerance, tolerance, strict=True)
+            assert (first.dtype, first.shape) == (second.dtype, second.shape)
+            np.testing.assert_allclose(first, second, tolerance, tolerance)
         else:
             np.testing.assert_array_equal(first, second, strict=True)
 

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 from onnx import defs, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 import support.rare_layers  # noqa: F401
 from gekernel_core import OpDesc, Tensor
+from gekernel_onnx_reference._library import shortfall
 from support.folded import session
 from support.rare_nodes import MAKERS, Dice
 
@@ -59,6 +61,12 @@ class NodeCall:
         return session(model).run(None, feeds)
 
 
+def skip_unless_served(*ops, version=21):
+    for op in ops:
+        if reason := shortfall(op, version):
+            pytest.skip(reason)
+
+
 def random_call(op, version, seed):
     inputs, attrs, *outputs = MAKERS[op](Dice(op, version, seed))
     while inputs[-1] is None:
@@ -73,7 +81,8 @@ def assert_close(call, got, want):
     for first, second in zip(got, want, strict=True):
         if second.dtype.kind == "f":
             tolerance = 1e-2 if is_half else 1e-4
-            np.testing.assert_allclose(first.array, second, tolerance, tolerance, strict=True)
+            assert (first.array.dtype, first.array.shape) == (second.dtype, second.shape)
+            np.testing.assert_allclose(first.array, second, tolerance, tolerance)
         else:
             np.testing.assert_array_equal(first.array, second, strict=True)
 
@@ -83,7 +92,7 @@ def revisions(registry):
     found = {}
     for entry in registry.kernels:
         if entry.plugin and entry.plugin.name == "onnx_reference":
-            for version in entry.versions:
+            for version in (v for v in entry.versions if not shortfall(entry.type, v)):
                 since = defs.get_schema(entry.type, version).since_version
                 found.setdefault((entry.type, since), version)
     return [(op, version) for (op, _), version in found.items()]

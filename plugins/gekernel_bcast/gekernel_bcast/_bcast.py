@@ -31,10 +31,9 @@ class _OnTwoShapes(Kernel):
         x1 = guards.shape(inputs[0], name="x1", error=ParamInvalid)
         x2 = guards.shape(inputs[1], name="x2", error=ParamInvalid)
         vectors = self.answer(x1, x2, guards.broadcast(x1, x2, error=ParamInvalid))
-        try:
-            return list(map(Tensor, map(np.array, vectors, dtypes)))
-        except OverflowError:
-            raise ParamInvalid(f"{list(vectors[0])} does not fit {dtypes[0]}") from None
+        if dtypes[0].itemsize == 4 and any(dim and dim >= 2**31 for dim in vectors[0]):
+            raise ParamInvalid(f"{list(vectors[0])} does not fit {dtypes[0]}")
+        return list(map(Tensor, map(np.array, vectors, dtypes)))
 
     def _output_dtypes(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> list[np.dtype[Any]]:
         guards.arity(op, inputs, 2, outputs=self.output_count)

@@ -97,8 +97,10 @@ def _to_float32_rounding_to_odd(x: Array) -> Array:
         return x.astype(np.float32, copy=False)
     if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
         # The same for the step to float64, which holds all but the low 11 bits.
-        sticky = ((x & 0x7FF) != 0).astype(x.dtype)
-        x = np.where((x > 2**53) | (x < -(2**53)), ((x >> 11) | sticky) << 11, x)
+        # Typed, because numpy 1 takes a uint64 scalar and a Python int to float64.
+        low, count = x.dtype.type(0x7FF), x.dtype.type(11)
+        sticky = ((x & low) != 0).astype(x.dtype)
+        x = np.where((x > 2**53) | (x < -(2**53)), ((x >> count) | sticky) << count, x)
     wide = x.astype(np.float64, copy=False)
     narrow = wide.astype(np.float32)
     inexact = (narrow < wide) | (narrow > wide)

@@ -39,7 +39,8 @@ class MatMul(Kernel):
         output, transpose_a, transpose_b = self._plan(op, inputs)
         shape: Any = output.shape
         a, b = inputs[0].array, inputs[1].array
-        a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+        a = a.swapaxes(-1, -2) if transpose_a else a
+        b = b.swapaxes(-1, -2) if transpose_b else b
         dtype, work = a.dtype, prod(shape) * a.shape[-1]
         if not work:
             zeros = empty(shape, dtype)
@@ -88,7 +89,7 @@ def _transposed(shape: Shape) -> Shape:
 
 def _for_blas(x: Array) -> Array:
     """Dense, in rows or in columns: numpy may take other strides through a far slower loop."""
-    by_columns = not x.flags.c_contiguous and x.ndim > 1 and x.mT.flags.c_contiguous
+    by_columns = not x.flags.c_contiguous and x.ndim > 1 and x.swapaxes(-1, -2).flags.c_contiguous
     return x.astype(working(x.dtype), order="K" if by_columns else "C", copy=False)
 
 

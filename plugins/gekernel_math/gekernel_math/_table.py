@@ -61,7 +61,7 @@ ELEMENTWISE = {
     "Abs": _unary(NUMBERS, np.absolute, wraps=True, symbolic=dims.absolute),
     "Sign": _unary(NUMBERS, np.sign),
     "Square": _unary(NUMBERS, np.square, wraps=True),
-    "Relu": _unary(NUMBERS, lambda x: np.maximum(x, 0)),
+    "Relu": _unary(NUMBERS, lambda x: np.maximum(x, x.dtype.type(0))),
     "Sqrt": _unary(FLOATS, np.sqrt),
     "Rsqrt": _unary(FLOATS, lambda x: np.reciprocal(np.sqrt(x))),
     "Reciprocal": _unary(FLOATS, np.reciprocal),

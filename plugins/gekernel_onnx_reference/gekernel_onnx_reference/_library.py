@@ -5,21 +5,34 @@ from collections.abc import Mapping, Sequence
 from threading import Lock
 from typing import Any
 
+import onnx
 from onnx import NodeProto, TypeProto, defs, helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
 from gekernel_core import OpDesc, Tensor, TensorDesc
 from gekernel_onnx_reference._call import Array, Call, require
-from gekernel_onnx_reference._table import NEWEST
+from gekernel_onnx_reference._table import NEWEST, OLDEST_ONNX
 
 _LONGEST_ARGUMENT = 64
+_RELEASE = tuple(map(int, onnx.__version__.split(".")[:2]))
 # `catch_warnings` swaps global state, which two threads would restore in the wrong order.
 _WARNINGS = Lock()
 
 
+def shortfall(op_type: str, version: int) -> str:
+    """Why the installed onnx cannot be trusted with the op; empty if it can."""
+    if version > defs.onnx_opset_version():
+        return f"onnx {onnx.__version__} does not know op set {version}; upgrade onnx"
+    if (oldest := OLDEST_ONNX.get(op_type, _RELEASE)) > _RELEASE:
+        return f"onnx.reference is wrong or slow at it before {oldest[0]}.{oldest[1]}; upgrade onnx"
+    return ""
+
+
 def read(op: OpDesc, inputs: list[Array | None], computes: bool) -> Call:
     """The call that an op stands for. Raises if the op does not fit its definition."""
-    version = op.version or NEWEST
+    version = op.version or min(NEWEST, defs.onnx_opset_version())
+    reason = shortfall(op.type, version)
+    require(not reason, reason)
     schema = defs.get_schema(op.type, version)
     count = max(schema.min_output, 1) if op.outputs is None else len(op.outputs)
     attrs = {

@@ -45,10 +45,10 @@ class _Measure(Kernel):
         for position in range(count):
             dtype = _output_dtype(op, position)
             value = self.measure(op.input_desc(position))
-            try:
-                outputs.append(Tensor(np.array(value, dtype)))
-            except OverflowError:
-                raise NotChanged(f"{value} does not fit {dtype}") from None
+            largest = value if isinstance(value, int) else max(value, default=0)
+            if largest >> (8 * dtype.itemsize - (dtype.kind == "i")):
+                raise NotChanged(f"{value} does not fit {dtype}")
+            outputs.append(Tensor(np.array(value, dtype)))
         return outputs
 
 

@@ -137,6 +137,17 @@ def _roi_align(call: Call) -> None:
     require((extents >= 0).all() and attrs["sampling_ratio"] >= 0, "a box is inside out")
     samples = attrs["sampling_ratio"] or ceil(extents.max(initial=0) / min(call.shape[2:])) + 1
     call.spend(20 * call.size * samples**2)
+    if not attrs["sampling_ratio"]:
+        # Runtimes count the samples in float32. Under numpy 1 the library does so in float64.
+        corners = boxes.astype(np.float32) * np.float32(attrs["spatial_scale"])
+        rough, fine = (_sample_counts(call, corners.astype(dtype)) for dtype in ("f4", "f8"))
+        require((rough == fine).all(), "rounding decides how many samples a bin gets")
+
+
+def _sample_counts(call: Call, corners: Array) -> Array:
+    corners = corners - (0.5 if call.attrs[_MODE] == "half_pixel" else 0)
+    bins = np.array(call.shape[:1:-1], corners.dtype)
+    return np.asarray(np.ceil((corners[:, 2:] - corners[:, :2]) / bins))
 
 
 def _suppression(call: Call) -> None:
