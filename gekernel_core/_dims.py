@@ -1,6 +1,7 @@
 """Symbolic integers: polynomials over the sizes that are not known until run time."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from itertools import count
 from math import inf, prod
 from operator import attrgetter
@@ -20,7 +21,7 @@ _order = attrgetter("key")
 class _Atom:
     """A symbol, equal only to itself, or a function of dims that arithmetic cannot expand."""
 
-    __slots__ = ("args", "bounds", "function", "hash", "key", "name", "weight")
+    __slots__ = ("args", "bounds", "function", "hash", "key", "name", "nominal", "weight")
 
     def __init__(
         self,
@@ -33,6 +34,7 @@ class _Atom:
         self.function = function
         self.args = args
         self.name = name
+        self.nominal: _Int | None = None
         self.weight: int = 1 + sum([arg._weight for arg in args if isinstance(arg, Dim)])
         # Symbols sort by age, so that a fold orders them alike on every run.
         self.key: tuple[Any, ...] = (
@@ -71,6 +73,16 @@ class Dim:
     def size(name: str = "") -> "Dim":
         """A new symbol that is zero or more. Its `name` is a label: it equals no other symbol."""
         return _of_atom(_Atom((0, inf), name=name))
+
+    @staticmethod
+    def nominally(formula: _Int) -> "Dim":
+        """A new size that is `formula`, except in a corner on which runtimes differ.
+
+        No fold relies on the formula. It is how the size is spelled in a written shape.
+        """
+        atom = _Atom((0, inf))
+        atom.nominal = nominal(formula)
+        return _of_atom(atom)
 
     @staticmethod
     def unknown() -> "Dim":
@@ -210,6 +222,28 @@ def is_symbol(x: _Int) -> bool:
     """Whether `x` is one symbol, and no expression."""
     atom = _lone_atom(x)
     return atom is not None and atom.function is None
+
+
+def nominal(x: _Int) -> _Int:
+    """`x` with the formula in place of each size that `Dim.nominally` made."""
+
+    def factor(atom: _Atom) -> _Int:
+        if atom.function is None:
+            return _of_atom(atom) if atom.nominal is None else atom.nominal
+        function = Dim.broadcast if atom.function is _broadcast else None
+        args = map(nominal, atom.args)
+        return reduce(function, args) if function else atom.function(*args)
+
+    if isinstance(x, int) or not any(map(_has_formula, x._terms)):
+        return x
+    return sum(prod(map(factor, monomial), start=c) for monomial, c in _terms(x))
+
+
+def _has_formula(monomial: _Monomial) -> bool:
+    return any(
+        atom.nominal is not None or any(_has_formula(m) for a in atom.args for m, _ in _terms(a))
+        for atom in monomial
+    )
 
 
 def magnitude(x: _Int) -> int:
@@ -373,6 +407,18 @@ def _floordiv(a: _Int, b: _Int) -> _Int:
         return quotient
     if isinstance(rest, int) and isinstance(b, int):
         return quotient + rest // b
+    if isinstance(b, int) and b > 0:
+        # One form for equal quotients: `((h - 1) // 2 + 2) // 2` is `(h + 3) // 4`.
+        offset = dict(_terms(rest)).get((), 0)
+        inner = _lone_atom(rest - offset)
+        if (
+            inner
+            and inner.function is _floordiv
+            and isinstance(by := inner.args[1], int)
+            and by > 0
+        ):
+            return quotient + _floordiv(inner.args[0] + offset * by, by * b)
+        quotient, rest = quotient + offset // b, rest - offset // b * b
     low, high = Dim.bounds(rest)
     if isinstance(b, int) and b > 0:
         bounds = (low if low == -inf else low // b, high if high == inf else high // b)

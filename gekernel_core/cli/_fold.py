@@ -56,6 +56,9 @@ _PATH = click.Path(path_type=Path, readable=False)
     "--trust-shapes", is_flag=True, help="Take input dims that have the same name as equal."
 )
 @click.option(
+    "--no-shapes", "write_shapes", flag_value=False, default=True, help="Record no tensor's shape."
+)
+@click.option(
     "--max-growth",
     metavar="SIZE",
     callback=arguments.size,

@@ -1,5 +1,6 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
+from gekernel_core._dim_names import DimNames
 from gekernel_core.folding import shapes
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
@@ -19,6 +20,7 @@ __all__ = [
     "Check",
     "Constant",
     "Contents",
+    "DimNames",
     "Evaluator",
     "FileConstant",
     "Files",

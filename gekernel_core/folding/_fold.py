@@ -91,6 +91,8 @@ def fold_model(
             forward = ForwardPass(model, registry, options, scratch, largest)
             forward.run()
             planner = SizePlanner(model, forward.visited, allowance, target)
+            if options.max_growth is None:
+                planner.limit -= model.record_bytes
             plan = _settled(planner, options)
             if plan.nbytes > planner.limit:
                 model = _retreated(model, plan.nbytes - model.nbytes)
@@ -98,6 +100,7 @@ def fold_model(
                 model = revised
             else:
                 break
+        nbytes, notes = _with_shapes(model, plan, planner.limit, options, target)
         check = model.save(target) if target else None
         files = model.files(target) if target else Files()
     for node, reason in plan.left.items():
@@ -107,10 +110,10 @@ def fold_model(
         ops_before=before,
         ops_after=dict(model.count_ops()),
         bytes_before=model.nbytes,
-        bytes_after=plan.nbytes,
+        bytes_after=nbytes,
         seconds=perf_counter() - started,
         kept=tuple(kept[node] for node in model.graph.all_nodes() if node in kept),
-        notes=(*model.notes(), *_advice(registry, options, forward)),
+        notes=(*model.notes(), *notes, *_advice(registry, options, forward)),
         problems=tuple(map(str, registry.problems)),
         check=check,
         written=tuple(map(str, files.written)),
@@ -137,6 +140,19 @@ def _build(stored: Sequence[Value], options: Options) -> bool:
             complete = False
         options.progress("computing weights", done, len(lazy))
     return complete
+
+
+def _with_shapes(
+    model: Model, plan: Plan, limit: int, options: Options, target: Path | None
+) -> tuple[int, list[str]]:
+    """Record the shapes, unless they would overrun an explicit limit. Gives the size, and notes."""
+    nbytes = model.record_shapes(target) if options.write_shapes else None
+    if nbytes is None or nbytes <= limit or options.max_growth is None:
+        return nbytes or plan.nbytes, []
+    needed = options.max_growth + nbytes - limit
+    return model.apply(target), [
+        f"No shapes are recorded: they would fit with --max-growth {needed}."
+    ]
 
 
 def _retreated(model: _Model, growth: int) -> _Model:

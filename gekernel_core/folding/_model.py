@@ -22,6 +22,8 @@ class Model(ABC):
     graph: Graph
     nbytes: int
     """The size on disk, weights included."""
+    record_bytes: int = 0
+    """How much of that is recorded shapes, which the default size limit leaves out."""
 
     def accepts(self, node: Node) -> bool:
         """Whether op rules apply: the node is well formed, and means what its type says."""
@@ -88,6 +90,13 @@ class Model(ABC):
 
         `target` is what `save` will be given, if it is called at all.
         """
+
+    def record_shapes(self, target: Path | None) -> int | None:
+        """Add the inferred shapes to what `apply` built, and give the new size on disk.
+
+        It gives `None` if the format has no such records. Another `apply` takes them out again.
+        """
+        return None
 
     @abstractmethod
     def count_ops(self) -> Mapping[str, int]:

@@ -28,6 +28,8 @@ class Options:
     """Pin named dims to these sizes."""
     trust_shapes: bool = False
     """Take input dims that share a name as equal, and believe the shapes of ops without a rule."""
+    write_shapes: bool = True
+    """Record the dtype and shape of each tensor in the output, if the format has such records."""
     max_growth: int | None = None
     """The bytes by which the model may grow; by default 1% plus 64 KiB."""
     freeze_defaults: bool = False

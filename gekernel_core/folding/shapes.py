@@ -222,16 +222,18 @@ def _positions(size: int | Dim, window: Window, attrs: Mapping[str, Any]) -> int
     stride, slack = window.stride, window.slack(size)
     if auto_pad.startswith("SAME"):
         return None if window.dilation > 1 or ceil_mode else window.positions_if_same(size)
+    steps = (slack + stride - 1) // stride if ceil_mode else slack // stride
+    # Some drop a last window that starts beyond the input, and some ignore ceil_mode with VALID.
+    starts_inside = Dim.less(window.extent, window.after + stride) == 0 or (
+        Dim.less(steps * stride, window.before + size) == 1
+    )
+    is_plain = ceil_mode == 1 and (auto_pad == "NOTSET" or slack % stride == 0)
+    if ceil_mode and not (starts_inside and is_plain):
+        return None
     if stride > 1 and Dim.bounds(slack)[0] < 0:
         # Where not even one window fits, some round the quotient down and some towards zero.
-        return None
-    if not ceil_mode:
-        return window.positions(size)
-    steps = (slack + stride - 1) // stride
-    # Some drop a last window that starts beyond the input, and some ignore ceil_mode with VALID.
-    starts_inside = Dim.less(steps * stride, window.before + size) == 1
-    is_plain = ceil_mode == 1 and (auto_pad == "NOTSET" or slack % stride == 0)
-    return steps + 1 if starts_inside and is_plain else None
+        return None if isinstance(slack, int) else Dim.nominally(steps + 1)
+    return steps + 1
 
 
 def cancel(first: Shape, second: Shape) -> tuple[Shape, Shape]:

@@ -53,5 +53,6 @@ def test_every_process_writes_the_same_bytes(tmp_path):
 def test_a_folded_model_with_external_data_needs_no_room_to_be_folded_again(tmp_path, registry):
     path = tmp_path / "bert.onnx"
     core.fold(BERT, path, registry=registry, external_data=True)
-    report = core.fold(path, path, registry=registry, max_growth=0)
-    assert report.bytes_after == sum(file.stat().st_size for file in tmp_path.iterdir())
+    (again := tmp_path / "again").mkdir()
+    report = core.fold(path, again / path.name, registry=registry, max_growth=0)
+    assert report.bytes_after == sum(file.stat().st_size for file in again.iterdir())

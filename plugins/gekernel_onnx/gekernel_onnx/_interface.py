@@ -21,6 +21,7 @@ class Interface:
         """The initializers that training overwrites."""
         self.inputs = _ports.pinned(_fed_inputs(model, options, self.trained), options)
         _require_pins_fit_defaults(model, self.inputs)
+        self.pinned_dims = _ports.pinned_names(model.graph.input, self.inputs)
         self.outputs = _chosen_outputs(model, options)
         self.kept_names = _names_referred_to(model, self.trained)
         """Inner values that something outside the graph refers to. They follow the outputs."""

@@ -13,6 +13,10 @@ from gekernel_onnx import _opsets
 from gekernel_onnx._library import Library
 
 _MOST_REVISIONS = 8
+# Kernels, and our rules, take arguments of these in forms that shape inference refuses.
+_LENIENT = frozenset(
+    {"Einsum", "OneHot", "Pad", "Range", "Resize", "Split", "STFT", "Tile", "TopK"}
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Misfits:
 def _is_suspect(node: Node) -> bool:
     """A node that every run executes fits, unless the runtime is lenient or no run succeeds."""
     first = node.outputs[0] if node.outputs else None
-    return first is None or first.shape is None or _may_run_anyway(node)
+    return first is None or first.shape is None or node.type in _LENIENT or _may_run_anyway(node)
 
 
 def _may_run_anyway(node: Node) -> bool:

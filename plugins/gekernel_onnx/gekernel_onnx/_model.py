@@ -17,6 +17,7 @@ from gekernel_onnx._misfits import Misfits, Revision
 from gekernel_onnx._ops import has_rule
 from gekernel_onnx._ports import shared_names
 from gekernel_onnx._reader import Reader
+from gekernel_onnx._records import Recorder, record_bytes
 from gekernel_onnx._spelling import spell
 from gekernel_onnx._storage import Storage
 from gekernel_onnx._writer import Writer
@@ -55,6 +56,7 @@ class OnnxModel(Model):
         self._library = Library()
         self.graph = self._reader.graph
         self.nbytes = storage.nbytes
+        self.record_bytes = record_bytes(proto.graph)
         dims_are_pinned = bool(options.dims or options.input_shapes)
         self._misfits = Misfits(self.graph, revision or Revision(), dims_are_pinned)
 
@@ -73,6 +75,14 @@ class OnnxModel(Model):
         is_malformed = _opsets.standard_type(node) and not _opsets.is_well_formed(node)
         if not (node.bodies or is_malformed or self._reader.is_call(node)):
             self._library.infer(node)
+        if self._options.trust_shapes and self._has_no_rule(node):
+            for value in node.results:
+                self._reader.trust_record(value)
+
+    def _has_no_rule(self, node: Node) -> bool:
+        kernel = self._registry.find(node.type, domain=node.domain, version=node.version)
+        is_custom = self._reader.definition(node) is None
+        return is_custom and (kernel is None or "infer" not in kernel.overloads)
 
     def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
         if (
@@ -124,6 +134,11 @@ class OnnxModel(Model):
 
     def apply(self, target: Path | None) -> int:
         self._writer = Writer(self._proto, self._reader, self._storage, self._options)
+        return self._storage.measure(self._writer.output, target)
+
+    def record_shapes(self, target: Path | None) -> int:
+        assert self._writer is not None
+        Recorder(self._writer.graphs, self._misfits.hidden).record()
         return self._storage.measure(self._writer.output, target)
 
     def count_ops(self) -> Mapping[str, int]:

@@ -21,6 +21,19 @@ def pinned(inputs: Sequence[ValueInfoProto], options: Options) -> list[ValueInfo
     return ports
 
 
+def pinned_names(old: Sequence[ValueInfoProto], new: Sequence[ValueInfoProto]) -> dict[str, int]:
+    """The size of each dim name that the inputs had before they were pinned, and have no longer."""
+    before = {port.name: port.type.tensor_type.shape.dim for port in old}
+    return {
+        name: size
+        for port in new
+        for was, now in zip(
+            before.get(port.name, ()), port.type.tensor_type.shape.dim, strict=False
+        )
+        if (name := symbol_name(was)) and (size := static_size(now)) is not None
+    }
+
+
 def input_value(port: ValueInfoProto, symbols: dict[str, Dim] | None = None) -> Value:
     """An input of the model. Each dynamic dim is on its own, unless `symbols` has its name."""
     tensor = port.type.tensor_type
@@ -52,9 +65,14 @@ def restate_shape(port: ValueInfoProto, value: Value) -> None:
         _restate(port.type.tensor_type, value.shape)
 
 
+def restate_rank(tensor: TypeProto.Tensor, rank: int) -> None:
+    """Give the type so many unknown dims, unless it has that rank already."""
+    if not tensor.HasField("shape") or len(tensor.shape.dim) != rank:
+        tensor.shape.CopyFrom(TensorShapeProto(dim=[{} for _ in range(rank)]))
+
+
 def _restate(tensor: TypeProto.Tensor, shape: Sequence[object]) -> None:
-    if not tensor.HasField("shape") or len(tensor.shape.dim) != len(shape):
-        tensor.shape.CopyFrom(TensorShapeProto(dim=[{} for _ in shape]))
+    restate_rank(tensor, len(shape))
     for dim, size in zip(tensor.shape.dim, shape, strict=True):
         if isinstance(size, int):
             dim.dim_value = size

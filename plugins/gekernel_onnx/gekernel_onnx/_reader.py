@@ -56,7 +56,8 @@ class Reader:
         self._functions = Functions(model)
         self._attributes: dict[Hashable, Attributes] = {}
         self.interface = interface = Interface(model, options)
-        symbols: dict[str, Dim] | None = {} if options.trust_shapes else None
+        self._symbols: dict[str, Dim] = {}
+        symbols = self._symbols if options.trust_shapes else None
         inputs = [_ports.input_value(port, symbols) for port in interface.inputs]
         names = [*(port.name for port in interface.outputs), *interface.kept_names]
         pinned = "a Gradient node differentiates the graph" if is_differentiated(model) else ""
@@ -82,13 +83,24 @@ class Reader:
         local = scope.maps[0]
         for port in (*proto.value_info, *proto.output):
             if (value := local.get(port.name)) is not None:
+                value.record = port
                 value.declared = to_numpy(port.type.tensor_type.elem_type)
         for port in proto.output:
             self._pin_unless_renamable(port, local.get(port.name))
-        for port in proto.value_info:
-            if (value := local.get(port.name)) is not None:
-                value.record = port
         return graph
+
+    def trust_record(self, value: Value) -> None:
+        """Take a value's dtype and shape from the model's record of it, if there is one."""
+        if value.record is not None:
+            recorded = _ports.input_value(value.record, self._symbols)
+            pins = self.interface.pinned_dims
+            value.dtype = recorded.dtype
+            value.shape = recorded.shape and tuple(
+                pins.get(declared.dim_param, dim)
+                for dim, declared in zip(
+                    recorded.shape, value.record.type.tensor_type.shape.dim, strict=True
+                )
+            )
 
     def _pin_unless_renamable(self, port: ValueInfoProto, value: Value | None) -> None:
         """An output whose node is merged or bypassed may need an Identity to keep its name."""

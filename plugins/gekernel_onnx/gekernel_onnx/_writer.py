@@ -1,6 +1,6 @@
 """Builds the output message from a copy of the input, so that all else in it survives."""
 
-from collections.abc import Iterable, MutableSequence, Sequence
+from collections.abc import MutableSequence, Sequence
 
 from onnx import (
     GraphProto,
@@ -19,6 +19,7 @@ from gekernel_onnx._declarations import Declarations
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._reader import Reader
+from gekernel_onnx._records import Written, keep_needed_records
 from gekernel_onnx._storage import Storage
 
 # A constant that needs a second name is stored twice up to this size, and passed on above it.
@@ -34,6 +35,7 @@ class Writer:
         self.output = ModelProto()
         self.output.CopyFrom(model)
         self.corrected_outputs: list[str] = []
+        self.graphs: list[Written] = []
         self._reader = reader
         self._storage = storage
         self._dims_are_pinned = bool(options.dims or options.input_shapes)
@@ -71,6 +73,8 @@ class Writer:
         for value in (*constants, *results):
             self._name(value, names)
 
+        written = Written(graph, proto, [(value, self._names[value]) for value in results])
+        self.graphs.append(written)
         for field in ("node", "initializer", "sparse_initializer", "value_info"):
             proto.ClearField(field)
         for port, value in zip(proto.input, graph.inputs, strict=True):
@@ -85,7 +89,7 @@ class Writer:
         for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
             port.name = name
             self._declare_output(port, value, is_main)
-        self._keep_value_info([*graph.source.opaque, *constants, *results], proto)
+        keep_needed_records(written)
 
     def _captured(self, graph: Graph) -> Names:
         """The only names that an unknown op's graph must avoid: the outer ones that it reads."""
@@ -181,23 +185,6 @@ class Writer:
             _ports.restate_shape(port, value)
         if wrong and is_main:
             self.corrected_outputs.append(port.name)
-
-    def _keep_value_info(self, values: Iterable[Value], graph: GraphProto) -> None:
-        outputs = {port.name for port in graph.output}
-        for value in values:
-            recorded = value.record
-            name = self._names[value]
-            if recorded is None or name in outputs:
-                continue
-            if value.dtype is not None and value.declared not in (None, value.dtype):
-                continue
-            graph.value_info.append(recorded)
-            record = graph.value_info[-1]
-            record.name = name
-            # Runtimes act on a recorded shape, so only what is proved is handed on.
-            if record.type.HasField("tensor_type"):
-                record.type.tensor_type.ClearField("shape")
-            _ports.restate_shape(record, value)
 
     def _list_initializers_as_inputs(self, graph: GraphProto) -> None:
         graph.input.extend(
