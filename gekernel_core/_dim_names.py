@@ -3,6 +3,8 @@
 import keyword
 from collections import Counter
 from collections.abc import Iterable
+from functools import reduce
+from math import prod
 
 from gekernel_core import _dims as dims
 from gekernel_core._dims import Dim, _Atom, _Int
@@ -20,10 +22,15 @@ class DimNames:
     Args:
         inputs: The shapes of the model's inputs. A dim's name is the one given to `Dim.size`.
         reserved: Other names that the model uses, and that no dim may be given by chance.
+        trusting: Whether a formula need only hold for the runs in which no tensor is empty.
     """
 
     def __init__(
-        self, inputs: Iterable[Iterable[int | Dim] | None], reserved: Iterable[str] = ()
+        self,
+        inputs: Iterable[Iterable[int | Dim] | None],
+        reserved: Iterable[str] = (),
+        *,
+        trusting: bool = False,
     ) -> None:
         atoms = dict.fromkeys(dims._lone_atom(dim) for shape in inputs for dim in shape or ())
         symbols = [atom for atom in atoms if atom is not None and atom.name]
@@ -35,20 +42,18 @@ class DimNames:
             for atom in symbols
         }
         self._spelled: dict[Dim, int | str] = {}
+        self._unfit: dict[Dim, str] = {}
+        self._formulas = _Formulas(trusting)
+        self._likely = _Formulas(trusting=True)
 
     def spell(self, dim: int | Dim) -> int | str:
         """The dim as a number or as text. The same dims, in the same order, give the same text."""
         if isinstance(dim, int):
             return dim
         if dim not in self._spelled:
-            plain = dims.nominal(dim)
-            if plain == dim:
-                self._spelled[dim] = self._name(dim)
-            else:
-                # A number would be acted on, and a formula does not hold in every corner.
-                self._spelled[dim] = (
-                    self._fresh("") if isinstance(plain, int) else self.spell(plain)
-                )
+            formula = self._formulas.of(dim)
+            # A runtime would act on a number, which a formula's corners do not allow.
+            self._spelled[dim] = self._name(dim if isinstance(formula, int) else formula)
         return self._spelled[dim]
 
     def _name(self, dim: Dim) -> str:
@@ -57,13 +62,17 @@ class DimNames:
             return self._name_of(atom)
         text = self._expression(dim)[0]
         is_fit = "\0" not in text and len(text) <= _LONGEST_EXPRESSION
-        return text if is_fit and text not in self._input_names else self._fresh("")
+        if is_fit and text not in self._input_names:
+            return text
+        return self._unfit.get(dim) or self._unfit.setdefault(dim, self._fresh(""))
 
     def _name_of(self, atom: _Atom) -> str:
         if atom not in self._atoms:
-            operands = atom.args if atom.function is dims._broadcast else ()
-            names = {each.name if (each := dims._lone_atom(x)) else "" for x in operands}
-            self._atoms[atom] = self._fresh(names.pop() if len(names) == 1 else atom.name)
+            # `seq_1` says more than `dim_1` of a size that is `seq` in all but odd runs.
+            likely = dims._broadcast_operands(dims._of_atom(atom))
+            symbols = [dims._lone_atom(self._likely.of(each)) for each in likely]
+            stems = {symbol.name if symbol else "" for symbol in symbols}
+            self._atoms[atom] = self._fresh(stems.pop() if len(stems) == 1 else "")
         return self._atoms[atom]
 
     def _fresh(self, stem: str) -> str:
@@ -104,13 +113,54 @@ class DimNames:
         return f"{'min' if atom.function is Dim.minimum else 'max'}({', '.join(ordered)})", _ATOM
 
 
+class _Formulas:
+    """Puts the formula in place of each size that `Dim.usually` made."""
+
+    def __init__(self, trusting: bool) -> None:
+        self._trusting = trusting
+        self._known: dict[_Atom, _Int] = {}
+
+    def of(self, x: _Int) -> _Int:
+        terms = dims._terms(x)
+        return sum(prod(map(self._factor, monomial), start=scale) for monomial, scale in terms)
+
+    def _factor(self, atom: _Atom) -> _Int:
+        # Without recursion, since formulas form chains as long as the graph.
+        pending = [atom]
+        while pending:
+            if waiting := [each for each in _parts(pending[-1]) if each not in self._known]:
+                pending += waiting
+            elif (last := pending.pop()) not in self._known:
+                self._known[last] = self._resolved(last)
+        return self._known[atom]
+
+    def _resolved(self, atom: _Atom) -> _Int:
+        if atom.function is None:
+            formula, unless_empty = atom.usually or (None, False)
+            if formula is None or (unless_empty and not self._trusting):
+                return dims._of_atom(atom)
+            return self.of(formula)
+        args = list(map(self.of, atom.args))
+        if atom.function is dims._nonzero_or and self._trusting:
+            return args[0]
+        if atom.function is not dims._broadcast:
+            return atom.function(*args)
+        size = reduce(Dim.broadcast, args)
+        operands = dims._broadcast_operands(size)
+        # 0 and 1 broadcast to 0, and any other sizes to the larger.
+        return reduce(Dim.maximum, operands) if self._trusting or Dim.bounds(size)[0] > 0 else size
+
+
+def _parts(atom: _Atom) -> list[_Atom]:
+    formulas = atom.usually[:1] if atom.usually else atom.args
+    return [each for x in formulas for monomial, _ in dims._terms(x) for each in monomial]
+
+
 _OPERATORS = {dims._floordiv: "//", dims._mod: "%"}
 
 
 def _is_formula(atom: _Atom) -> bool:
     """Whether the atom has a readable form. What run-time data decides gets a name instead."""
-    if atom.function is dims._broadcast:
-        return atom.bounds[0] > 0  # Then it is the largest; but 0 and 1 broadcast to 0.
     is_readable = atom.function in (*_OPERATORS, Dim.minimum, Dim.maximum)
     return is_readable and not any(map(dims.is_arbitrary, atom.args))
 

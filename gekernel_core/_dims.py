@@ -1,7 +1,6 @@
 """Symbolic integers: polynomials over the sizes that are not known until run time."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
 from itertools import count
 from math import inf, prod
 from operator import attrgetter
@@ -21,7 +20,7 @@ _order = attrgetter("key")
 class _Atom:
     """A symbol, equal only to itself, or a function of dims that arithmetic cannot expand."""
 
-    __slots__ = ("args", "bounds", "function", "hash", "key", "name", "nominal", "weight")
+    __slots__ = ("args", "bounds", "function", "hash", "key", "name", "usually", "weight")
 
     def __init__(
         self,
@@ -34,7 +33,7 @@ class _Atom:
         self.function = function
         self.args = args
         self.name = name
-        self.nominal: _Int | None = None
+        self.usually: tuple[_Int, bool] | None = None
         self.weight: int = 1 + sum([arg._weight for arg in args if isinstance(arg, Dim)])
         # Symbols sort by age, so that a fold orders them alike on every run.
         self.key: tuple[Any, ...] = (
@@ -75,13 +74,14 @@ class Dim:
         return _of_atom(_Atom((0, inf), name=name))
 
     @staticmethod
-    def nominally(formula: _Int) -> "Dim":
+    def usually(formula: _Int, *, unless_empty: bool = False) -> "Dim":
         """A new size that is `formula`, except in a corner on which runtimes differ.
 
-        No fold relies on the formula. It is how the size is spelled in a written shape.
+        No fold relies on the formula: it is how the size is spelled in a written shape. If the
+        corner is that some tensor is empty, pass `unless_empty`; it is then spelled only on trust.
         """
         atom = _Atom((0, inf))
-        atom.nominal = nominal(formula)
+        atom.usually = formula, unless_empty
         return _of_atom(atom)
 
     @staticmethod
@@ -222,28 +222,6 @@ def is_symbol(x: _Int) -> bool:
     """Whether `x` is one symbol, and no expression."""
     atom = _lone_atom(x)
     return atom is not None and atom.function is None
-
-
-def nominal(x: _Int) -> _Int:
-    """`x` with the formula in place of each size that `Dim.nominally` made."""
-
-    def factor(atom: _Atom) -> _Int:
-        if atom.function is None:
-            return _of_atom(atom) if atom.nominal is None else atom.nominal
-        function = Dim.broadcast if atom.function is _broadcast else None
-        args = map(nominal, atom.args)
-        return reduce(function, args) if function else atom.function(*args)
-
-    if isinstance(x, int) or not any(map(_has_formula, x._terms)):
-        return x
-    return sum(prod(map(factor, monomial), start=c) for monomial, c in _terms(x))
-
-
-def _has_formula(monomial: _Monomial) -> bool:
-    return any(
-        atom.nominal is not None or any(_has_formula(m) for a in atom.args for m, _ in _terms(a))
-        for atom in monomial
-    )
 
 
 def magnitude(x: _Int) -> int:

@@ -232,7 +232,7 @@ def _positions(size: int | Dim, window: Window, attrs: Mapping[str, Any]) -> int
         return None
     if stride > 1 and Dim.bounds(slack)[0] < 0:
         # Where not even one window fits, some round the quotient down and some towards zero.
-        return None if isinstance(slack, int) else Dim.nominally(steps + 1)
+        return None if isinstance(slack, int) else Dim.usually(steps + 1)
     return steps + 1
 
 

@@ -52,14 +52,17 @@ class Recorder:
     Args:
         graphs: Those of the output, the main one first.
         hidden: The nodes whose shapes a runtime must not learn.
+        trusting: As for `DimNames`.
     """
 
-    def __init__(self, graphs: Sequence[Written], hidden: Container[Node]) -> None:
+    def __init__(self, graphs: Sequence[Written], hidden: Container[Node], trusting: bool) -> None:
         self._graphs = graphs
         self._hidden = hidden
         ports = [port for each in graphs for port in (*each.proto.input, *each.proto.output)]
         declared = (dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim)
-        self._dims = DimNames([value.shape for value in graphs[0].graph.inputs], declared)
+        self._dims = DimNames(
+            [value.shape for value in graphs[0].graph.inputs], declared, trusting=trusting
+        )
         self._types: dict[tuple[DType, Shape | None], TypeProto] = {}
 
     def record(self) -> None:

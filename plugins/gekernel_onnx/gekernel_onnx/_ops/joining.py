@@ -46,7 +46,7 @@ def _joined_dim(parts: list[shapes.Shape], column: shapes.Shape) -> int | Dim:
     if filled:
         return next((dim for dim in filled if isinstance(dim, int)), filled[0])
     is_empty_only_with_the_rest = all(may_be_zero[0] <= zeros for zeros in may_be_zero)
-    return column[0] if is_empty_only_with_the_rest else Dim.size()
+    return column[0] if is_empty_only_with_the_rest else Dim.usually(column[-1], unless_empty=True)
 
 
 @ops.shape("Concat", dtype=shared_dtype)

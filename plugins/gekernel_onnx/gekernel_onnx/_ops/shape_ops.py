@@ -5,7 +5,7 @@ from math import ceil, prod
 import numpy as np
 
 from gekernel_core import Dim, NotChanged, guards
-from gekernel_core.folding import Evaluator, Node, Value, shapes
+from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._dtypes import INT64, DType
 from gekernel_onnx._ops.common import (
@@ -74,13 +74,33 @@ def _range_shape(node: Node) -> Shape:
     require_flat_range(node)
     try:
         if (dtype := shared_dtype(node)) is not None and guards.kind(dtype) == "float":
-            return (float_range_length(node),)
+            return (
+                _counted_length(node)
+                if node.input(1).constant is None
+                else float_range_length(node),
+            )
         bounds = [dim for value in node.operands for dim in value.dims]
         if len(bounds) == 3 and isinstance(bounds[2], int):
             return (shapes.range_length(bounds[0], bounds[1], bounds[2]),)
     except NotChanged:
         pass
     return (Dim.size(),)
+
+
+def _counted_length(node: Node) -> Dim:
+    """The length of a float Range that counts up to a dim, as in a grid of positions."""
+    start, limit, delta = node.operands
+    cast = limit.producer
+    if cast is None or cast.type != "Cast" or dtype_of(limit).itemsize < 4:
+        raise NotConstant
+    first, step = (
+        float(value.array.reshape(-1)[0]) if value.array.size == 1 else 0.5
+        for value in (start, delta)
+    )
+    if not (first.is_integer() and step.is_integer()) or len(cast.input(0).dims) != 1:
+        raise NotConstant
+    # The corner is a size that a float cannot hold.
+    return Dim.usually(shapes.range_length(int(first), cast.input(0).dims[0], int(step)))
 
 
 @ops.lower("Range")
