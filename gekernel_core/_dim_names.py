@@ -1,6 +1,7 @@
 """Spells symbolic dims for people and for model files."""
 
 import keyword
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
@@ -9,7 +10,8 @@ from math import prod
 from gekernel_core import _dims as dims
 from gekernel_core._dims import Dim, _Atom, _Int
 
-_LONGEST_EXPRESSION = 80
+_LONGEST_EXPRESSION = 160
+_ARITHMETIC = re.compile(r"\w+( [-+*] \w+)+")
 _SUM, _PRODUCT, _ATOM = range(3)
 
 
@@ -103,8 +105,10 @@ class DimNames:
     def _factor(self, atom: _Atom) -> tuple[str, int]:
         if not _is_formula(atom):
             name = self._name_of(atom)
+            if name.isidentifier() and not keyword.iskeyword(name):
+                return name, _ATOM
             # A name such as "batch size" cannot stand in an expression, which this mark spoils.
-            return name if name.isidentifier() and not keyword.iskeyword(name) else "\0", _ATOM
+            return (f"({name})" if _ARITHMETIC.fullmatch(name) else "\0"), _ATOM
         operands = [self._expression(arg) for arg in atom.args]
         if atom.function in _OPERATORS:
             left, right = (_bound(operand, _ATOM) for operand in operands)
@@ -143,12 +147,26 @@ class _Formulas:
         args = list(map(self.of, atom.args))
         if atom.function is dims._nonzero_or and self._trusting:
             return args[0]
+        if atom.function is Dim.truncated_quotient and self._trusting:
+            return args[0] // args[1]
+        if atom.function is dims._mod and isinstance(args[1], int) and args[1] > 0:
+            return _remainder(args[0], args[1])
         if atom.function is not dims._broadcast:
             return atom.function(*args)
         size = reduce(Dim.broadcast, args)
         operands = dims._broadcast_operands(size)
         # 0 and 1 broadcast to 0, and any other sizes to the larger.
         return reduce(Dim.maximum, operands) if self._trusting or Dim.bounds(size)[0] > 0 else size
+
+
+def _remainder(a: _Int, b: int) -> _Int:
+    """`a % b`. Where it pads a size to a multiple, in a form that cancels against the size."""
+    terms = [(monomial, scale) for monomial, scale in dims._terms(a) if monomial]
+    if not terms or any(scale > 0 for _, scale in terms):
+        return a % b
+    inner = dims._lone_atom(-a)
+    size = inner.args[0] if inner and inner.function is dims._mod and inner.args[1] == b else -a
+    return (size + b - 1) // b * b - size
 
 
 def _parts(atom: _Atom) -> list[_Atom]:

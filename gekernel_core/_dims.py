@@ -160,6 +160,15 @@ class Dim:
                 return a
         return _nonzero_or(a, b)
 
+    @staticmethod
+    def truncated_quotient(a: _Int, b: int) -> _Int:
+        """`a / b` rounded towards zero, as C divides. `b` must be positive."""
+        low, high = Dim.bounds(a)
+        if low >= 0 or high <= 0:
+            return a // b if low >= 0 else -(-a // b)
+        bounds = (low if low == -inf else -(-low // b), high if high == inf else high // b)
+        return _applied(Dim.truncated_quotient, (a, b), bounds)
+
     def __add__(self, other: _Int) -> _Int:
         return _of_terms([*self._terms.items(), *_terms(other)])
 
@@ -262,15 +271,23 @@ def _of_terms(pairs: Iterable[tuple[_Monomial, int]]) -> _Int:
             weight += atom.weight
         low, high = low + bounds[0], high + bounds[1]
     if weight > _MAX_WEIGHT:
-        return Dim.size() if low >= 0 else Dim.unknown()
+        return _abbreviated(_new(terms, (low, high), weight), (0 if low >= 0 else -inf, inf))
     return _new(terms, (low, high), weight)
 
 
 def _applied(function: Callable[..., _Int], args: tuple[_Int, ...], bounds: _Bounds) -> _Int:
     if bounds[0] == bounds[1]:
         return int(bounds[0])
-    atom = _Atom(bounds, function, args)
-    return _of_atom(atom if atom.weight <= _MAX_WEIGHT else _Atom(bounds))
+    dim = _of_atom(_Atom(bounds, function, args))
+    return dim if dim._weight <= _MAX_WEIGHT else _abbreviated(dim, bounds)
+
+
+def _abbreviated(dim: Dim, bounds: _Bounds) -> Dim:
+    """A new symbol for an expression that is too large. Its formula may yet spell out short."""
+    atom = _Atom(bounds)
+    if dim._weight <= 4 * _MAX_WEIGHT:
+        atom.usually = dim, False
+    return _of_atom(atom)
 
 
 def _lone_atom(x: _Int) -> _Atom | None:
@@ -340,15 +357,23 @@ def _unordered(a: _Int, b: _Int) -> tuple[_Int, _Int]:
 
 def _ordered(a: _Int, b: _Int) -> tuple[_Int, _Int] | None:
     """The smaller and the larger, if that is the same at every size."""
-    for small, large in ((a, b), (b, a)):
-        below, above = _lone_atom(small), _lone_atom(large)
-        if (
-            Dim.bounds(large - small)[0] >= 0
-            or (below and below.function is Dim.minimum and large in below.args)
-            or (above and above.function is Dim.maximum and small in above.args)
-        ):
-            return small, large
-    return None
+    difference = b - a
+    if _is_never_negative(difference):
+        return a, b
+    return (b, a) if _is_never_negative(-difference) else None
+
+
+def _is_never_negative(x: _Int) -> bool:
+    """By its bounds, or since a minimum is at most, and a maximum at least, either operand."""
+    if Dim.bounds(x)[0] >= 0:
+        return True
+    return any(
+        Dim.bounds(x + (operand - _of_atom(monomial[0])) * scale)[0] >= 0
+        for monomial, scale in _terms(x)
+        if len(monomial) == 1
+        and monomial[0].function is (Dim.maximum if scale > 0 else Dim.minimum)
+        for operand in monomial[0].args
+    )
 
 
 def _hull(a: _Int, b: _Int) -> _Bounds:

@@ -1,6 +1,7 @@
 """Whatever the algebra of symbolic dims concludes is true of Python's integers."""
 
 import operator
+from fractions import Fraction
 from functools import reduce
 from itertools import product
 
@@ -14,6 +15,8 @@ from gekernel_core import Dim
 OPERATIONS = [
     *((op, op) for op in (operator.add, operator.sub, operator.mul)),
     *((op, op) for op in (operator.floordiv, operator.mod)),
+    (lambda a, b: Dim.truncated_quotient(a, 3), lambda a, b: int(Fraction(a, 3))),
+    (lambda a, b: (a // 2 + b) // 3, lambda a, b: (a // 2 + b) // 3),
     (Dim.minimum, min),
     (Dim.maximum, max),
     (Dim.less, lambda a, b: int(a < b)),

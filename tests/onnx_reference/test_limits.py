@@ -67,7 +67,10 @@ DECLINED = [
     (call("LayerNormalization", FAR, noise(50)), "rounding decides"),
     (call("MeanVarianceNormalization", FAR, axes=[2]), "rounding decides"),
     (call("LayerNormalization", noise(1, 4) * np.float32(1e20), noise(4)), "squares overflow"),
-    (call("RoiAlign", IMAGE, np.float32([[0, 1.1764706, 1, 5.1764708]]), int64([0])), "how many samples"),
+    (
+        call("RoiAlign", IMAGE, np.float32([[0, 1.1764706, 1, 5.1764708]]), int64([0])),
+        "how many samples",
+    ),
     (call("Gelu", noise(2), approximate="fast"), "approximate='fast'"),
     (call("Elu", noise(2), alpha=float("inf")), "alpha is not finite"),
     (call("Elu", noise(2), beta=1.0), "unknown attr 'beta'"),

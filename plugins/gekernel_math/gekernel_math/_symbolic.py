@@ -20,6 +20,8 @@ def floor_mod(a: _Int, b: _Int) -> _Int | None:
 
 
 def truncate_div(a: _Int, b: _Int) -> _Int | None:
+    if isinstance(b, int) and b > 0:
+        return Dim.truncated_quotient(a, b)
     return floor_div(a, b) if _never_negative(a, b) else None
 
 

@@ -1,5 +1,6 @@
 """Ops that only relabel or repeat elements: Identity, the reshapes and Expand."""
 
+from contextlib import suppress
 from math import prod
 
 from gekernel_core import Dim, NotChanged
@@ -43,7 +44,7 @@ def _reshaped(node: Node) -> shapes.Shape:
         elif literal_zero or Dim.bounds(dim)[0] > 0:
             dims.append(dim)
         elif old is None:
-            dims.append(Dim.size())
+            dims.append(Dim.usually(dim, unless_empty=True))
         elif position < len(old):
             dims.append(Dim.nonzero_or(dim, old[position]))
         elif dim == 0:
@@ -59,6 +60,9 @@ def _reshaped(node: Node) -> shapes.Shape:
         ]
         if not (literal_zero and may_vanish and any(Dim.bounds(d)[0] < 1 for d in others)):
             rest = shapes.remaining(old, others)
+        else:
+            with suppress(NotChanged):
+                rest = Dim.usually(shapes.remaining(old, others), unless_empty=True)
         return shapes.sizes(rest if dim is None else dim for dim in dims)
     return shapes.sizes(Dim.size() if dim is None else dim for dim in dims)
 
