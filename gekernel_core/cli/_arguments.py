@@ -12,7 +12,8 @@ _T = TypeVar("_T")
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _NUMBER = r"[0-9]{1,20}"
-_SHAPE = rf"({_NUMBER}((\s*[,x\u00d7]\s*|\s+){_NUMBER})*,?)?"
+_DYNAMIC = ("-1", "?", "*", "None")
+_Shape = tuple[int | str | None, ...]
 _SIZE = rf"({_NUMBER})(?:\.({_NUMBER}))?\s*(?:([kmgt])(ib|b|)|b|)"
 
 
@@ -32,6 +33,8 @@ class ListsCommand(click.Command):
         for word in words:
             if word == "--":
                 spelt += [word, *words]
+            elif not awaited and option and _continues(option, word):
+                spelt[-1] += f" {word}"
             elif word.startswith("-"):
                 spelt.append(word)
                 option = by_flag.get(word.partition("=")[0])
@@ -40,11 +43,16 @@ class ListsCommand(click.Command):
             elif awaited or option is None or not option.multiple:
                 spelt.append(word)
                 awaited, option = max(awaited - 1, 0), None
-            elif option.callback is shapes and re.fullmatch(r"[0-9,x\])]+", word):
-                spelt[-1] += f" {word}"  # The shell has split a shape at its spaces.
             else:
                 spelt += [option.opts[0], word]
         return super().parse_args(ctx, spelt)
+
+
+def _continues(option: click.Option, word: str) -> bool:
+    """Whether the shell has split a shape or a list at a space before this word."""
+    if option.callback is shapes:
+        return bool(re.fullmatch(r"(-1|[^-=:])[^=:]*", word))
+    return option.callback is values and bool(re.fullmatch(r"(-[\d.]|[^-=])[^=]*", word))
 
 
 def plugin_choice(command: _Command) -> _Command:
@@ -64,14 +72,26 @@ def names(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> l
     return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
-def shapes(
-    ctx: click.Context, param: click.Parameter, given: Sequence[str]
-) -> dict[str, tuple[int, ...]]:
-    return _assignments(given, _shape, "NAME=1,3,224,224 or NAME=1x3x224x224")
+def shapes(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, _Shape]:
+    """Also as other tools take them: `a:1,3`, `a:1x3,b:1x4` and `a:1,3;b:1,4`."""
+    several = r";|(?<=[\d?\]]),(?=[^,]*:)"
+    texts = [
+        part for text in given for part in ([text] if "=" in text else re.split(several, text))
+    ]
+    form = "NAME=1,3,224,224 or NAME=1x3x224x224, with -1 for a dynamic dim"
+    return _assignments(texts, r"(.+)[=:](.*)", _shape, form)
 
 
 def dims(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, int]:
-    return _assignments(given, _dim, "NAME=SIZE, such as batch=1")
+    return _assignments(given, r"(.+)=(.*)", _dim, "NAME=SIZE, such as batch=1")
+
+
+def values(
+    ctx: click.Context, param: click.Parameter, given: Sequence[str]
+) -> dict[str, str | Path]:
+    """A value stays text, since only the input's dtype tells how to read it."""
+    form = "NAME=VALUE, such as use_cache=false, or NAME=@FILE.npy"
+    return _assignments(given, r"(.+?)=(\s*[@\[].*|[^=]*)", _value, form)
 
 
 def size(ctx: click.Context, param: click.Parameter, given: str | None) -> int | None:
@@ -87,25 +107,44 @@ def size(ctx: click.Context, param: click.Parameter, given: str | None) -> int |
 
 
 def _assignments(
-    given: Iterable[str], parse: Callable[[str], _T | None], form: str
+    given: Iterable[str], pattern: str, parse: Callable[[str], _T | None], form: str
 ) -> dict[str, _T]:
-    values: dict[str, _T] = {}
+    found: dict[str, _T] = {}
     for text in given:
-        name, _, spelling = (part.strip() for part in text.rpartition("="))
-        value = parse(spelling)
+        match = re.fullmatch(pattern, text, re.DOTALL)
+        name, value = (match[1].strip(), parse(match[2].strip())) if match else ("", None)
         if not name or value is None:
             raise click.BadParameter(f"cannot read {text!r}; write {form}")
-        if values.setdefault(name, value) != value:
+        if found.setdefault(name, value) != value:
             raise click.BadParameter(f"{name!r} is given two different values; keep one")
-    return values
+    return found
 
 
-def _shape(text: str) -> tuple[int, ...] | None:
+def _shape(text: str) -> _Shape | None:
     if text[:1] + text[-1:] in ("[]", "()"):
         text = text[1:-1].strip()
-    if not re.fullmatch(_SHAPE, text, re.IGNORECASE):
-        return None
-    return tuple(map(int, re.findall(_NUMBER, text)))
+    # An x separates dims where it touches a size, and is otherwise a letter of a name.
+    times = r"\s*[xX\u00d7]\s*"
+    if "," in text:
+        text = re.sub(rf"(?<=[\d?]){times}(?=[\d?-])", ",", text)
+    elif re.search(rf"[\d?]{times}|{times}[\d?-]", text):
+        text = re.sub(times, ",", text)
+    dims: list[int | str | None] = []
+    for word in re.split(r"\s*,\s*|\s+", text.removesuffix(",").strip()) if text else ():
+        if word in _DYNAMIC:
+            dims.append(None)
+        elif (dim := word if word.isidentifier() else _dim(word)) is not None:
+            dims.append(dim)
+        else:
+            return None
+    return tuple(dims)
+
+
+def _value(text: str) -> str | Path | None:
+    if text.startswith("@"):
+        # The shell leaves a ~ alone after an @, and Path.expanduser raises for an unknown user.
+        return Path(os.path.expanduser(text[1:])) if text[1:] else None  # noqa: PTH111
+    return text
 
 
 def _dim(text: str) -> int | None:

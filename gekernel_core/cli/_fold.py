@@ -27,14 +27,29 @@ _PATH = click.Path(path_type=Path, readable=False)
     "target",
     metavar="FILE",
     callback=arguments.file_to_write,
-    help="Where to write the folded model. It may be MODEL itself.  [required]",
+    help="Where to write the folded model. It may be MODEL itself.",
 )
 @click.option(
     "--output",
     "outputs",
-    metavar="NODE",
+    metavar="NAME",
     multiple=True,
-    help="Keep only these outputs of the graph, and what they need.",
+    help="Keep only these tensors, as the outputs, and what they need.",
+)
+@click.option(
+    "--input",
+    "inputs",
+    metavar="NAME",
+    multiple=True,
+    help="Make these tensors inputs, and cut off what computed them.",
+)
+@click.option(
+    "--set",
+    "values",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=arguments.values,
+    help="Make an input a constant, such as false, 1,2,3 or @FILE.npy.",
 )
 @click.option(
     "--input-shape",
@@ -42,7 +57,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     metavar="NAME=1,3,224,224",
     multiple=True,
     callback=arguments.shapes,
-    help="Pin an input's shape. 1x3x224x224 works too.",
+    help="Pin an input's shape. -1, ? or a name keeps a dim dynamic.",
 )
 @click.option(
     "--dim",
@@ -97,6 +112,9 @@ _PATH = click.Path(path_type=Path, readable=False)
     default=60,
     help="How long the check waits for each load or run.  [default: 60]",
 )
+@click.option(
+    "--dry-run", is_flag=True, help="Print the summary and write no model. It needs no -o."
+)
 @click.option("--explain", is_flag=True, help="Say why each candidate node stayed.")
 @click.option(
     "--report", "report_path", metavar="FILE.json", type=_PATH, help="Save the report as JSON."
@@ -121,12 +139,13 @@ def fold(
 
     \b
       gekernel fold model.onnx -o folded.onnx --dim batch=1 --check
+      gekernel fold model.onnx --set use_cache=false --dry-run
       gekernel fold graph.pb -o folded.pb --output logits loss
     """
     from gekernel_core.cli import _summary as summary
     from gekernel_core.cli._progress import progress_bar
 
-    if target is None:
+    if target is None and not options["dry_run"]:
         mistaken = "; --output names an output of the graph" if options["outputs"] else ""
         raise click.UsageError(f"say where to write the folded model, with -o FILE{mistaken}")
     if report_path is not None:
@@ -145,7 +164,7 @@ def fold(
         _show_crash(error, model, registry, verbose)
         raise click.exceptions.Exit(1) from None
     if report_path is not None:  # Before printing, which a closed pipe can cut short.
-        _save(report, report_path, target)
+        _save(report, report_path)
     if not quiet:
         summary.show(report)
     if explain:
@@ -177,7 +196,7 @@ def _same_file(first: Path, second: Path) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
 
 
-def _save(report: "Report", path: Path, target: Path) -> None:
+def _save(report: "Report", path: Path) -> None:
     import json
 
     from gekernel_core.folding import replacing
@@ -186,8 +205,9 @@ def _save(report: "Report", path: Path, target: Path) -> None:
         with replacing(path) as staged:
             staged.write_text(json.dumps(report.to_dict(), indent=2) + "\n", "utf-8")
     except OSError as error:
+        done = f"wrote {report.written[0]}, but " if report.written else ""
         raise core.GekernelError(
-            f"wrote {target}, but cannot write {path}: {error.strerror}; name another file"
+            f"{done}cannot write {path}: {error.strerror}; name another file"
         ) from None
 
 

@@ -35,7 +35,9 @@ def show(report: Report) -> None:
     rows.append(("Size", _size(old), _size(new), change))
     terminal.table(("Op", "Before", "After", "Change"), rows, right=(1, 2, 3))
     say()
-    say(f"Wrote {' and '.join(report.written)} in {report.seconds:.2f} s.")
+    say(
+        f"Wrote {' and '.join(report.written) or 'no model (a dry run)'} in {report.seconds:.2f} s."
+    )
     if report.unneeded:
         say(
             f"The model no longer needs {', '.join(report.unneeded)}. A copy of the old model "

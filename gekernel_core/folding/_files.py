@@ -9,6 +9,7 @@ from pathlib import Path
 from gekernel_core._errors import FoldError
 from gekernel_core._frontend import Frontend
 from gekernel_core._registry import Registry
+from gekernel_core.folding._options import Options
 
 _INSTALL_A_FRONTEND = "install gekernel-onnx or gekernel-tensorflow as the README shows"
 # Endings that runtimes and people take for one format, whether or not it has a front end here.
@@ -61,6 +62,18 @@ def _head(source: Path) -> bytes:
     if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
         raise FoldError(f"{source} is a web page, not a model; download the raw file again")
     return head
+
+
+def require_support(frontend: Frontend, options: Options) -> None:
+    """Refuse the options that a front end would ignore, since it does not know of them."""
+    dims = [dim for shape in options.input_shapes.values() for dim in shape]
+    for feature, is_used, what in (
+        ("inputs", options.inputs, "--input"),
+        ("values", options.values, "--set"),
+        ("dynamic_dims", not all(isinstance(d, int) for d in dims), "a dynamic --input-shape"),
+    ):
+        if is_used and feature not in frontend.supports:
+            raise FoldError(f"the {frontend.name} front end does not support {what}; leave it out")
 
 
 def require_writable(target: Path) -> None:

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -13,7 +14,12 @@ from gekernel_core._errors import FoldError, suggestion
 from gekernel_core._registry import Registry
 from gekernel_core.folding._evaluation.lazy import LazyConstant
 from gekernel_core.folding._evaluation.scratch import Scratch
-from gekernel_core.folding._files import frontend_for, require_fitting_name, require_writable
+from gekernel_core.folding._files import (
+    frontend_for,
+    require_fitting_name,
+    require_support,
+    require_writable,
+)
 from gekernel_core.folding._ir.graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
@@ -32,35 +38,51 @@ def fold(
     dst: str | PathLike[str] | None = None,
     *,
     registry: Registry | None = None,
+    dry_run: bool = False,
     **options: Any,
 ) -> Report:
-    """Fold the model in `src` and write it to `dst`, which may be the same file.
+    """Fold the model in a file.
 
-    `registry` defaults to `discover()`. The other keywords mirror the command's options: `outputs`,
-    `input_shapes`, `dims`, `max_growth`, `freeze_defaults`, `keep_functions`, `skip_ops`, `strict`,
-    `external_data`, `check`, `feeds`, `rtol`, `atol`, `check_timeout` and `progress`; see
-    `gekernel_core.folding.Options`.
+    Args:
+        src: The model.
+        dst: Where to write the result. It may be `src`, and a dry run does not need it.
+        registry: The kernels and rules to use; by default `discover()`.
+        dry_run: Give the report, of a check too, but leave no file.
+        **options: The command's options, as `gekernel_core.folding.Options` lists them.
 
-    Raises `FoldError`, and leaves `dst` as it was, if the model cannot be read or written.
+    Returns:
+        What was done, and why the nodes that stayed did.
+
+    Raises:
+        FoldError: The model cannot be read, folded or written. `dst` is as it was.
     """
     started = perf_counter()
     if not isinstance(src, str | PathLike):
         raise FoldError(_not_a_path(src))
-    if not isinstance(dst, str | PathLike):
+    if not (isinstance(dst, str | PathLike) or (dry_run and dst is None)):
         raise FoldError("say where to write the folded model: fold(src, dst) takes two paths")
-    source, target, chosen = Path(src), Path(dst), Options(**options)
+    source, target, chosen = Path(src), None if dst is None else Path(dst), Options(**options)
     registry = discover() if registry is None else registry
     try:
         frontend = frontend_for(source, registry)
-        require_writable(target)
-        require_fitting_name(source, target, frontend, registry)
+        require_support(frontend, chosen)
+        if target is not None:
+            require_writable(target)
+            require_fitting_name(source, target, frontend, registry)
         model = frontend.open(source, chosen, registry)
-        _, report = fold_model(model, registry, chosen, target)
+        if dry_run:
+            with TemporaryDirectory(prefix="gekernel-") as folder:
+                target = Path(folder, (target or source.absolute()).name)
+                _, report = fold_model(model, registry, chosen, target, saves=chosen.check)
+            report = replace(report, written=())
+        else:
+            _, report = fold_model(model, registry, chosen, target)
     except OSError as error:
+        into = f" into {target}" if target else ""
         where = f" ({error.filename})" if error.filename else ""
         raise FoldError(
-            f"cannot fold {source} into {target}: {error.strerror or error}{where}; check the "
-            "paths, their permissions and the free space"
+            f"cannot fold {source}{into}: {error.strerror or error}{where}; check the paths, "
+            "their permissions and the free space"
         ) from None
     return replace(report, seconds=perf_counter() - started)
 
@@ -75,16 +97,22 @@ def _not_a_path(given: object) -> str:
 
 
 def fold_model(
-    model: _Model, registry: Registry, options: Options, target: Path | None = None
+    model: _Model,
+    registry: Registry,
+    options: Options,
+    target: Path | None = None,
+    *,
+    saves: bool = True,
 ) -> tuple[_Model, Report]:
     """Fold an opened model and, given a `target`, save it; without one all stays in memory.
 
+    Unless it `saves`, the target only gives the output its name and the scratch file its folder.
     The model that is returned holds the output. It is another object if `model` had to `retreat`.
     """
     started = perf_counter()
     before = dict(model.count_ops())
     allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
-    largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * model.nbytes + allowance
+    largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * (model.nbytes + model.given_bytes) + allowance
     largest = min(largest, registry.max_result_bytes)
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
@@ -93,16 +121,17 @@ def fold_model(
             planner = SizePlanner(model, forward.visited, allowance, target)
             if options.max_growth is None:
                 planner.limit -= model.record_bytes
+            planner.limit += model.given_bytes
             plan = _settled(planner, options)
             if plan.nbytes > planner.limit:
-                model = _retreated(model, plan.nbytes - model.nbytes)
+                model = _retreated(model, plan.nbytes - model.nbytes - model.given_bytes)
             elif revised := model.revised():
                 model = revised
             else:
                 break
         nbytes, notes = _with_shapes(model, plan, planner.limit, options, target)
-        check = model.save(target) if target else None
-        files = model.files(target) if target else Files()
+        check = model.save(target) if target and saves else None
+        files = model.files(target) if target and saves else Files()
     for node, reason in plan.left.items():
         forward.diagnostics.add(node, Cause.OVER_BUDGET, reason)
     kept = forward.diagnostics.by_node

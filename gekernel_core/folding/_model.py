@@ -24,6 +24,8 @@ class Model(ABC):
     """The size on disk, weights included."""
     record_bytes: int = 0
     """How much of that is recorded shapes, which the default size limit leaves out."""
+    given_bytes: int = 0
+    """What the user's own values and new ports add to the model. It does not count as growth."""
 
     def accepts(self, node: Node) -> bool:
         """Whether op rules apply: the node is well formed, and means what its type says."""

@@ -1,13 +1,14 @@
 """The user's choices, as the folder and the front ends see them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, TypeAlias
 
-from gekernel_core._errors import FoldError
+from gekernel_core._dtypes import Array, DType
+from gekernel_core._errors import FoldError, suggestion
 
 _Declared: TypeAlias = Sequence[int | str | None] | None
 
@@ -21,9 +22,13 @@ class Options:
     """The keywords of `fold`. A front end refuses those that its format cannot honour."""
 
     outputs: Sequence[str] = ()
-    """Keep only these outputs and what they need."""
-    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """Pin inputs to these shapes."""
+    """Keep only these tensors, as the outputs, and what they need."""
+    inputs: Sequence[str] = ()
+    """Make these tensors inputs, and cut off what computed them."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Make these inputs constants. `value_for` gives each as an array."""
+    input_shapes: Mapping[str, Sequence[int | str | None]] = field(default_factory=dict)
+    """Pin inputs to these shapes. `None` or a name keeps a dim dynamic; -1 becomes `None`."""
     dims: Mapping[str, int] = field(default_factory=dict)
     """Pin named dims to these sizes."""
     trust_shapes: bool = False
@@ -62,21 +67,32 @@ class Options:
     """Called now and then with a stage's name, the work done and the work in all."""
 
     def __post_init__(self) -> None:
-        for name in ("outputs", "skip_ops", "groups"):
+        for name in ("outputs", "inputs", "skip_ops", "groups"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         groups = (*self.groups, *["fuse"] * bool(self.fuse), *["unroll"] * bool(self.unroll_loops))
         object.__setattr__(self, "groups", tuple(dict.fromkeys(groups)))
-        shapes = {
-            name: tuple(_size(dim, f"each dim of input {name!r}") for dim in shape)
-            for name, shape in (self.input_shapes or {}).items()
-        }
+        shapes = {name: _shape(name, shape) for name, shape in (self.input_shapes or {}).items()}
         dims = {name: _size(size, f"dim {name!r}") for name, size in (self.dims or {}).items()}
         object.__setattr__(self, "input_shapes", shapes)
         object.__setattr__(self, "dims", dims)
+        self._settle_values()
         self._settle_check()
         if self.max_growth is not None:
             _size(self.max_growth, "the growth limit")
+
+    def _settle_values(self) -> None:
+        if not isinstance(self.values, Mapping | None):
+            raise FoldError(
+                f"values must be a dict by input name, not a {type(self.values).__name__}"
+            )
+        values = dict(self.values or {})
+        for name, value in values.items():
+            if isinstance(value, PathLike):
+                from gekernel_core.folding._values import read_value
+
+                values[name] = read_value(name, value)
+        object.__setattr__(self, "values", values)
 
     def _settle_check(self) -> None:
         if not isinstance(self.feeds, str | PathLike | Mapping | None):
@@ -98,35 +114,78 @@ class Options:
     def pinned(self, inputs: Mapping[str, _Declared]) -> dict[str, _Declared]:
         """The inputs' shapes with `input_shapes` and `dims` applied, or a `FoldError`.
 
-        A dim is a size, a name or `None`; a shape of `None` is an unknown rank.
+        A dim is a size, a name or `None`; a shape of `None` is an unknown rank. A dim that stays
+        dynamic keeps its name, and takes the user's only if it has none.
         """
         listing = "the inputs are " + (", ".join(map(_spelled, inputs, inputs.values())) or "none")
-        named = {dim for shape in inputs.values() for dim in shape or () if isinstance(dim, str)}
-        for name in sorted(self.dims.keys() - named):
-            raise FoldError(f"--dim: no input has a dim named {name!r}; {listing}")
-        sizes: dict[object, int] = dict(self.dims.items())
+        shapes = dict(inputs)
+        pins: list[tuple[object, int]] = list(self.dims.items())
         for name, shape in self.input_shapes.items():
             if name not in inputs:
-                raise FoldError(f"--input-shape: there is no input {name!r}; {listing}")
-            declared = inputs[name]
-            pairs = list(zip(declared or (), shape, strict=False))
-            if (declared is not None and len(declared) != len(shape)) or any(
-                isinstance(dim, int) and dim != size for dim, size in pairs
-            ):
-                raise FoldError(f"--input-shape: {list(shape)} does not fit {name!r}; {listing}")
-            for dim, size in pairs:
-                if dim in named and sizes.setdefault(dim, size) != size:
-                    choices = sorted([sizes[dim], size])
-                    raise FoldError(f"the dim {dim!r} is pinned to {choices}; choose one size")
-        shapes = {
-            name: shape and [sizes.get(d, d) for d in shape] for name, shape in inputs.items()
-        }
-        return {**shapes, **self.input_shapes}
+                raise FoldError(
+                    f"--input-shape: there is no input {name!r}; {listing}."
+                    + suggestion(name, inputs)
+                )
+            _require_fit(name, inputs[name], shape, listing)
+            pairs = list(zip(inputs[name] or [None] * len(shape), shape, strict=True))
+            pins += [(d, n) for d, n in pairs if isinstance(d, str) and isinstance(n, int)]
+            shapes[name] = [n if d is None or isinstance(n, int) else d for d, n in pairs]
+        named = {dim for shape in (*inputs.values(), *shapes.values()) for dim in shape or ()}
+        for name in sorted(self.dims.keys() - named):
+            raise FoldError(f"--dim: no input has a dim named {name!r}; {listing}")
+        sizes: dict[object, int] = {}
+        for dim, size in pins:
+            if sizes.setdefault(dim, size) != size:
+                choices = sorted([sizes[dim], size])
+                raise FoldError(f"the dim {dim!r} is pinned to {choices}; choose one size")
+        return {name: shape and [sizes.get(d, d) for d in shape] for name, shape in shapes.items()}
+
+    def value_for(self, name: str, dtype: DType, shape: _Declared) -> Array:
+        """The entry of `values` for an input, as an array that the input could be fed.
+
+        Text is read as the command line's is, one element fills a static shape, and floats are
+        rounded to the dtype.
+
+        Args:
+            name: A key of `values`.
+            dtype: The input's.
+            shape: The input's, as `pinned` gives it.
+
+        Raises:
+            FoldError: The value has another shape, or the dtype cannot hold it.
+        """
+        from gekernel_core.folding._values import fitted_value
+
+        return fitted_value(name, self.values[name], dtype, shape)
 
 
-def _spelled(name: str, shape: _Declared) -> str:
+def _spelled(name: str, shape: Sequence[object] | None) -> str:
     dims = ["..."] if shape is None else ["?" if dim is None else str(dim) for dim in shape]
     return f"{name!r} [{', '.join(dims)}]"
+
+
+def _require_fit(name: str, declared: _Declared, shape: Sequence[object], listing: str) -> None:
+    misfit = f"--input-shape: {_spelled(name, shape)} does not fit"
+    if declared is not None and len(declared) != len(shape):
+        raise FoldError(f"{misfit}: it takes {len(declared)} dim(s); {listing}")
+    for axis, (dim, size) in enumerate(zip(declared or (), shape, strict=False)):
+        if isinstance(dim, int) and dim != size:
+            raise FoldError(
+                f"{misfit}: the export has the size {dim} built in for dim {axis}, in its weights "
+                f"or reshapes, so keep that size or export the model again; {listing}"
+            )
+
+
+def _shape(name: str, shape: Any) -> tuple[int | str | None, ...]:
+    if isinstance(shape, str | bytes) or not isinstance(shape, Iterable):
+        raise FoldError(f"the shape of input {name!r} must be a list of dims, not {shape!r}")
+    return tuple(_dim(dim, f"each static dim of input {name!r}") for dim in shape)
+
+
+def _dim(dim: object, what: str) -> int | str | None:
+    if dim is None or (isinstance(dim, Integral | str) and dim in (-1, "-1", "?", "")):
+        return None
+    return dim if isinstance(dim, str) and not dim.isdecimal() else _size(dim, what)
 
 
 def _is_number(value: object) -> bool:

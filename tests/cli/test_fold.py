@@ -92,7 +92,7 @@ def received(gekernel, monkeypatch):
     def call(*args):
         seen = []
 
-        def fold(source, target, *, registry, progress, **options):
+        def fold(source, target, *, registry, progress, dry_run, **options):
             assert (source, target) == (Path("model.onnx"), Path("out.onnx"))
             seen.append(Options(**options))
             return core.Report({}, {}, 1, 1, 0.0)
@@ -125,6 +125,17 @@ def received(gekernel, monkeypatch):
         ("--input-shape a=[1, 2] b=(3 x 4)", {"input_shapes": {"a": (1, 2), "b": (3, 4)}}),
         ("--input-shape a= b=[]", {"input_shapes": {"a": (), "b": ()}}),
         ("--input-shape a=b=1", {"input_shapes": {"a=b": (1,)}}),
+        (
+            "--input-shape a:1,3 b:0:2 c=d:3",
+            {"input_shapes": {"a": (1, 3), "b:0": [2], "c=d": [3]}},
+        ),
+        ("--input-shape a:1x3,b:2;c:[4]", {"input_shapes": {"a": (1, 3), "b": [2], "c": [4]}}),
+        ("--input-shape a=2 -1 n b:?x4", {"input_shapes": {"a": (2, None, "n"), "b": (None, 4)}}),
+        ("--input-shape a=Nx3xHxW", {"input_shapes": {"a": ("N", 3, "H", "W")}}),
+        ("--input-shape a=-1x-1 b=max,x2", {"input_shapes": {"a": (-1, -1), "b": ("max", "x2")}}),
+        ("--input a:0 b --input c", {"inputs": ["a:0", "b", "c"]}),
+        ("--set a:0=-1 b=c=true", {"values": {"a:0": "-1", "b=c": "true"}}),
+        ('--set a=[1, -2] b=["c=d"] -q', {"values": {"a": "[1, -2]", "b": '["c=d"]'}}),
         ("--max-growth 0", {"max_growth": 0}),
         ("--max-growth 10MB", {"max_growth": 10_000_000}),
         ("--max-growth 64k", {"max_growth": 65_536}),

@@ -92,7 +92,7 @@ class Reader:
         replace(self._options, input_shapes=shapes).pinned(inputs)
         originals = {name: deepcopy(nodes[name]) for name in shapes}
         for name, shape in shapes.items():
-            nodes[name].attr["shape"].shape.CopyFrom(shape_proto(shape))
+            nodes[name].attr["shape"].shape.CopyFrom(shape_proto(map(int, shape)))  # type: ignore[arg-type]
         return originals
 
     def _declared(self, proto: NodeDef) -> list[int | None] | None:
