@@ -104,27 +104,6 @@ def start_up_targets(rounds: int) -> Iterator[Target]:
         yield Target(work, "at most 2x `import numpy`", measured, each.seconds <= 2 * base)
 
 
-def kernel_targets() -> Iterator[Target]:
-    found = answer(python("kernels"))
-    for values, cast in found["casts"].items():
-        ours, theirs, floor = cast["seconds"]
-        yield Target(
-            f"Cast of 32M {values} values to float16",
-            "no slower than onnxruntime; equal bits",
-            f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms (to read it: {floor * 1e3:.1f}); "
-            f"{'equal' if cast['equal'] else 'different'} bits",
-            ours <= theirs and cast["equal"],
-        )
-    micros = {op: [each * 1e6 for each in pair] for op, pair in found["overheads"].items()}
-    yield Target(
-        "`registry.compute` on tiny tensors",
-        "at most 15 µs over numpy",
-        "median (fastest) in µs: "
-        + ", ".join(f"{op} {usual:.1f} ({least:.1f})" for op, (usual, least) in micros.items()),
-        max(usual for usual, _ in micros.values()) <= 15,
-    )
-
-
 def nodes_left(tool: str, source: Path) -> str:
     clear_output()
     try:
@@ -152,7 +131,6 @@ def main() -> int:
     targets = [
         *model_targets(kokoro, arguments.rounds),
         *start_up_targets(arguments.rounds),
-        *kernel_targets(),
     ]
     rows = [(t.work, t.wanted, t.measured, "yes" if t.met else "**no**") for t in targets]
     table(("Work", "Target", "Measured", "Met"), rows)

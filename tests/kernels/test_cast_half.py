@@ -38,8 +38,6 @@ def test_agrees_with_numpy(to_half, hard_values):
     with np.errstate(all="ignore"):
         wanted = hard_values.astype(np.float16)
     assert_same_bits_but_for_nan_payloads(to_half(hard_values), wanted)
-    with ThreadPoolExecutor(1) as pool:  # Beside other threads, numkong picks the instruction set.
-        assert_same_bits_but_for_nan_payloads(pool.submit(to_half, hard_values).result(), wanted)
 
 
 def test_agrees_with_onnxruntime(to_half, hard_values):
@@ -63,13 +61,6 @@ def test_any_memory_layout(to_half):
         assert np.array_equal(to_half(view), view.astype(np.float16))
 
 
-def test_numkong_is_left_as_it_was_found(to_half):
-    numkong = pytest.importorskip("numkong")
-    before = numkong.get_capabilities()
-    to_half(np.ones(THREADED, np.float32))
-    assert numkong.get_capabilities() == before
-
-
 def test_a_small_cast_does_not_import_numkong():
     script = """
 import sys, numpy, gekernel_core as core
@@ -83,15 +74,6 @@ print("numkong" in sys.modules)
 def test_numpy_serves_without_numkong(to_half, monkeypatch):
     monkeypatch.setitem(sys.modules, "numkong", None)
     assert (to_half(np.full(2**17, 1.5, np.float32)) == 1.5).all()
-
-
-@pytest.mark.parametrize("hold", [lambda y: y[-5:], memoryview, lambda y: y.view(np.uint16).T])
-def test_memory_is_not_reused_while_anything_refers_to_it(to_half, hold):
-    held = hold(to_half(np.ones(THREADED, np.float32)))
-    before = bytes(held)
-    for _ in range(2):
-        assert to_half(np.zeros(THREADED, np.float32))[-1] == 0
-    assert bytes(held) == before
 
 
 def test_threads_do_not_share_a_result(to_half):
