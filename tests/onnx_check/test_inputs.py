@@ -53,7 +53,10 @@ def test_real_exports_run_at_two_sizes(check, name):
         parse("g (seq(float[n]) x) => (float[] y) { y = ConcatFromSequence<axis = 0>(x) }"),
         parse("g (optional(float[n]) x) => (float[n] y) { y = OptionalGetElement(x) }"),
         parse("g (bfloat16[n] x) => (float[n] y) { y = Cast<to = 1>(x) }"),
-        parse("g (int4[n] x) => (float8e5m2[n] y) { f = Cast<to = 1>(x) y = Cast<to = 19>(f) }"),
+        parse("""g (int4[n] x) => (float8e5m2[n] y) <float one = {1}> {
+            f = DequantizeLinear(x, one)
+            y = Cast<to = 19>(f)
+        }"""),
         parse("g (float[] x) => (float[] y) { y = Neg(x) }"),
     ],
 )

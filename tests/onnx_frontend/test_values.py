@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from support.folded import parse, ramp
+from support.rare_calls import skip_unless_served
 
 MIN, MAX = -(2**63), 2**63 - 1
 
@@ -138,6 +139,7 @@ def test_softmax_takes_in_the_later_axes_before_opset_13(fold, opset, share):
 
 
 def test_an_omitted_input_does_not_stop_a_fold(fold):
+    skip_unless_served("Resize")
     folded = fold("""
         g () => (float[2] clipped, float[4] resized)
         <float[2] w = {1, 9}, float top = {5}, int64[1] sizes = {4}> {

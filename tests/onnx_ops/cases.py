@@ -13,7 +13,7 @@ from onnx import TensorProto, TypeProto, defs, helper, numpy_helper
 
 from gekernel_core import guards
 
-OLDEST_OPSET, NEWEST_OPSET = 7, 28
+OLDEST_OPSET, NEWEST_OPSET = 7, min(28, defs.onnx_opset_version())
 """The op sets that onnxruntime runs."""
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 

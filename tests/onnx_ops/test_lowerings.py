@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, note
+from onnx import defs
 from onnx_ops import dynamic, oracle
 from onnx_ops.cases import SEEDS, Draw
 from onnx_ops.generators import GENERATORS, effort_for
@@ -12,7 +13,7 @@ import gekernel_onnx
 from gekernel_onnx._ops import OPS
 
 LOWERED = {rule.type for ops in OPS for rule in ops.rules if rule.kind == "lower"}
-each_op = pytest.mark.parametrize("op", sorted(GENERATORS))
+each_op = pytest.mark.parametrize("op", sorted(filter(defs.has, GENERATORS)))
 
 
 def folded_outputs(case, registry):

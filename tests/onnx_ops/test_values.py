@@ -4,7 +4,7 @@ import ml_dtypes as ml
 import numpy as np
 import pytest
 from numpy import inf, nan
-from onnx_ops.cases import INT64_MAX, Case, element_type, ints
+from onnx_ops.cases import INT64_MAX, NEWEST_OPSET, Case, element_type, ints
 from onnx_ops.oracle import constant_outputs
 
 import gekernel_core as core
@@ -16,6 +16,8 @@ def outcome(tmp_path, registry):
     """The output of a case, or the reason for which its node stays."""
 
     def run(case, registry=registry):
+        if case.opset > NEWEST_OPSET:
+            pytest.skip("the installed onnx lacks the op set")
         result = folded.fold(case.model(), tmp_path, registry, valid=False, strict=True)
         outputs = constant_outputs(result.model)
         return result.report.kept[0].reason if outputs is None else outputs[0]
@@ -27,7 +29,7 @@ def array(values, dtype=np.float32):
     return np.array(values, dtype)
 
 
-def cast(op, x, target, opset=25, **attrs):
+def cast(op, x, target, opset=24, **attrs):
     if op == "Cast":
         return Case(op, opset, [x], {"to": element_type(target), **attrs})
     return Case(op, opset, [x, np.empty(0, target)], attrs)
@@ -101,7 +103,8 @@ def test_no_cast_folds_without_the_cast_plugin(outcome, op):
 
 
 def range_(dtype, *bounds):
-    return Case("Range", 27, [array(bound, dtype) for bound in bounds])
+    opset = 27 if dtype in (np.float16, ml.bfloat16) else 24
+    return Case("Range", opset, [array(bound, dtype) for bound in bounds])
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_read_and_written_as_the_onnx_package_does(tmp_path, data_type, place, s
     array = np.asarray(elements(data_type, shape))
     tensor = numpy_helper.from_array(array, "w")
     if place == "typed":
-        tensor = helper.make_tensor("w", data_type, shape, array)
+        tensor = helper.make_tensor("w", data_type, shape, array.ravel())
         array = numpy_helper.to_array(tensor)
     source = save(holding(tensor), tmp_path / "in.onnx", "d" if place == "external" else None)
     model, storage = open_model(source, Options(external_data=place == "typed"))

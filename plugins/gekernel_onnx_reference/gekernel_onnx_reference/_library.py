@@ -24,7 +24,7 @@ def shortfall(op_type: str, version: int) -> str:
     if version > defs.onnx_opset_version():
         return f"onnx {onnx.__version__} does not know op set {version}; upgrade onnx"
     if (oldest := OLDEST_ONNX.get(op_type, _RELEASE)) > _RELEASE:
-        return f"onnx.reference is wrong or slow at it before {oldest[0]}.{oldest[1]}; upgrade onnx"
+        return f"onnx.reference is not reliable for it before {oldest[0]}.{oldest[1]}; upgrade onnx"
     return ""
 
 

@@ -53,14 +53,15 @@ _OPS = {
 }
 _WITHDRAWN_AFTER = {"Scatter": 10, "Upsample": 9}
 
-# Before these releases of onnx, its code for the op is wrong in places, or far slower than priced.
+# Before these releases of onnx, its code for the op is missing, wrong or far slower than priced.
 _REPAIRED_IN = {
     (1, 20): "RotaryEmbedding",
     (1, 21): "CenterCropPad DFT STFT",
     (1, 23): """Attention CausalConvWithState Conv ConvInteger GRU LSTM Mish OneHot RNN Softplus
         TensorScatter""",
-    (1, 24): """AveragePool ConvTranspose LRN LpNormalization LpPool NegativeLogLikelihoodLoss
-        Resize Scatter ScatterElements SoftmaxCrossEntropyLoss Unique Upsample""",
+    (1, 24): """AveragePool ConvTranspose GlobalLpPool LRN LpNormalization LpPool
+        NegativeLogLikelihoodLoss Resize Scatter ScatterElements SoftmaxCrossEntropyLoss Unique
+        Upsample""",
 }
 OLDEST_ONNX = {name: release for release, names in _REPAIRED_IN.items() for name in names.split()}
 

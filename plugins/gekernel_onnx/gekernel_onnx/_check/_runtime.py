@@ -13,6 +13,7 @@ from onnx import ModelProto, TensorProto, numpy_helper
 from gekernel_core.checking import Feed, Mode, Outputs, Runnable
 from gekernel_onnx._check._perturbation import perturbed
 from gekernel_onnx._dtypes import Array, DType, to_onnx
+from gekernel_onnx._storage._elements import raw_size
 
 Edit: TypeAlias = Callable[[ModelProto], ModelProto]
 """Gives a changed model, and may change its argument, whose external data is not loaded. It must
@@ -82,6 +83,7 @@ def _ort_value(array: Array) -> Any:
 
 
 def _array(value: Any) -> Array:
-    content = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    length = raw_size(value.element_type(), tuple(value.shape())) or 0
+    content = ctypes.string_at(value.data_ptr(), length)
     tensor = TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=content)
     return numpy_helper.to_array(tensor)
