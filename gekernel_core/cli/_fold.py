@@ -10,7 +10,7 @@ import gekernel_core as core
 from gekernel_core._errors import describe
 from gekernel_core.cli import _arguments as arguments
 from gekernel_core.cli import _terminal as terminal
-from gekernel_core.cli._listing import warn_of_problems
+from gekernel_core.cli._listing import warning_of_problems
 
 if TYPE_CHECKING:
     from gekernel_core.folding import Report
@@ -99,7 +99,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     callback=arguments.names,
     help="Leave the nodes of these op types as they are.",
 )
-@click.option("--strict", is_flag=True, help="Stop at a malformed node or a kernel that fails.")
+@click.option("--strict", is_flag=True, help="Stop at a malformed node or a plugin that fails.")
 @click.option("--external-data", is_flag=True, help="Write the weights to a file beside the model.")
 @click.option("--check", is_flag=True, help="Run both models, and write only if they agree.")
 @click.option("--feeds", metavar="FILE.npz", type=_PATH, help="Check on these inputs.")
@@ -115,7 +115,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option(
     "--dry-run", is_flag=True, help="Print the summary and write no model. It needs no -o."
 )
-@click.option("--explain", is_flag=True, help="Say why each candidate node stayed.")
+@click.option("--explain", is_flag=True, help="Say why nodes stayed, and where shapes stop.")
 @click.option(
     "--report", "report_path", metavar="FILE.json", type=_PATH, help="Save the report as JSON."
 )
@@ -151,9 +151,8 @@ def fold(
     if report_path is not None:
         _require_report_path(report_path, model=model, target=target, feeds=options["feeds"])
     registry = core.discover(only=only, exclude=exclude)
-    warn_of_problems(registry.problems, verbose=verbose)
     try:
-        with progress_bar(wanted=not quiet) as progress:
+        with warning_of_problems(registry, verbose), progress_bar(wanted=not quiet) as progress:
             report = core.fold(model, target, registry=registry, progress=progress, **options)
     except core.GekernelError as error:
         terminal.error(str(error))
@@ -168,7 +167,7 @@ def fold(
     if not quiet:
         summary.show(report)
     if explain:
-        summary.explain(report.kept, verbose=verbose)
+        summary.explain(report, verbose=verbose)
     summary.warn(report, verbose=verbose)
 
 

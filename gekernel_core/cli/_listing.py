@@ -2,8 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -11,12 +11,20 @@ import click
 
 from gekernel_core._discovery import discover
 from gekernel_core._entries import KernelInfo, Problem
+from gekernel_core._opset import RuleInfo
 from gekernel_core._registry import Registry
 from gekernel_core.cli import _arguments as arguments
 from gekernel_core.cli import _terminal as terminal
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_INSTALL = "as the README shows, or start your own with `gekernel new`."
+_INSTALL = "from where you got gekernel-core, or start your own with `gekernel new`."
+_KINDS = {
+    "pure": "pure",
+    "infer": "shape",
+    "enter": "bodies",
+    "lower": "lowering",
+    "rewrite": "rewrite",
+}
 
 
 @click.command(cls=arguments.ListsCommand)
@@ -29,20 +37,19 @@ def plugins(
     """List the installed plugins and their problems."""
     registry = _discover(only, exclude)
     counts = Counter((k.plugin.name, k.plugin.distribution) for k in registry.kernels if k.plugin)
+    rules = Counter(rule.plugin for rule in registry.rules)
     loaded = [
-        {**asdict(plugin), "kernels": counts[plugin.name, plugin.distribution]}
-        for plugin in registry.plugins
+        {**asdict(each), "kernels": counts[each.name, each.distribution], "rules": rules[each]}
+        for each in registry.plugins
     ]
     if as_json:
         terminal.json({"plugins": loaded, "problems": list(map(asdict, registry.problems))})
         return
     if loaded:
-        rows = [
-            (p["name"], p["distribution"], p["version"], p["kernels"], ", ".join(p["frontends"]))
-            for p in loaded
-        ]
-        header = ("Plugin", "Distribution", "Version", "Kernels", "Formats")
-        terminal.table(header, rows, right=(3,))
+        columns = ("name", "distribution", "version", "kernels", "rules")
+        rows = [(*map(p.get, columns), ", ".join(p["frontends"])) for p in loaded]
+        header = ("Plugin", "Distribution", "Version", "Kernels", "Rules", "Formats")
+        terminal.table(header, rows, right=(3, 4))
     else:
         terminal.say(f"No plugin is loaded. Install gekernel-onnx and kernel plugins {_INSTALL}")
     if registry.problems:
@@ -56,18 +63,32 @@ def plugins(
 
 @click.command(cls=arguments.ListsCommand)
 @_json_option
+@click.option("--rules", "only_rules", is_flag=True, help="List only the op rules.")
 @arguments.plugin_choice
-def kernels(as_json: bool, only: list[str] | None, exclude: list[str] | None) -> None:
-    """List the installed kernels.
+def kernels(
+    as_json: bool, only_rules: bool, only: list[str] | None, exclude: list[str] | None
+) -> None:
+    """List the installed kernels and op rules.
 
     Of two for the same op and version, the first listed is used.
     """
     registry = _discover(only, exclude)
     warn_of_problems(registry.problems)
-    listed = list(map(_fields, registry.kernels))
+    listed = list(map(_kernel_fields, registry.kernels))
+    rules = list(map(_rule_fields, registry.rules))
     if as_json:
-        terminal.json(listed)
-    elif listed:
+        terminal.json(rules if only_rules else listed)
+        return
+    if not only_rules:
+        _show_kernels(listed)
+        if not rules:
+            return
+        terminal.say()
+    _show_rules(rules)
+
+
+def _show_kernels(listed: Sequence[dict[str, Any]]) -> None:
+    if listed:
         rows = [
             (k["domain"], k["type"], k["versions"], k["plugin"], ", ".join(k["methods"]))
             for k in listed
@@ -75,6 +96,28 @@ def kernels(as_json: bool, only: list[str] | None, exclude: list[str] | None) ->
         terminal.table(("Domain", "Op", "Versions", "Plugin", "Methods"), rows)
     else:
         terminal.say(f"No kernel is loaded. Install gekernel-math and the others {_INSTALL}")
+
+
+def _show_rules(rules: Sequence[dict[str, Any]]) -> None:
+    by_op: dict[tuple[str, ...], dict[str, None]] = {}
+    for rule in rules:
+        name = f" {rule['name']}" if rule["kind"] == "rewrite" else ""
+        group = f" ({rule['group']})" if rule["group"] else ""
+        op = rule["domain"], rule["type"], rule["versions"], rule["plugin"]
+        by_op.setdefault(op, {})[f"{_KINDS[rule['kind']]}{name}{group}"] = None
+    rows = [(*op, ", ".join(kinds)) for op, kinds in by_op.items()]
+    terminal.table(("Domain", "Op", "Versions", "Plugin", "Rules"), rows)
+
+
+@contextmanager
+def warning_of_problems(registry: Registry, verbose: bool = False) -> Iterator[None]:
+    """Warn of the registry's problems, and afterwards of those of the rules loaded meanwhile."""
+    known = registry.problems
+    warn_of_problems(known, verbose=verbose)
+    try:
+        yield
+    finally:
+        warn_of_problems(registry.problems[len(known) :], verbose=verbose)
 
 
 def warn_of_problems(problems: Sequence[Problem], *, verbose: bool = False) -> None:
@@ -92,17 +135,27 @@ def warn_of_problems(problems: Sequence[Problem], *, verbose: bool = False) -> N
 
 def _discover(only: list[str] | None, exclude: list[str] | None) -> Registry:
     with redirect_stdout(sys.stderr):  # What a plugin prints as it loads must not spoil the JSON.
-        return discover(only=only, exclude=exclude)
+        registry = discover(only=only, exclude=exclude)
+        _ = registry.rules  # Asking loads them, and brings out their problems.
+    return registry
 
 
-def _fields(entry: KernelInfo) -> dict[str, Any]:
+def _kernel_fields(entry: KernelInfo) -> dict[str, Any]:
+    return _fields(entry, methods=sorted(entry.overloads))
+
+
+def _rule_fields(rule: RuleInfo) -> dict[str, Any]:
+    return _fields(rule, kind=rule.kind, name=rule.name, group=rule.group)
+
+
+def _fields(entry: KernelInfo | RuleInfo, **own: object) -> dict[str, Any]:
     return {
         "domain": entry.domain,
         "type": entry.type,
         "versions": _versions(entry.versions),
         "plugin": entry.plugin and entry.plugin.name,
         "distribution": entry.plugin and entry.plugin.distribution,
-        "methods": sorted(entry.overloads),
+        **own,
         "override": entry.override,
     }
 

@@ -5,10 +5,10 @@ from shlex import quote
 
 from gekernel_core.cli import _terminal as terminal
 from gekernel_core.cli._terminal import counted, say
-from gekernel_core.folding import Cause, Kept, Report
+from gekernel_core.folding import Cause, Kept, Report, ShapeStop
 
 _HEADINGS = {
-    Cause.FAILED: "The kernel failed",
+    Cause.FAILED: "A kernel or a rule failed",
     Cause.INVALID: "Malformed",
     Cause.NO_KERNEL: "No kernel",
     Cause.OVER_BUDGET: "Over the size budget, which --max-growth raises",
@@ -52,9 +52,10 @@ def show(report: Report) -> None:
         say(f"Note: {note}")
 
 
-def explain(kept: Sequence[Kept], *, verbose: bool) -> None:
-    """The nodes that stayed, by cause, and within a cause by op and reason."""
-    if not kept:
+def explain(report: Report, *, verbose: bool) -> None:
+    """The nodes that stayed, by cause and then by op and reason, and those where shapes stop."""
+    kept = report.kept
+    if not kept and not report.shape_stops:
         say()
         say("No candidate stayed: every node that is left depends on the model's inputs.")
     for cause, heading in _HEADINGS.items():
@@ -64,7 +65,21 @@ def explain(kept: Sequence[Kept], *, verbose: bool) -> None:
             say(f"{heading} ({counted(len(nodes), 'node')})", bold=True)
             _list_reasons(nodes, verbose)
         if nodes and cause is Cause.NO_KERNEL:
-            _advise_on_kernels(nodes)
+            _advise(nodes, "kernel")
+    explain_shapes(report, verbose=verbose)
+
+
+def explain_shapes(report: Report, *, verbose: bool) -> None:
+    """The ops at which shapes stop, what waits behind them, and what would help."""
+    stops = report.shape_stops
+    if not stops:
+        return
+    say()
+    say(f"Shapes stop here ({counted(len(stops), 'node')})", bold=True)
+    _list_reasons(stops, verbose)
+    advised = {(k.op, k.domain, k.install) for k in report.kept if k.cause is Cause.NO_KERNEL}
+    ruleless = [s for s in stops if not (s.has_rule or (s.op, s.domain, s.install) in advised)]
+    _advise(ruleless, "shape rule")
 
 
 def warn(report: Report, *, verbose: bool) -> None:
@@ -84,25 +99,42 @@ def warn(report: Report, *, verbose: bool) -> None:
         terminal.warning(f"the result is NOT checked: {report.check.detail}")
 
 
-def _list_reasons(nodes: Sequence[Kept], verbose: bool) -> None:
-    groups: dict[tuple[str, str], list[str]] = {}
+def _list_reasons(nodes: Sequence[Kept | ShapeStop], verbose: bool) -> None:
+    groups: dict[tuple[str, str], list[Kept | ShapeStop]] = {}
     for each in nodes:
-        groups.setdefault((each.op, each.reason), []).append(each.node)
-    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+        groups.setdefault((each.op, each.reason), []).append(each)
+    ranked = sorted(groups.items(), key=lambda group: -(_waiting(group[1]) or len(group[1])))
     shown = ranked if verbose else ranked[:_REASONS_SHOWN]
-    for (op, reason), names in shown:
-        listed = names if verbose else names[:_NAMES_SHOWN]
-        rest = f" and {len(names) - len(listed):,} more" if len(listed) < len(names) else ""
+    for (op, reason), members in shown:
+        names = _some([each.node for each in members], verbose)
+        behind = _waiting(members)
         say(f"  {op}: {reason}")
-        say(f"    {', '.join(listed)}{rest}")
+        say(f"    {names}, with {counted(behind, 'node')} waiting" if behind else f"    {names}")
     if len(shown) < len(ranked):
         say(f"  and {counted(len(ranked) - len(shown), 'more reason')}; --verbose lists them")
 
 
-def _advise_on_kernels(nodes: Sequence[Kept]) -> None:
-    say("  Install a plugin that has the kernel, or start one (see docs/tutorial.md):")
-    ops = dict.fromkeys((each.op, each.domain) for each in nodes)
-    for op, domain in list(ops)[:_NAMES_SHOWN]:
+def _waiting(nodes: Sequence[Kept | ShapeStop]) -> int:
+    return sum(each.waiting for each in nodes if isinstance(each, ShapeStop))
+
+
+def _some(names: Sequence[str], verbose: bool) -> str:
+    listed = names if verbose else names[:_NAMES_SHOWN]
+    rest = f" and {len(names) - len(listed):,} more" if len(listed) < len(names) else ""
+    return ", ".join(listed) + rest
+
+
+def _advise(nodes: Sequence[Kept | ShapeStop], lacking: str) -> None:
+    by_plugin: dict[str, dict[tuple[str, str], None]] = {}
+    for each in nodes:
+        by_plugin.setdefault(each.install, {})[each.op, each.domain] = None
+    unserved = list(by_plugin.pop("", ()))
+    for plugin, ops in by_plugin.items():
+        names = _some([op for op, _ in ops], verbose=False)
+        say(f"  Install {plugin}, which is not loaded. It has {lacking}s for ops such as {names}.")
+    if unserved:
+        say(f"  Install a plugin that has the {lacking}, or start one:")
+    for op, domain in unserved[:_NAMES_SHOWN]:
         say(f"    gekernel new my-kernels --op {quote(op)} --domain {quote(domain)}")
 
 

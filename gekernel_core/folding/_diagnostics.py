@@ -5,9 +5,10 @@ from typing import Any
 
 from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid, describe
 from gekernel_core._opset import RuleInfo
+from gekernel_core._registry import Registry
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor
-from gekernel_core.folding._ir.graph import Node
+from gekernel_core.folding._ir.graph import Node, NotConstant
 from gekernel_core.folding._report import Cause, Kept
 
 _FAULTS = (Cause.FAILED, Cause.INVALID)
@@ -29,7 +30,11 @@ def call(rule: RuleInfo, function: Callable[..., Any], *arguments: object) -> An
     """Run a rule's function. It may decline; anything else that it raises becomes a `Failure`."""
     try:
         return function(*arguments)
-    except (NotChanged, ParamInvalid, Failure, NeedsUses):
+    except (Failure, NeedsUses):
+        raise
+    except (NotChanged, ParamInvalid) as error:
+        if not (error.args or isinstance(error, NotConstant)):
+            error.args = (f"{rule} declined without a reason",)
         raise
     except (Exception, SystemExit) as error:
         from traceback import format_exception
@@ -45,6 +50,13 @@ def outputs_of(result: Result) -> tuple[Tensor, ...]:
     return result.unwrap()
 
 
+def unless_loaded(distribution: str, registry: Registry) -> str:
+    """The distribution to advise, unless it is loaded and so has not helped."""
+    return (
+        "" if any(each.distribution == distribution for each in registry.plugins) else distribution
+    )
+
+
 class Diagnostics:
     """Why nodes stay. If `strict`, a malformed node or a failed kernel stops the fold."""
 
@@ -54,10 +66,14 @@ class Diagnostics:
         self.declined_shapes: dict[Node, str] = {}
         """Why a node's shape rule gave no answer."""
 
-    def add(self, node: Node, cause: Cause, reason: str, traceback: str = "") -> None:
+    def add(
+        self, node: Node, cause: Cause, reason: str, traceback: str = "", install: str = ""
+    ) -> None:
         """Record why a node stays. A fault outranks whatever is said of the node later."""
         if node not in self.by_node or self.by_node[node].cause not in _FAULTS:
-            self.by_node[node] = Kept(node.label, node.type, node.domain, cause, reason, traceback)
+            self.by_node[node] = Kept(
+                node.label, node.type, node.domain, cause, reason, traceback, install
+            )
 
     def add_fault(self, node: Node, error: Failure | ParamInvalid) -> None:
         traceback = error.traceback if isinstance(error, Failure) else ""

@@ -11,7 +11,9 @@ from gekernel_core._frontend import Frontend
 from gekernel_core._registry import Registry
 from gekernel_core.folding._options import Options
 
-_INSTALL_A_FRONTEND = "install gekernel-onnx or gekernel-tensorflow as the README shows"
+_INSTALL_A_FRONTEND = (
+    "install gekernel-onnx or gekernel-tensorflow from where you got gekernel-core"
+)
 # Endings that runtimes and people take for one format, whether or not it has a front end here.
 _MODEL_SUFFIXES = {
     *(".engine", ".gguf", ".h5", ".keras", ".mlmodel", ".om", ".onnx", ".ort"),

@@ -26,6 +26,7 @@ from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.forward import ForwardPass
 from gekernel_core.folding._passes.size_planning import Plan, SizePlanner
 from gekernel_core.folding._report import Cause, Files, Report
+from gekernel_core.folding._shape_stops import shape_stops
 
 _Model = TypeVar("_Model", bound=Model)
 
@@ -147,6 +148,7 @@ def fold_model(
         check=check,
         written=tuple(map(str, files.written)),
         unneeded=tuple(map(str, files.unneeded)),
+        shape_stops=shape_stops(model, registry, forward.diagnostics),
     )
 
 
@@ -198,7 +200,7 @@ def _advice(registry: Registry, options: Options, forward: ForwardPass) -> list[
     if not registry.kernels:
         advice.append(
             "No kernel is loaded, so nothing was computed. Install the kernel plugins "
-            "(gekernel-math, gekernel-array and the others) as the README shows."
+            "(gekernel-math, gekernel-array and the others) from where you got gekernel-core."
         )
     if options.skip_ops:
         present = {node.type for nodes in forward.visited.nodes.values() for node in nodes}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from gekernel_core._dtypes import DType
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
@@ -69,6 +69,13 @@ class Model(ABC):
     def can_store(self, dtype: DType) -> bool:
         """Whether the format has constants of this dtype."""
         return True
+
+    def plugin_for(self, need: Literal["kernel", "shape"], domain: str, op_type: str) -> str:
+        """The distribution that has a kernel or a shape rule for such ops, or "" if none is known.
+
+        The report advises it, unless it is loaded. The domain is "ge" for what a lowering runs.
+        """
+        return ""
 
     def revised(self) -> Self | None:
         """The model opened again with fewer folds allowed, if this output would not load.

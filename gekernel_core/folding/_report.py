@@ -22,7 +22,7 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Kept:
-    """A node that stayed. `traceback` is set if its kernel crashed."""
+    """A node that stayed although its inputs are constant, or because of a fault."""
 
     node: str
     op: str
@@ -30,6 +30,26 @@ class Kept:
     cause: Cause
     reason: str
     traceback: str = ""
+    """Set if a kernel or a rule crashed."""
+    install: str = ""
+    """A distribution that is not loaded, and has kernels for such ops."""
+
+
+@dataclass(frozen=True)
+class ShapeStop:
+    """A node at which shape inference stops: its inputs have shapes, and an output has none."""
+
+    node: str
+    op: str
+    domain: str
+    waiting: int
+    """How many nodes read a tensor whose rank is unknown because of it. None counts twice."""
+    reason: str
+    """Why its shape rule declined, or that there is none."""
+    has_rule: bool = False
+    """Whether a shape rule, or a kernel's `infer`, exists for the op."""
+    install: str = ""
+    """A distribution that is not loaded, and has shape rules for such ops."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +94,8 @@ class Report:
     unneeded: tuple[str, ...] = ()
     """The paths of the replaced model's data files that were kept although the new one has no use
     for them."""
+    shape_stops: tuple[ShapeStop, ...] = ()
+    """The nodes at which shapes stop, that with the most nodes waiting first."""
 
     @property
     def nodes_before(self) -> int:

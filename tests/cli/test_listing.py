@@ -28,13 +28,14 @@ def test_help_loads_no_plugin_and_nothing_heavy():
     assert not modules & heavy
 
 
-def test_plugins(gekernel):
+def test_plugins(gekernel, registry):
+    rules = sum(rule.plugin.name == "onnx" for rule in registry.rules)
     assert [
         line.split() for line in gekernel("plugins", "--only", "range,onnx").out.splitlines()
     ] == [
-        ["Plugin", "Distribution", "Version", "Kernels", "Formats"],
-        ["onnx", "gekernel-onnx", version("gekernel-onnx"), "0", "ONNX"],
-        ["range", "gekernel-range", version("gekernel-range"), "1"],
+        ["Plugin", "Distribution", "Version", "Kernels", "Rules", "Formats"],
+        ["onnx", "gekernel-onnx", version("gekernel-onnx"), "0", str(rules), "ONNX"],
+        ["range", "gekernel-range", version("gekernel-range"), "1", "0"],
     ]
 
 
@@ -44,12 +45,12 @@ def test_json_is_all_that_is_printed(site, gekernel):
 
         @hookimpl
         def gekernel_register_kernels(register):
-            register("Op", Kernel())
+            register("Op", type("Op", (Kernel,), {"compute": print})())
         """
     site.install("mine", source)
     mine = {"name": "mine", "distribution": "acme-mine", "version": "1.2"}
     assert json.loads(gekernel("plugins", "--json", "--only", "mine").out) == {
-        "plugins": [{**mine, "frontends": [], "kernels": 1}],
+        "plugins": [{**mine, "frontends": [], "kernels": 1, "rules": 0}],
         "problems": [],
     }
 
@@ -74,7 +75,7 @@ def test_kernels(site, gekernel, versions, shown):
 
 
 def test_every_kernel_is_listed(gekernel, registry):
-    assert len(gekernel("kernels").out.splitlines()) == 1 + len(registry.kernels)
+    assert gekernel("kernels").out.splitlines().index("") == 1 + len(registry.kernels)
     listed = json.loads(gekernel("kernels", "--json", "--exclude", "range").out)
     assert len(listed) == len(registry.kernels) - 1
 
@@ -84,3 +85,24 @@ def test_with_nothing_loaded_it_says_what_to_install(gekernel, registry, command
     everything = [plugin.name for plugin in registry.plugins]
     assert "Install gekernel-" in gekernel(command, "--exclude", *everything).out
     assert "Did you mean 'cast'?" in gekernel(command, "--only", "cats").refusal()
+
+
+def test_rules(site, gekernel):
+    source = """
+        ops = OpSet("com.acme", versions=range(1, 3))
+        ops.infer("Op", pure=True)(print)
+        ops.rewrite("Op", group="fuse")(max)
+
+        @hookimpl
+        def gekernel_register_ops(register):
+            register(ops)
+        """
+    site.install("mine", source)
+    for more in ((), ("--rules",)):
+        row = gekernel("kernels", "--only", "mine", *more).out.splitlines()[-1]
+        rules = "pure, shape, rewrite max (fuse)"
+        assert re.split(r"  +", row) == ["com.acme", "Op", "1-2", "mine", rules]
+    assert json.loads(gekernel("kernels", "--only", "mine", "--json").out) == []
+    listed = json.loads(gekernel("kernels", "--only", "mine", "--json", "--rules").out)
+    assert [rule["kind"] for rule in listed] == ["pure", "infer", "rewrite"]
+    assert gekernel("plugins", "--only", "mine").out.split()[-2:] == ["0", "3"]

@@ -6,7 +6,7 @@ from gekernel_core._errors import NotChanged, ParamInvalid
 from gekernel_core._registry import Registry
 from gekernel_core._rulebook import OpRules
 from gekernel_core._tensor import admits
-from gekernel_core.folding._diagnostics import Diagnostics, Failure, call
+from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unless_loaded
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel, op_fields
 from gekernel_core.folding._evaluation.inference import extend_outputs
 from gekernel_core.folding._ir.graph import Node, NotConstant, Value
@@ -35,13 +35,20 @@ class Dispatcher:
             return None
         except NotChanged as error:
             if all(value.constant is not None for value in node.operands):
-                cause = Cause.NO_KERNEL if isinstance(error, NoKernel) else Cause.DECLINED
-                self._diagnostics.add(node, cause, str(error))
+                self._add_refusal(node, error)
             return None
         except (Failure, ParamInvalid) as error:
             self._diagnostics.add_fault(node, error)
             return None
         return results
+
+    def _add_refusal(self, node: Node, error: NotChanged) -> None:
+        if isinstance(error, NoKernel):
+            known = self._model.plugin_for("kernel", error.domain, error.op_type)
+            install = unless_loaded(known, self._registry)
+            self._diagnostics.add(node, Cause.NO_KERNEL, str(error), install=install)
+        else:
+            self._diagnostics.add(node, Cause.DECLINED, str(error))
 
     def _results(self, node: Node, rules: OpRules, ge: Evaluator) -> tuple[Sequence[Value], object]:
         """The outputs, and the kernel or the rule that answers for them."""

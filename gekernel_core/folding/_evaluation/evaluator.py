@@ -27,6 +27,7 @@ class NoKernel(NotChanged):
 
     def __init__(self, domain: str, op_type: str) -> None:
         super().__init__(f"no installed plugin has a kernel for {domain}::{op_type}")
+        self.domain, self.op_type = domain, op_type
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -85,7 +86,7 @@ class Evaluator:
         self._last = entry
         present = [value for value in values if value is not None]
         if any(value.dtype is None for value in present):
-            raise NotConstant
+            raise NotConstant("the dtype of an input is unknown")
         constant = all(value.constant is not None for value in present)
 
         def op(described: bool = True) -> OpDesc:
@@ -113,7 +114,7 @@ class Evaluator:
                 return [Bypass(original=values[0], keeps_shape=keeps_shape)]
             if result.status is Status.FAILED:
                 raise Failure(result.reason, result.traceback)
-        raise NotConstant
+        raise NotConstant("an input is not constant")
 
 
 def op_fields(node: Node) -> dict[str, Any]:

@@ -42,8 +42,8 @@ class Inference:
             return
         try:
             call(rules.enter, rules.enter.function, node, lambda n: self.infer(n, self.rules(n)))
-        except NotChanged:
-            pass
+        except NotChanged as refusal:
+            self._diagnostics.declined_shapes[node] = str(refusal)
         except (Failure, ParamInvalid) as error:
             self._diagnostics.add_fault(node, error)
             for value in (value for body in node.bodies for value in body.inputs):
@@ -59,6 +59,7 @@ class Inference:
             except NotChanged as refusal:
                 self._diagnostics.declined_shapes[node] = str(refusal)
             except (Failure, ParamInvalid) as error:
+                self._diagnostics.declined_shapes[node] = str(error)
                 self._diagnostics.add_fault(node, error)
         if node.open_ended or not all(value.shape for value in node.results):
             self._ask_kernel(node)
@@ -106,6 +107,8 @@ class Inference:
         result = self._registry.infer(op, small_tensors(node.inputs, LARGE))
         if result.status is Status.FAILED:
             self._diagnostics.add_fault(node, Failure(result.reason, result.traceback))
+        if result.reason:
+            self._diagnostics.declined_shapes.setdefault(node, result.reason)
         extend_outputs(self._model, node, len(result.descs))
         for value, desc in zip(node.outputs, result.descs, strict=False):
             if value is not None and value.shape is None and self._model.can_store(desc.dtype):

@@ -83,18 +83,18 @@ class Value:
     def array(self) -> Array:
         """The constant's elements. Raises `NotConstant` for any other value."""
         if self.constant is None:
-            raise NotConstant
+            raise NotConstant(f"{self.name!r} is not constant")
         return self.constant.array()
 
     @property
     def dims(self) -> list[int | Dim]:
         """The elements of a short integer tensor, flat. Raises `NotConstant` if there are none."""
         if self.dtype is None or self.dtype.kind not in "iu":
-            raise NotConstant
+            raise NotConstant(f"{self.name!r} is not known to hold integers")
         if self.elements is not None:
             return list(self.elements.flat)
         if self.constant is None or prod(self.constant.shape) > MAX_ELEMENTS**2:
-            raise NotConstant
+            raise NotConstant(f"the elements of {self.name!r} are unknown")
         dims: list[int | Dim] = self.array.reshape(-1).tolist()
         return dims
 
@@ -104,14 +104,14 @@ class Value:
         dims = self.dims
         ints = [dim for dim in dims if isinstance(dim, int)]
         if len(ints) != len(dims):
-            raise NotConstant
+            raise NotConstant(f"{self.name!r} is not constant")
         return ints
 
     @property
     def known_shape(self) -> Shape:
         """The shape. Raises `NotConstant` if not even the rank is known."""
         if self.shape is None:
-            raise NotConstant
+            raise NotConstant(f"the rank of {self.name!r} is unknown")
         return self.shape
 
     @property
@@ -120,7 +120,7 @@ class Value:
         shape = self.known_shape
         static = tuple([dim for dim in shape if isinstance(dim, int)])
         if len(static) != len(shape):
-            raise NotConstant
+            raise NotConstant(f"the shape of {self.name!r} is not static")
         return static
 
     @property

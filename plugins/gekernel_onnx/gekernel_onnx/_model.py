@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from onnx import ModelProto
 
 from gekernel_core import FoldError, NotChanged, Registry
 from gekernel_core.folding import Check, Evaluator, Files, Graph, Model, Node, Options, Value
-from gekernel_onnx import _opsets
+from gekernel_onnx import _companions, _opsets
 from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._library import Library
@@ -106,6 +106,10 @@ class OnnxModel(Model):
 
     def can_store(self, dtype: DType) -> bool:
         return bool(to_onnx(dtype))
+
+    def plugin_for(self, need: Literal["kernel", "shape"], domain: str, op_type: str) -> str:
+        find = _companions.for_kernel if need == "kernel" else _companions.for_shape
+        return find(domain, op_type)
 
     def revised(self) -> Self | None:
         if (revision := self._misfits.revision()) is None:

@@ -41,7 +41,7 @@ _TFLITE = (
     "a TensorFlow Lite model",
     "its converter has folded the constants already; to fold more, start from the original graph",
 )
-ONNX = ("an ONNX model", "install gekernel-onnx as the README shows")
+ONNX = ("an ONNX model", "install gekernel-onnx from where you got gekernel-core")
 
 
 def is_text(head: bytes) -> bool:

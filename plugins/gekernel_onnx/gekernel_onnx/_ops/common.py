@@ -49,7 +49,7 @@ def is_known(value: Value) -> bool:
 
 def dtype_of(value: Value) -> DType:
     if value.dtype is None:
-        raise NotConstant
+        raise NotConstant(f"the dtype of {value.name!r} is unknown")
     return value.dtype
 
 

@@ -57,7 +57,7 @@ def _enter_loop(node: Node, infer: Callable[[Node], None]) -> None:
     (body,) = node.bodies
     initial = [node.input(position) for position in range(2, len(node.inputs))]
     if len(body.inputs) != 2 + len(initial) or len(body.outputs) <= len(initial):
-        raise NotChanged
+        raise NotChanged("the ports of the body do not fit those of the node")
     # A runtime feeds the counter, and the first condition, as the body declares them.
     ports = node.attrs["body"].input
     for value, dtype, port in zip(body.inputs, (INT64, BOOL), ports, strict=False):
@@ -108,7 +108,7 @@ def _enter_scan(node: Node, infer: Callable[[Node], None]) -> None:
     states = len(node.inputs) - scanned
     axes = node.attrs.get("scan_input_axes", [0] * scanned)
     if len(body.inputs) != len(node.inputs) or states < 0 or len(axes) != scanned:
-        raise NotChanged
+        raise NotChanged("the inputs of the body or the scan axes do not fit the node")
     for position, (value, outer) in enumerate(zip(body.inputs, node.operands, strict=True)):
         value.dtype, shape = outer.dtype, outer.shape
         if shape is not None and position >= states:

@@ -25,7 +25,7 @@ ops = standard_ops()
 def concatenated(parts: list[shapes.Shape], axis: int) -> shapes.Shape:
     """The shape that a Concat gives."""
     if len(set(map(len, parts))) != 1:
-        raise NotChanged
+        raise NotChanged("the ranks differ")
     axis = guards.axis(axis, len(parts[0]))
     return tuple(
         sum(column) if position == axis else _joined_dim(parts, column)

@@ -34,20 +34,20 @@ def _resized_dims(node: Node, old: list[int | Dim]) -> list[int | Dim]:
     if sizes is not None and sizes.shape != (0,):
         is_stretched = node.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch"
         if not is_stretched or sizes.shape != (len(old),):
-            raise NotConstant
+            raise NotConstant("it keeps the aspect ratio, or has not one size for each axis")
         return sizes.dims
     # The standard also scales by the region of interest, and onnxruntime does not.
     if node.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise NotChanged
+        raise NotChanged("runtimes disagree on the size of a cropped region")
     scales = node.attrs.get("scales") or node.input(2 if len(node.inputs) > 2 else 1).array
     if np.shape(scales) != (len(old),):
-        raise NotChanged
+        raise NotChanged("needs one scale for each axis")
     return [_scaled(size, float(scale)) for size, scale in zip(old, scales, strict=True)]
 
 
 def _scaled(size: int | Dim, scale: float) -> int | Dim:
     if not isfinite(scale) or scale <= 0:
-        raise NotChanged
+        raise NotChanged(f"a scale is {scale}")
     numerator, denominator = scale.as_integer_ratio()
     exact = size * numerator // denominator
     if isinstance(size, Dim):

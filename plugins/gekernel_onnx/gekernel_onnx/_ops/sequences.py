@@ -18,7 +18,7 @@ def items(sequence: Value) -> list[Value]:
     """The tensors of a sequence. Declines unless they are known."""
     known = contents(sequence).items
     if known is None:
-        raise NotChanged
+        raise NotChanged(f"the length of the sequence {sequence.name!r} is unknown")
     return [item.resolved() for item in known]
 
 
@@ -26,7 +26,7 @@ def position(index: Value, length: int, *, or_end: bool = False) -> int:
     """A constant position in a sequence, counted from the front."""
     found = index.ints
     if len(found) != 1 or not -length <= found[0] < length + or_end:
-        raise NotChanged
+        raise NotChanged(f"{found} is no position in a sequence of {length}")
     return found[0] + length if found[0] < 0 else found[0]
 
 
@@ -134,4 +134,4 @@ def _content(node: Node, build: Builder) -> Value | None:
         return x
     if wrapper := build.match(x, "Optional"):
         return wrapper.optional(0)
-    raise NotChanged
+    raise NotChanged(f"whether {x.name!r} has an element is unknown")

@@ -73,7 +73,7 @@ def _flattened(node: Node) -> Shape:
     if shape is None:
         return Dim.size(), Dim.size()
     if abs(axis) > len(shape):
-        raise NotChanged
+        raise NotChanged(f"the axis is {axis}, out of range for rank {len(shape)}")
     return prod(shape[:axis]), prod(shape[axis:])
 
 
