@@ -45,7 +45,8 @@ def require_normal(node: Node) -> None:
             bits = np.dtype(f"u{dtype.itemsize}")
             # Without the sign and less one, which makes 0 the largest.
             sizes = (value.array.reshape(-1).view(bits) << 1) - 1
-            if sizes.size and sizes.min() < (np.array([smallest], dtype).view(bits)[0] << 1) - 1:
+            limit = (np.array([smallest], dtype).view(bits) << 1) - 1
+            if sizes.size and sizes.min() < limit[0]:
                 raise NotChanged("an input holds subnormal numbers, which some devices read as 0")
 
 
