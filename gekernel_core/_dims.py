@@ -233,6 +233,20 @@ def is_symbol(x: _Int) -> bool:
     return atom is not None and atom.function is None
 
 
+def unknown_like(formula: "_Int | None") -> Dim:
+    """A new symbol of any sign, which is spelled as `formula` if there is one."""
+    atom = _Atom((-inf, inf))
+    atom.usually = None if formula is None else (formula, False)
+    return _of_atom(atom)
+
+
+def formula_of(x: Dim) -> "_Int | None":
+    """What `x` is in terms of sizes alone, if that is known."""
+    atom = _lone_atom(x)
+    formula = atom.usually[0] if atom and atom.usually and is_arbitrary(x) else x
+    return None if is_arbitrary(formula) else formula
+
+
 def magnitude(x: _Int) -> int:
     """The sum of the sizes of the coefficients."""
     return sum(abs(coefficient) for _, coefficient in _terms(x))

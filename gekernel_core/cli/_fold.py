@@ -68,7 +68,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     help="Pin a named dim, such as batch=1.",
 )
 @click.option(
-    "--trust-shapes", is_flag=True, help="Take input dims that have the same name as equal."
+    "--trust-shapes", is_flag=True, help="Believe dim names, and the shapes of unknown ops."
 )
 @click.option(
     "--no-shapes", "write_shapes", flag_value=False, default=True, help="Record no tensor's shape."

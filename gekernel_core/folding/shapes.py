@@ -5,7 +5,7 @@ Each gives the result's shape on the premise that the op runs, and raises `NotCh
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ __all__ = [
     "broadcast",
     "cancel",
     "concat",
+    "einsum",
     "gather",
     "matmul",
     "padded",
@@ -92,6 +93,31 @@ def matmul(a: Shape, b: Shape) -> Shape:
     if Dim.equal(a[-1], b[-2 if len(b) > 1 else 0]) == 0:
         raise NotChanged("the inner dims differ")
     return (*broadcast(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
+
+
+def einsum(equation: str, operands: Sequence[Shape]) -> Shape:
+    """The shape of `numpy.einsum`, in which a size of 1 broadcasts."""
+    given, arrow, result = equation.replace(" ", "").replace("...", ".").partition("->")
+    terms = given.split(",")
+    if len(terms) != len(operands):
+        raise NotChanged("the equation does not fit the number of inputs")
+    spans: dict[str, Shape] = {}
+    for term, shape in zip(terms, operands, strict=True):
+        width = len(shape) - len(term) + 1
+        if term.count(".") > 1 or (width < 0 if "." in term else width != 1):
+            raise NotChanged("the equation does not fit the rank of an input")
+        rest = iter(shape)
+        for label in term:
+            span = tuple(islice(rest, width if label == "." else 1))
+            spans[label] = broadcast(spans.get(label, span), span)
+    if not arrow:
+        once = sorted(label for label in spans if label != "." and given.count(label) == 1)
+        if not (text := "".join(once)).islower() and not text.isupper() and once:
+            raise NotChanged("runtimes disagree on the order of small and capital letters")
+        result = "." + text
+    if set(result) - {".", *spans} or (spans.get(".") and "." not in result):
+        raise NotChanged("the result's labels do not fit those of the inputs")
+    return tuple(dim for label in result for dim in spans.get(label, ()))
 
 
 def reduced(shape: Shape, axes: Iterable[int], keep_dims: bool) -> Shape:

@@ -10,6 +10,7 @@ from hypothesis import assume, given, note
 from hypothesis import strategies as st
 from onnx_frontend.misleading import NEVER, misleading
 from onnx_frontend.nesting import CONDITION, nested
+from onnx_frontend.records import assert_records_hold
 from onnx_frontend.shape_graphs import ORDINARY, GraphBuilder, feeds, is_valid
 
 import gekernel_onnx
@@ -67,7 +68,9 @@ def random_model(seed, steps):
 def test_with_dynamic_dims(registry, seed, steps):
     model = random_model(seed, steps)
     folded = gekernel_onnx.fold(model, registry=registry, strict=True)
-    assert_agrees(folded, valid_runs(model))
+    runs = valid_runs(model)
+    assert_agrees(folded, runs)
+    assert_records_hold(folded, [feed for feed, _ in runs])
     assert len(folded.graph.node) <= len(model.graph.node)
     assert op_types(gekernel_onnx.fold(folded, registry=registry)) == op_types(folded)
 
@@ -120,4 +123,5 @@ def test_with_shared_names_stale_records_and_a_branch_that_never_runs(registry, 
             note((optimised, {name: array.shape for name, array in feed.items()}))
             assert_same(runner.run(None, feed), expected)
             compared = True
+        assert_records_hold(folded, [feed for feed, _ in sound])
     assume(compared)

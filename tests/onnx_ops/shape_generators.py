@@ -133,7 +133,35 @@ def norm(d):
     return d.case_with_lists(x, lists, keepdims=d.flag(), noop_with_empty_axes=d.flag())
 
 
+def blocks(d):
+    block = d.randint(1, 3)
+    channels, side = (block * block, 1) if d.op == "DepthToSpace" else (1, block)
+    return d.case(zeros(2, 2 * channels, 3 * side, side), blocksize=block)
+
+
+def top(d):
+    x = zeros(*d.shape(1))
+    axis = d.axis(x.ndim)
+    k = d.randint(1, max(x.shape[axis], 1))
+    return d.case(x, None if d.opset < 10 else ints([k]), outputs=2, axis=axis, k=k)
+
+
+def one_hot(d):
+    indices = zeros(*d.shape(1), dtype=np.int64)
+    depth = d.choice([ints(3), ints([4]), floats(3), floats([2.5])])
+    values = floats([0, 1]) if depth.dtype == np.int64 else ints([0, 1])
+    return d.case(indices, depth, values, axis=d.maybe(d.axis(indices.ndim + 1)))
+
+
+def window(d):
+    return d.case(ints(d.randint(2, 9)), periodic=d.flag())
+
+
 _FAMILIES = {
+    blocks: "DepthToSpace SpaceToDepth",
+    one_hot: "OneHot",
+    top: "TopK",
+    window: "HannWindow",
     arg_extreme: "ArgMax ArgMin",
     conv: "Conv ConvInteger ConvTranspose QLinearConv",
     dft: "DFT",

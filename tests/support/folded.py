@@ -86,9 +86,12 @@ def fold(model, folder, registry, *, valid=True, **options):
     source.write_bytes(model.SerializeToString())
     report = core.fold(source, target, registry=registry, **options)
     growth = options.get("max_growth", source.stat().st_size // 100 + 2**16)
+    written = onnx.load(target)
+    if "max_growth" not in options:
+        growth += sum(record.ByteSize() + 3 for record in written.graph.value_info)
     assert target.stat().st_size <= source.stat().st_size + growth
     if valid:
         onnx.checker.check_model(target, full_check=True)
     repeated = {k: v for k, v in options.items() if k not in ("dims", "input_shapes")}
     assert core.fold(target, again, registry=registry, **repeated).ops_after == report.ops_after
-    return Folded(model, onnx.load(target), report)
+    return Folded(model, written, report)

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from gekernel_core import _contract as contract
-from gekernel_core._dims import Dim, is_arbitrary, magnitude
+from gekernel_core._dims import Dim, formula_of, is_arbitrary, magnitude, unknown_like
 from gekernel_core._dtypes import Array, DType
 from gekernel_core._entries import KernelInfo
 from gekernel_core._op import OpDesc
 from gekernel_core._registry import Registry
 from gekernel_core._result import Result, Status
-from gekernel_core._tensor import Tensor
+from gekernel_core._tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure
 from gekernel_core.folding._ir.graph import MAX_ELEMENTS, Value
 
@@ -104,22 +105,45 @@ def _map(
     columns = [np.broadcast_to(x, shape).flat for x in operands]
     for position, row in enumerate(zip(*columns, strict=True)):
         if any(isinstance(element, Dim) for element in row):
-            results[position] = _element(entry, op, row, dtype) if integral else Dim.unknown()
+            element = _element if integral else _float_element
+            results[position] = element(entry, op, row, dtype)
     return [Value.of_dims(np.array(results, object).reshape(shape), dtype)]
 
 
 def _element(entry: KernelInfo, op: OpDesc, row: Sequence[int | Dim], dtype: DType) -> int | Dim:
     operands = [e if isinstance(e, Dim) else int(e) for e in row]
+    answer = _ask(entry, op, operands)
+    if answer is not None and _cannot_wrap(answer, operands, dtype):
+        return answer
+    return Dim.minimum(Dim.size(), 1) if dtype.kind == "b" else Dim.unknown()
+
+
+def _float_element(entry: KernelInfo, op: OpDesc, row: Sequence[Any], dtype: DType) -> Dim:
+    """Old op sets take the minimum of sizes in floats. That is never folded, but can be spelled."""
+    formulas = [
+        formula_of(e) if isinstance(e, Dim) else int(e) if float(e).is_integer() else None
+        for e in row
+    ]
+    operands = [formula for formula in formulas if formula is not None]
+    is_wide = dtype.kind in "if" and dtype.itemsize >= 4
+    if len(operands) < len(row) or not is_wide or Dim not in map(type, operands):
+        return Dim.unknown()
+    # On whole numbers it is the same op of integers.
+    whole = TensorDesc(np.int64)
+    attrs = {k: whole.dtype if isinstance(v, np.dtype) else v for k, v in op.attrs.items()}
+    op = _redescribed(op, inputs=[whole] * len(row), outputs=[whole], attrs=attrs)
+    return unknown_like(_ask(entry, op, operands))
+
+
+def _ask(entry: KernelInfo, op: OpDesc, operands: Sequence[int | Dim]) -> int | Dim | None:
     try:
         answer = entry.kernel.compute_dim(op, operands)
         if not isinstance(answer, int | Dim | None):
             raise contract.BrokenContract(f"returned {answer!r:.40} from compute_dim")
     except BaseException as error:
         _stop_at_failure(contract.refusal(entry, error))
-        answer = None
-    if answer is not None and _cannot_wrap(answer, operands, dtype):
-        return answer
-    return Dim.minimum(Dim.size(), 1) if dtype.kind == "b" else Dim.unknown()
+        return None
+    return answer
 
 
 def _cannot_wrap(answer: int | Dim, operands: Sequence[int | Dim], dtype: DType) -> bool:

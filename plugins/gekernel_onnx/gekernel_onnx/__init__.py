@@ -120,3 +120,4 @@ def gekernel_register_frontends(register: RegisterFrontend) -> None:
 @hookimpl
 def gekernel_register_ops(register: RegisterOps) -> None:
     register("gekernel_onnx._ops:OPS", domain="ai.onnx")
+    register("gekernel_onnx._ops.ml:ops", domain="ai.onnx.ml")

@@ -17,9 +17,6 @@ _Answer: TypeAlias = list[tuple[DType | None, _Dims]]
 
 _LONGEST_ARGUMENT = {"i": 1024, "f": 16}
 _REFUSALS = (checker.ValidationError, shape_inference.InferenceError, RuntimeError, ValueError)
-# The package takes an Einsum label's size from its first use, although a size of 1 broadcasts, and
-# overlooks a DFT's length unless that is constant. Before 1.24 it has a wrong default for STFT.
-_RANK_ONLY = {"DFT", "Einsum", "STFT"}
 
 
 class Library:
@@ -110,9 +107,7 @@ def _confirmed(
     for position, (dtype, dims) in enumerate(answer):
         other = second[position][1] if second else dims
         # NonZero of a scalar has no rows in the standard, and one in onnxruntime.
-        if dims is not None and (
-            node.type in _RANK_ONLY or (node.type == "NonZero" and not shapes[0])
-        ):
+        if dims is not None and node.type == "NonZero" and not shapes[0]:
             dims = (None,) * len(dims)
         elif dims is not None and other is not None:
             pairs = zip(dims, other, strict=False)

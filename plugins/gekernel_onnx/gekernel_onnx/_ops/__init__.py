@@ -7,6 +7,7 @@ needs another op set. Rules see only well-formed nodes, so they read ports witho
 from functools import cache
 
 from gekernel_onnx._ops import (
+    blocks,
     casts,
     control_flow,
     elementwise,
@@ -18,6 +19,7 @@ from gekernel_onnx._ops import (
     sequences,
     shape_ops,
     shape_vectors,
+    signals,
     transposes,
     views,
 )
@@ -35,6 +37,8 @@ _FAMILIES = (
     reductions,
     layers,
     resizing,
+    blocks,
+    signals,
     sequences,
     control_flow,
 )

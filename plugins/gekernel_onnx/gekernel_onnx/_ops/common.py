@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from onnx import defs
 
-from gekernel_core import NotChanged, OpSet, guards
+from gekernel_core import Dim, NotChanged, OpSet, guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._dtypes import Array, DType
@@ -87,6 +87,15 @@ def spelled(node: Node, position: int) -> Shape:
     if len(dims) > _MOST_DIMS or len(node.input(position).known_shape) != 1:
         raise NotChanged(f"input {position} is not a shape")
     return shapes.sizes(dims)
+
+
+def size_in(value: Value) -> int | Dim:
+    """The size that a scalar, or a vector of one, holds. It is unknown if the value is."""
+    try:
+        dims = value.dims
+    except NotConstant:
+        return Dim.size()
+    return shapes.sizes(dims)[0] if len(dims) == 1 else Dim.size()
 
 
 def output_shape(node: Node) -> tuple[int, ...]:

@@ -16,6 +16,7 @@ from gekernel_onnx._ops.common import (
     is_known,
     operand,
     scalar,
+    size_in,
     standard_ops,
 )
 
@@ -86,6 +87,16 @@ def _scatter_nd(node: Node, ge: Evaluator) -> Value:
     if node.attrs.keys() - {"reduction"}:
         raise NotChanged("it has an attribute that is not understood")
     return ge.run("TensorScatter", x, _index_tuples(x, indices), updates, **node.attrs)
+
+
+@ops.shape("OneHot", dtype=lambda node: node.input(2).dtype)
+def _one_hot(node: Node) -> Shape:
+    axis, depth = node.attrs.get("axis", -1), node.input(1)
+    shape = shapes.unsqueezed(node.input(0).known_shape, [axis])
+    if depth.constant is not None and depth.array.size == 1 and depth.array.dtype.kind == "f":
+        whole = float(depth.array.item())
+        depth = Value.of(int(whole)) if whole.is_integer() and abs(whole) < 2**63 else depth
+    return shapes.replaced(shape, axis, size_in(depth))
 
 
 @ops.lower("Trilu")

@@ -26,7 +26,14 @@ def _matmul(node: Node, ge: Evaluator) -> Value:
     return ge.run("MatMul", *node.operands)
 
 
-@ops.shape("Conv", dtype=shared_dtype)
+@ops.shape("Einsum", dtype=shared_dtype)
+def _contracted(node: Node) -> Shape:
+    return shapes.einsum(node.attrs["equation"], [value.known_shape for value in node.operands])
+
+
+@ops.shape("Conv", "DeformConv", dtype=shared_dtype)
+@ops.shape("ConvInteger", dtype=lambda node: np.dtype(np.int32))
+@ops.shape("QLinearConv", dtype=lambda node: node.input(7).dtype)
 def _convolved(node: Node) -> Shape:
     x, weights = _convolution_operands(node)
     return (x[0], weights[0], *shapes.windowed(x[2:], weights[2:], node.attrs))
@@ -47,7 +54,8 @@ def _deconvolved(node: Node) -> Shape:
 
 
 def _convolution_operands(node: Node) -> tuple[Shape, Shape]:
-    x, weights = node.input(0).known_shape, node.input(1).known_shape
+    x = node.input(0).known_shape
+    weights = node.input(3 if node.type == "QLinearConv" else 1).known_shape
     if not len(x) == len(weights) > 2:
         raise NotChanged("the input and the weights need one rank, of 3 or more")
     return x, weights

@@ -8,7 +8,7 @@ import numpy as np
 from gekernel_core import guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import DType
+from gekernel_onnx._dtypes import INT64, DType
 from gekernel_onnx._ops.common import (
     constant_operands,
     declining,
@@ -19,6 +19,7 @@ from gekernel_onnx._ops.common import (
     operand,
     same_shape,
     scalar,
+    size_in,
     standard_ops,
 )
 
@@ -114,3 +115,11 @@ ops.lower("LogSoftmax")(declining(has_nan, "a NaN")(_softmax))
 
 def _converted(x: Value, dtype: DType, ge: Evaluator) -> Value:
     return x if dtype_of(x) == dtype else ge.run("Cast", x, dst_type=dtype)
+
+
+@ops.shape("TopK", dtype=lambda node: [node.input(0).dtype, INT64])
+def _top(node: Node) -> Shape:
+    count = node.attrs["k"] if "k" in node.attrs else size_in(node.input(1))
+    return shapes.sizes(
+        shapes.replaced(node.input(0).known_shape, node.attrs.get("axis", -1), count)
+    )

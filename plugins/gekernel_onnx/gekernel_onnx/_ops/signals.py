@@ -1,0 +1,60 @@
+"""The shapes of Fourier transforms and of their windows."""
+
+from gekernel_core import Dim, NotChanged, guards
+from gekernel_core.folding import Node, Value, shapes
+from gekernel_core.folding.shapes import Shape
+from gekernel_onnx._dtypes import to_numpy
+from gekernel_onnx._ops.common import flag, size_in, standard_ops
+
+ops = standard_ops()
+
+
+@ops.shape(
+    "BlackmanWindow",
+    "HammingWindow",
+    "HannWindow",
+    dtype=lambda node: to_numpy(node.attrs.get("output_datatype", 1)),
+)
+def _window(node: Node) -> Shape:
+    return (size_in(node.input(0)),)
+
+
+@ops.shape("DFT")
+def _transformed(node: Node) -> Shape:
+    x, length, named = node.input(0).known_shape, node.optional(1), node.optional(2)
+    if named is not None and named.constant is None:
+        return shapes.unknown(len(x))
+    default = node.attrs.get("axis", 1 if (node.version or 0) < 20 else -2)
+    axis = guards.axis(default if named is None else _only(named), len(x))
+    if axis == len(x) - 1:
+        raise NotChanged("the last axis holds the real and imaginary parts")
+    size = x[axis] if length is None else size_in(length)
+    if not flag(node, "onesided"):
+        return (*shapes.replaced(x, axis, size)[:-1], 2)
+    if flag(node, "inverse"):
+        # Only newer runtimes have the inverse of a one-sided transform.
+        return (*shapes.replaced(x, axis, Dim.size())[:-1], Dim.size())
+    return (*shapes.replaced(x, axis, size // 2 + 1)[:-1], 2)
+
+
+def _only(value: Value) -> int:
+    if len(ints := value.ints) != 1:
+        raise NotChanged(f"needs one axis, got {len(ints)}")
+    return ints[0]
+
+
+@ops.shape("STFT")
+def _spectrogram(node: Node) -> Shape:
+    signal, window, length = node.input(0).known_shape, node.optional(2), node.optional(3)
+    if len(signal) != 3 or (length is None and (window is None or len(window.known_shape) != 1)):
+        raise NotChanged("needs a signal of rank 3, and a window or a frame length")
+    size = node.input(2).known_shape[0] if length is None else size_in(length)
+    slack, step = signal[1] - size, size_in(node.input(1))
+    frames: int | Dim = Dim.size()
+    if isinstance(step, int) and step > 0 and Dim.bounds(slack)[1] >= 0:
+        frames = slack // step + 1
+        # The corner is a signal that is shorter than one frame.
+        frames = frames if Dim.bounds(slack)[0] >= 0 else Dim.usually(frames)
+    bins = size // 2 + 1 if flag(node, "onesided", True) else size
+    # Before 1.24 the onnx package infers with another default, and would refuse a true record.
+    return signal[0], frames, bins if "onesided" in node.attrs else Dim.size(), 2
