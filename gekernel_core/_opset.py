@@ -108,8 +108,9 @@ class OpSet:
     ) -> Callable[[_Function], _Function]:
         """Register a rule for an op with bodies, which are then folded too.
 
-        `rule(node, infer)` sets the `dtype` and `shape` of the bodies' inputs. `infer(inner)`
-        describes the outputs of one of their nodes, for a rule that looks for a fixed point.
+        `rule(node, trial)` sets the `dtype` and `shape` of the bodies' inputs. `trial(body)` folds
+        a copy of a body, with its inputs as they are described by then, and gives the copy's
+        outputs. It serves a rule that looks for a fixed point.
         """
         return self._adder("enter", types, versions)
 

@@ -24,6 +24,7 @@ from gekernel_core.folding._ir.graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.forward import ForwardPass
+from gekernel_core.folding._passes.growth import GrowthLimit
 from gekernel_core.folding._passes.size_planning import Plan, SizePlanner
 from gekernel_core.folding._report import Cause, Files, Report
 from gekernel_core.folding._shape_stops import shape_stops
@@ -115,9 +116,10 @@ def fold_model(
     allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
     largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * (model.nbytes + model.given_bytes) + allowance
     largest = min(largest, registry.max_result_bytes)
+    growth = GrowthLimit(allowance)
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
-            forward = ForwardPass(model, registry, options, scratch, largest)
+            forward = ForwardPass(model, registry, options, scratch, largest, growth)
             forward.run()
             planner = SizePlanner(model, forward.visited, allowance, target)
             if options.max_growth is None:
@@ -125,7 +127,11 @@ def fold_model(
             planner.limit += model.given_bytes
             plan = _settled(planner, options)
             if plan.nbytes > planner.limit:
-                model = _retreated(model, plan.nbytes - model.nbytes - model.given_bytes)
+                if (tighter := growth.tightened()) and (fresh := model.reopened()):
+                    model, growth = fresh, tighter
+                else:
+                    model = _retreated(model, plan.nbytes - model.nbytes - model.given_bytes)
+                    growth = GrowthLimit(allowance)
             elif revised := model.revised():
                 model = revised
             else:

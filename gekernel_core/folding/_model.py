@@ -85,6 +85,10 @@ class Model(ABC):
         """
         return None
 
+    def reopened(self) -> Self | None:
+        """The model as it was opened, for another attempt when unrolled loops did not fit."""
+        return None
+
     def retreat(self) -> Self | None:
         """The model opened in a way that takes less room, when even the least fold is too large."""
         return None

@@ -1,6 +1,7 @@
 """Takes one node to its kernel, directly or through a lowering."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from gekernel_core._errors import NotChanged, ParamInvalid
 from gekernel_core._registry import Registry
@@ -13,6 +14,9 @@ from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._report import Cause
 
+if TYPE_CHECKING:
+    from gekernel_core.folding._evaluation.interpreter import Frame
+
 
 class Dispatcher:
     """Evaluates nodes, and records the refusals."""
@@ -23,10 +27,13 @@ class Dispatcher:
         self._diagnostics = diagnostics
 
     def evaluate(
-        self, node: Node, rules: OpRules, *, computes: bool = True
+        self, node: Node, rules: OpRules, *, computes: bool = True, frame: "Frame | None" = None
     ) -> Sequence[Value] | None:
-        """A value for each output, or `None`. Unless it `computes`, it only looks for a no-op."""
-        ge = Evaluator(self._registry, computes=computes)
+        """A value for each output, or `None`. Unless it `computes`, it only looks for a no-op.
+
+        `frame` runs the node's bodies, and is given only if all that the node reads is constant.
+        """
+        ge = Evaluator(self._registry, computes=computes, frame=frame)
         try:
             results, author = self._results(node, rules, ge)
             extend_outputs(self._model, node, len(results))
@@ -34,7 +41,7 @@ class Dispatcher:
         except NotConstant:
             return None
         except NotChanged as error:
-            if all(value.constant is not None for value in node.operands):
+            if frame or all(value.constant is not None for value in node.operands):
                 self._add_refusal(node, error)
             return None
         except (Failure, ParamInvalid) as error:

@@ -13,10 +13,12 @@ from gekernel_core._tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure, outputs_of
 from gekernel_core.folding._evaluation import partial
 from gekernel_core.folding._ir.constants import ArrayConstant
-from gekernel_core.folding._ir.graph import Node, NotConstant, Value
+from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+    from gekernel_core.folding._evaluation.interpreter import Frame
 
 # What makes an op a no-op is small: a shape, a one, a zero. Weights stay unread.
 _BYPASS_OPERAND_BYTES = 4096
@@ -47,9 +49,12 @@ class Evaluator:
     look for a no-op.
     """
 
-    def __init__(self, registry: Registry, *, computes: bool = True) -> None:
+    def __init__(
+        self, registry: Registry, *, computes: bool = True, frame: "Frame | None" = None
+    ) -> None:
         self._registry = registry
         self._computes = computes
+        self._frame = frame
         self._last: KernelInfo | None = None
 
     def run(self, op_type: str, /, *inputs: "Value | ArrayLike", **attrs: Any) -> Value:
@@ -73,6 +78,25 @@ class Evaluator:
         """
         self._kernel(op_type)
         return x
+
+    def call(self, body: Graph, /, *inputs: "Value | ArrayLike") -> list[Value]:
+        """Run one of the node's bodies on constants, or sequences of them, and give its outputs.
+
+        An op with bodies is lowered after they are folded, and only if all that it reads is
+        constant, the values of outer graphs included.
+
+        Raises:
+            NotChanged: A node of the body cannot be evaluated, or the bound on work is reached.
+        """
+        if self._frame is None:
+            raise NotConstant
+        return self._frame.call(body, [v if isinstance(v, Value) else Value.of(v) for v in inputs])
+
+    def reserve(self, body: Graph, times: int) -> None:
+        """Decline at once if so many calls of the body would pass the bound on work."""
+        if self._frame is None:
+            raise NotConstant
+        self._frame.reserve(body, times)
 
     def _kernel(self, op_type: str) -> KernelInfo:
         entry = self._registry.find(op_type)

@@ -1,5 +1,6 @@
 """Describes a node's outputs: by its shape rule or the front end, and then by its kernel."""
 
+from collections.abc import Callable
 from operator import index
 from typing import Any
 
@@ -16,7 +17,7 @@ from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, call
 from gekernel_core.folding._evaluation.evaluator import descs_of, op_fields, small_tensors
 from gekernel_core.folding._ir.constants import LARGE
-from gekernel_core.folding._ir.graph import Contents, Node, Shape
+from gekernel_core.folding._ir.graph import Contents, Graph, Node, Shape, Value
 from gekernel_core.folding._model import Model
 
 _NO_RULES = OpRules()
@@ -35,19 +36,21 @@ class Inference:
         found = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
         return found if any(found) and self._model.accepts(node) else _NO_RULES
 
-    def enter(self, node: Node, rules: OpRules) -> None:
+    def enter(self, node: Node, rules: OpRules, trial: Callable[[Graph], list[Value]]) -> None:
         """Describe the inputs of the node's bodies."""
         if rules.enter is None:
             self._model.enter(node)
             return
         try:
-            call(rules.enter, rules.enter.function, node, lambda n: self.infer(n, self.rules(n)))
+            call(rules.enter, rules.enter.function, node, trial)
+            return
         except NotChanged as refusal:
             self._diagnostics.declined_shapes[node] = str(refusal)
         except (Failure, ParamInvalid) as error:
             self._diagnostics.add_fault(node, error)
-            for value in (value for body in node.bodies for value in body.inputs):
-                value.dtype = value.shape = None
+        # What a rule has set before it gave up may be a guess.
+        for value in (value for body in node.bodies for value in body.inputs):
+            value.dtype = value.shape = value.contents = None
 
     def infer(self, node: Node, rules: OpRules) -> None:
         """Set the dtypes and shapes of the node's outputs, as far as they are certain."""

@@ -33,6 +33,8 @@ class Contents:
     dtype: DType | None = None
     items: "tuple[Value, ...] | None" = None
     """The tensors, if their number is known."""
+    shape: tuple[int | Dim | None, ...] | None = None
+    """Otherwise the shape of each, if they have one rank, with `None` where they may differ."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -183,6 +185,8 @@ class Node:
     """Whether it may have more outputs than it lists; see `Model.add_output`."""
     origin: "Node | None" = None
     """For a node that a rewrite made: the node of the input that it stands in for."""
+    captured: tuple[Value, ...] = ()
+    """The constants that its bodies read. The folder sets this when it evaluates the node."""
 
     def __post_init__(self) -> None:
         for value in self.outputs:

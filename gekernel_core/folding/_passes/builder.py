@@ -17,6 +17,8 @@ from gekernel_core.folding._passes.cse import ValueTable
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from gekernel_core.folding._passes.unrolling import Unrolling
+
 
 @dataclass
 class Surroundings:
@@ -39,7 +41,10 @@ class Builder:
     interrupted, and run again then.
     """
 
-    def __init__(self, old: Node, surroundings: Surroundings) -> None:
+    def __init__(
+        self, old: Node, surroundings: Surroundings, unrolling: "Unrolling | None" = None
+    ) -> None:
+        self._unrolling = unrolling
         self._old = old
         self._surroundings = surroundings
         self._nodes: list[Node] = []
@@ -130,10 +135,34 @@ class Builder:
         """Add a copy of one of the node's bodies, on these inputs, and give its outputs."""
         if len(inputs) != len(body.inputs):
             raise NotChanged(f"the body takes {len(body.inputs)} inputs, not {len(inputs)}")
-        copy = clone(body, dict(zip(body.inputs, map(self._value, inputs), strict=True)))
+        copy = clone(body, dict(zip(body.inputs, map(self._value, inputs), strict=True)), {})
         self._nodes += copy.nodes
         self._constants += copy.constants
         return copy.outputs
+
+    def iterate(self, body: Graph, *inputs: "Value | ArrayLike") -> list[Value]:
+        """As `inline`, for a body that is copied many times: one iteration of an unrolled loop.
+
+        The copy, and every node added before it, is folded at once. So the outputs tell what is
+        known of them, such as a condition that has become constant. All copies share the body's
+        constants. If the rewrite declines later, all is taken back.
+
+        Raises:
+            NotChanged: The copies outgrow the size limit. The report gives that as the reason.
+        """
+        if self._unrolling is None or len(inputs) != len(body.inputs):
+            raise NotChanged(f"the body cannot be copied on {len(inputs)} inputs")
+        values = list(map(self._value, inputs))
+        drafts = Graph(self._drafts, [], self._constants)
+        self._surroundings.model.spell(self._old, drafts)
+        pending = Graph(self._nodes, [], drafts.constants)
+        self._nodes, self._drafts, self._constants = [], [], []
+        return self._unrolling.iterate(pending, drafts.nodes, body, values)
+
+    def reserve(self, body: Graph, times: int) -> None:
+        """Decline at once if so many calls of `iterate` cannot fit the size limit."""
+        if self._unrolling is not None:
+            self._unrolling.reserve(body, times)
 
     def _finish(self, outputs: list[Value]) -> tuple[Graph, list[Node]]:
         """The replacement, spelled for the model's format, and those of its nodes that are new."""

@@ -1,6 +1,7 @@
 """Forward propagation: infer each node, then merge, fold, bypass or rewrite it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gekernel_core._registry import Registry
 from gekernel_core._rulebook import OpRules
@@ -8,10 +9,12 @@ from gekernel_core.folding._diagnostics import Diagnostics, Failure
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.evaluator import Bypass
 from gekernel_core.folding._evaluation.inference import Inference
+from gekernel_core.folding._evaluation.interpreter import Interpreter, is_constant
 from gekernel_core.folding._evaluation.lazy import Materializer
 from gekernel_core.folding._evaluation.scratch import Scratch
+from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.folding._ir.constants import LARGE
-from gekernel_core.folding._ir.graph import Graph, Node, Value
+from gekernel_core.folding._ir.graph import Contents, Graph, Node, Value
 from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
@@ -19,11 +22,14 @@ from gekernel_core.folding._passes.builder import Surroundings
 from gekernel_core.folding._passes.control import ControlForwarding, inherited
 from gekernel_core.folding._passes.cse import ValueTable
 from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
+from gekernel_core.folding._passes.growth import GrowthLimit, OverBudget
 from gekernel_core.folding._passes.rewriting import Rewriter
 from gekernel_core.folding._report import Cause
 
 _PROGRESS_STEP = 512
 _MOST_ROUNDS = 12
+# Each level of nested trials multiplies the visits.
+_DEEPEST_TRIAL = 3
 
 
 class ForwardPass:
@@ -33,7 +39,13 @@ class ForwardPass:
     """
 
     def __init__(
-        self, model: Model, registry: Registry, options: Options, scratch: Scratch, largest: int
+        self,
+        model: Model,
+        registry: Registry,
+        options: Options,
+        scratch: Scratch,
+        largest: int,
+        limit: GrowthLimit,
     ) -> None:
         self.diagnostics = Diagnostics(options.strict)
         self.visited = Visited()
@@ -41,13 +53,21 @@ class ForwardPass:
         self._options = options
         self._scratch = scratch
         self._largest = largest
+        self._registry = registry
+        self._limit = limit
+        self._trial_depth = 0
         self._inference = Inference(model, registry, self.diagnostics)
         self._dispatcher = Dispatcher(model, registry, self.diagnostics)
         self._materializer = Materializer(self._dispatcher, scratch)
         self._control = ControlForwarding()
         self._table = ValueTable()
         self._surroundings = Surroundings(model, options.skip_ops, self._table)
-        self.rewriter = Rewriter(self._surroundings, options.groups, self.diagnostics)
+        self.rewriter = Rewriter(
+            self._surroundings, options.groups, self.diagnostics, self.visited, limit
+        )
+        self._interpreter = Interpreter(
+            model, registry, options.skip_ops, self.visited, self.rewriter
+        )
 
     def run(self) -> None:
         """Visit every node once. Then, while rewrites need use counts, revisit the live ones."""
@@ -94,7 +114,7 @@ class ForwardPass:
         if node.bodies:
             if free and self._rewrite(node, rules, graph):
                 return True
-            self._inference.enter(node, rules)
+            self._inference.enter(node, rules, self._trial)
             for body in node.bodies:
                 self._visit_graph(body)
         self._inference.infer(node, rules)
@@ -103,9 +123,24 @@ class ForwardPass:
                 return False
             if self._rewrite(node, rules, graph):
                 return True
+        elif free and not self._trial_depth and self._interpret(node, rules, graph):
+            return False
         for value in node.results:
             self._table.number(value)
         return False
+
+    def _trial(self, body: Graph) -> list[Value]:
+        """The outputs of a copy of a body, folded by a pass of its own that leaves no trace."""
+        if self._trial_depth >= _DEEPEST_TRIAL:
+            return [Value() for _ in body.outputs]
+        options = replace(self._options, strict=False, fuse=False, unroll_loops=False, groups=())
+        trial = ForwardPass(
+            self._model, self._registry, options, self._scratch, self._largest, GrowthLimit(0)
+        )
+        trial._trial_depth = self._trial_depth + 1
+        copy = clone(body, {}, {})
+        trial._visit_graph(copy)
+        return [value.resolved() for value in copy.outputs]
 
     def _revisit_graph(self, graph: Graph, uses: Uses, changed: set[Node | None]) -> None:
         """`changed` gathers the nodes at or after which this round has changed something."""
@@ -164,7 +199,8 @@ class ForwardPass:
         nodes = self.visited.nodes[graph]
         count, mark = len(nodes), self._table.mark()
 
-        def visit(replacement: Graph) -> None:
+        def visit(replacement: Graph) -> list[Node]:
+            before = len(nodes)
             read = {value for each in replacement.all_nodes() for value in each.operands}
             read.update(replacement.outputs)
             for value in replacement.constants:
@@ -172,6 +208,7 @@ class ForwardPass:
                     self._add_constant(value, graph)
             for each in replacement.nodes:
                 self._visit(each, graph)
+            return nodes[before:]
 
         def undo() -> None:
             del nodes[count:]
@@ -196,6 +233,41 @@ class ForwardPass:
             is_gone = results is not None and self._record(node, results, graph)
         node.essential &= not is_gone
         return is_gone
+
+    def _interpret(self, node: Node, rules: OpRules, graph: Graph) -> bool:
+        """Evaluate a node with bodies that reads only constants. Whether all outputs are known."""
+        frame = self._interpreter.frame(node) if rules.lower else None
+        results = self._dispatcher.evaluate(node, rules, frame=frame) if frame else None
+        if results is None:
+            return False
+        pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
+        if not all(is_constant(result) for _, result in pairs):
+            return False
+        try:
+            sequences = {v: self._stored(v, r.contents) for v, r in pairs if r.contents}
+            if items := [item for each in sequences.values() for item in each.items or ()]:
+                # No node makes an item, so the size planner could not take one back.
+                self._limit.admit(sum(map(self._model.size_of, items)), "evaluating it")
+        except OverBudget as refusal:
+            self.diagnostics.add(node, Cause.OVER_BUDGET, str(refusal))
+            return False
+        for item in items:
+            self._add_constant(item, graph)
+        for value, result in pairs:
+            if value in sequences:
+                value.contents = sequences[value]
+                self.diagnostics.add(node, Cause.DECLINED, "no constant can hold a sequence")
+            else:
+                value.constant = self._scratch.keep(result.array)
+                value.dtype, value.shape = result.dtype, result.shape
+        self._add_results(node, graph)
+        node.essential = False
+        return True
+
+    def _stored(self, sequence: Value, contents: Contents) -> Contents:
+        arrays = (item.resolved().array for item in contents.items or ())
+        items = tuple(Value.of(self._scratch.keep(each), sequence.name) for each in arrays)
+        return Contents(contents.dtype, items)
 
     def _bypass(self, node: Node, results: Sequence[Value]) -> bool:
         """Replace the outputs of a no-op by its inputs."""
@@ -238,8 +310,9 @@ class ForwardPass:
     def _add_results(self, node: Node, graph: Graph) -> None:
         waits = inherited(node.after, node.operands)
         for value in node.results:
-            value.after = waits
-            self._add_constant(value, graph)
+            if value.constant is not None:
+                value.after = waits
+                self._add_constant(value, graph)
 
     def _add_constant(self, value: Value, graph: Graph) -> None:
         value.after = value.after and inherited(value.after, ())

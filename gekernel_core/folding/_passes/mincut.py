@@ -31,7 +31,7 @@ def nodes_to_keep(needed: Sequence[Value], size: Callable[[Value], int], free: i
             continue
         network[value][value.producer] = size(value)
         if value.producer is not None and value.producer not in network:
-            operands = costly(value.producer.operands)
+            operands = costly([*value.producer.operands, *value.producer.captured])
             network[value.producer] = dict.fromkeys(operands, inf)
             pending += operands
     source_side: set[_Vertex] = set()

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 from gekernel_core._dims import Dim, is_symbol
 from gekernel_core._errors import NotChanged, ParamInvalid
@@ -12,7 +13,13 @@ from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses, call
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._passes.builder import Builder, Surroundings
+from gekernel_core.folding._passes.dce import Visited
+from gekernel_core.folding._passes.growth import GrowthLimit, GrowthMeter, OverBudget
+from gekernel_core.folding._passes.unrolling import Unrolling
 from gekernel_core.folding._report import Cause
+
+_Visit: TypeAlias = Callable[[Graph], list[Node]]
+"""Folds a replacement into the graph, and gives the nodes that this has added."""
 
 _DEEPEST = 24
 """How often in a row a node's replacement may be replaced again."""
@@ -54,10 +61,17 @@ class Rewriter:
         surroundings: What builders may look at.
         groups: The optional groups that the user asked for.
         diagnostics: Where faults go.
+        visited: What the forward pass has made of the graphs.
+        limit: What unrolling may add to the model.
     """
 
     def __init__(
-        self, surroundings: Surroundings, groups: Collection[str], diagnostics: Diagnostics
+        self,
+        surroundings: Surroundings,
+        groups: Collection[str],
+        diagnostics: Diagnostics,
+        visited: Visited,
+        limit: GrowthLimit,
     ) -> None:
         self.applied: list[Rewrite] = []
         self.waiting: set[Node] = set()
@@ -67,26 +81,33 @@ class Rewriter:
         self._surroundings = surroundings
         self._groups = {None, *groups}
         self._diagnostics = diagnostics
+        self._visited = visited
+        self._limit = limit
+        self._unrollings: list[Unrolling | None] = [None]
         self._chains: dict[Node, _Chain] = {}
         inputs = surroundings.model.graph.inputs
         self._input_dims = {dim for value in inputs for dim in value.shape or () if is_symbol(dim)}
 
-    def rewrite(
-        self, node: Node, rules: OpRules, visit: Callable[[Graph], None], undo: Callable[[], None]
-    ) -> bool:
+    def rewrite(self, node: Node, rules: OpRules, visit: _Visit, undo: Callable[[], None]) -> bool:
         """Whether the node was replaced. `undo` takes back all that `visit` has done."""
         candidates = [rule for rule in rules.rewrites if rule.group in self._groups]
         for rule in (*candidates, None):
             applied = len(self.applied)
             try:
-                if proposal := self.propose(rule, node):
-                    self._apply(rule, node, *proposal, visit)
+                if rule is not None and (node.bodies or rule.group == "unroll"):
+                    if self._unroll(rule, node, visit):
+                        return True
+                elif proposal := self.propose(rule, node):
+                    self._visit(rule, node, visit, *proposal)
+                    self._commit(rule, node, proposal[0])
                     return True
-                continue
+                else:
+                    continue
             except NeedsUses:
                 self.waiting.add(node)
             except NotChanged as refusal:
-                self._diagnostics.add(node, Cause.DECLINED, str(refusal))
+                cause = Cause.OVER_BUDGET if isinstance(refusal, OverBudget) else Cause.DECLINED
+                self._diagnostics.add(node, cause, str(refusal))
             except (Failure, ParamInvalid) as error:
                 self._diagnostics.add_fault(node, error)
             except _Runaway as error:
@@ -102,21 +123,36 @@ class Rewriter:
         if rule is None:
             simpler = self._surroundings.model.rewrite(node)
             return None if simpler is None else (simpler, [] if node.bodies else simpler.nodes)
-        build = Builder(node, self._surroundings)
         try:
-            answer = call(rule, rule.function, node, build)
-            return None if answer is None else build._finish(_outputs(rule, node, answer))
+            return _built(rule, node, Builder(node, self._surroundings))
         except NotChanged:
             return None
 
-    def _apply(
-        self,
-        rule: RuleInfo | None,
-        node: Node,
-        replacement: Graph,
-        new: list[Node],
-        visit: Callable[[Graph], None],
-    ) -> None:
+    def _unroll(self, rule: RuleInfo, node: Node, visit: _Visit) -> bool:
+        """Apply a rule that may copy a body many times. The report says why unrolling declined."""
+        meter = GrowthMeter(node, self._surroundings.model, self._visited)
+        step = partial(self._visit, rule, node, visit)
+        unrolling = Unrolling(self._limit, meter, step, self._unrollings[-1])
+        self._unrollings.append(unrolling)
+        try:
+            proposal = _built(rule, node, Builder(node, self._surroundings, unrolling))
+        except NotChanged as refusal:
+            if str(refusal) and (rule.group or unrolling.has_begun):
+                raise
+            return False
+        finally:
+            self._unrollings.pop()
+        if proposal is None:
+            return False
+        added = step(*proposal)
+        if unrolling.has_begun or rule.group == "unroll":
+            unrolling.finish(added, proposal[0].outputs)
+        self._commit(rule, node, Graph(unrolling.nodes + proposal[0].nodes, proposal[0].outputs))
+        return True
+
+    def _visit(
+        self, rule: RuleInfo | None, node: Node, visit: _Visit, replacement: Graph, new: list[Node]
+    ) -> list[Node]:
         chain = self._chains.get(node) or _Chain(
             node, _MOST_REWRITES + _REWRITES_PER_NEW_NODE * len(new)
         )
@@ -125,10 +161,12 @@ class Rewriter:
             self._chains[each] = chain
         try:
             with self._step(chain, rule, node):
-                visit(replacement)
+                return visit(replacement)
         finally:
             for each in new:
                 del self._chains[each]
+
+    def _commit(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
         pairs = zip(node.outputs, replacement.outputs, strict=True)
         results = {old: value.resolved() for old, value in pairs if old is not None}
         for old, value in results.items():
@@ -165,6 +203,11 @@ class Rewriter:
 
     def _is_given(self, dim: int | Dim) -> bool:
         return isinstance(dim, int) or dim in self._input_dims
+
+
+def _built(rule: RuleInfo, node: Node, build: Builder) -> tuple[Graph, list[Node]] | None:
+    answer = call(rule, rule.function, node, build)
+    return None if answer is None else build._finish(_outputs(rule, node, answer))
 
 
 def _outputs(rule: RuleInfo, node: Node, answer: Any) -> list[Value]:

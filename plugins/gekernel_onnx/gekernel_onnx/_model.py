@@ -58,7 +58,8 @@ class OnnxModel(Model):
         self.nbytes = storage.nbytes
         self.record_bytes = record_bytes(proto.graph)
         dims_are_pinned = bool(options.dims or options.input_shapes)
-        self._misfits = Misfits(self.graph, revision or Revision(), dims_are_pinned)
+        self._revision = revision or Revision()
+        self._misfits = Misfits(self.graph, self._revision, dims_are_pinned)
 
     def accepts(self, node: Node) -> bool:
         if self._reader.is_call(node):
@@ -112,8 +113,13 @@ class OnnxModel(Model):
         return find(domain, op_type)
 
     def revised(self) -> Self | None:
-        if (revision := self._misfits.revision()) is None:
-            return None
+        revision = self._misfits.revision()
+        return None if revision is None else self._opened_with(revision)
+
+    def reopened(self) -> Self:
+        return self._opened_with(self._revision)
+
+    def _opened_with(self, revision: Revision) -> Self:
         model = type(self)(
             self._proto, self._storage, self._options, self._registry, self._path, revision
         )

@@ -132,7 +132,8 @@ def _conforms(
         port.option == defs.OpSchema.FormalParameterOption.Optional for port in definition.inputs
     ]
     return (
-        definition.min_input <= len(omitted) <= definition.max_input
+        len(omitted) <= definition.max_input
+        and all(optional[len(omitted) : definition.min_input])
         and definition.min_output <= outputs <= definition.max_output
         and all(optional[min(i, len(optional) - 1)] for i, gap in enumerate(omitted) if gap)
         and all(types.get(name) == number for name, number in attributes)

@@ -32,7 +32,12 @@ def spell(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
         attrs[name] = node.input(1).ints
         del node.inputs[1:]
     proto = NodeProto()
-    proto.CopyFrom(node.source or old.source)
+    if node.source is None and old.bodies:
+        # Its bodies may hold weights, and an unrolled loop makes many nodes.
+        kept = (field for field in old.source.ListFields() if field[0].name != "attribute")
+        proto = NodeProto(**{field.name: value for field, value in kept})
+    else:
+        proto.CopyFrom(node.source or old.source)
     if node.source is None:
         proto.op_type = node.type
         proto.output[:] = [value.name for value in node.results]

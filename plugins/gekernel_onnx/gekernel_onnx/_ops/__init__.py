@@ -14,6 +14,7 @@ from gekernel_onnx._ops import (
     indexing,
     joining,
     layers,
+    loops,
     reductions,
     resizing,
     sequences,
@@ -41,6 +42,7 @@ _FAMILIES = (
     signals,
     sequences,
     control_flow,
+    loops,
 )
 
 OPS = [family.ops for family in _FAMILIES]

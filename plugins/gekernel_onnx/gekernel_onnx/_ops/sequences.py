@@ -1,13 +1,46 @@
-"""Sees through sequences of known length, and optionals that are known to be filled or empty."""
+"""Sequences, whose items are followed one by one where that is possible, and optionals."""
 
-from gekernel_core import NotChanged, guards
-from gekernel_core.folding import Builder, Contents, Node, Value
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from gekernel_core import Dim, NotChanged, guards
+from gekernel_core.folding import Builder, Contents, Node, Value, shapes
+from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._dtypes import INT64, DType, to_numpy
-from gekernel_onnx._ops.common import standard_ops
+from gekernel_onnx._ops.common import flag, standard_ops
 
 ops = standard_ops()
 
+Pattern: TypeAlias = tuple[int | Dim | None, ...]
+"""The shape of several tensors, with `None` where they may differ."""
+
 _MOST_PARTS = 1024
+
+
+def common_shape(patterns: Sequence[Pattern | None]) -> Pattern | None:
+    known = [pattern for pattern in patterns if pattern is not None]
+    if len(known) < len(patterns) or len(set(map(len, known))) != 1:
+        return None
+    return tuple(dims[0] if len(set(dims)) == 1 else None for dims in zip(*known, strict=True))
+
+
+def with_symbols(pattern: Pattern | None) -> Shape | None:
+    """The shape of one of the tensors."""
+    return None if pattern is None else tuple(Dim.size() if d is None else d for d in pattern)
+
+
+def _item_shapes(sequence: Contents) -> list[Pattern | None]:
+    if sequence.items is None:
+        return [sequence.shape]
+    return [item.resolved().shape for item in sequence.items]
+
+
+def either_sequence(first: Contents, second: Contents) -> Contents:
+    """What holds of both. It names no item, since an item may be out of scope."""
+    dtype = second.dtype if first.dtype is None else first.dtype
+    patterns = _item_shapes(first) + _item_shapes(second)
+    return Contents(dtype, shape=common_shape(patterns)) if patterns else Contents(dtype, ())
 
 
 def contents(sequence: Value) -> Contents:
@@ -42,28 +75,46 @@ def _empty(node: Node) -> list[Contents]:
 
 @ops.infer("SequenceErase", "SequenceInsert")
 def _edited(node: Node) -> list[Contents]:
-    dtype = contents(node.input(0)).dtype
-    try:
-        known = items(node.input(0))
-        if node.type == "SequenceErase":
-            del known[position(node.optional(1) or Value.of(-1), len(known))]
-        else:
-            index = node.optional(2) or Value.of(len(known))
-            known.insert(position(index, len(known), or_end=True), node.input(1))
-    except NotChanged:
-        return [Contents(dtype)]
-    return [Contents(dtype, tuple(known))]
+    old = contents(node.input(0))
+    added = (node.input(1),) if node.type == "SequenceInsert" else ()
+    new = Contents(added[0].dtype if added and old.dtype is None else old.dtype, added)
+    if (known := old.items) is not None:
+        with suppress(NotChanged):
+            index = node.optional(1 + len(added)) or Value.of(len(known) if added else -1)
+            at = position(index, len(known), or_end=bool(added))
+            return [Contents(new.dtype, known[:at] + added + known[at + (not added) :])]
+    patterns = _item_shapes(old) + _item_shapes(new)
+    return [Contents(new.dtype, shape=common_shape(patterns))]
 
 
-@ops.infer("ConcatFromSequence", "SequenceAt")
-def _read(node: Node) -> list[tuple[DType | None, None]]:
-    return [(contents(node.input(0)).dtype, None)]
+def _item_dtype(node: Node) -> DType | None:
+    return contents(node.input(0)).dtype
+
+
+@ops.shape("SequenceAt", dtype=_item_dtype)
+def _any_item(node: Node) -> Shape | None:
+    sequence = contents(node.input(0))
+    if sequence.items is not None and node.input(1).constant is not None:
+        return sequence.items[position(node.input(1), len(sequence.items))].resolved().shape
+    return with_symbols(common_shape(_item_shapes(sequence)))
+
+
+@ops.shape("ConcatFromSequence", dtype=_item_dtype)
+def _joined(node: Node) -> Shape | None:
+    sequence, axis = contents(node.input(0)), node.attrs["axis"]
+    shape = with_symbols(common_shape(_item_shapes(sequence)))
+    if shape is None:
+        return None
+    if not flag(node, "new_axis"):
+        return shapes.replaced(shape, guards.axis(axis, len(shape)), Dim.size())
+    count = Dim.size() if sequence.items is None else len(sequence.items)
+    return shapes.replaced(shapes.unsqueezed(shape, [axis]), axis, count)
 
 
 @ops.rewrite("SequenceAt")
 def _take_item(node: Node, build: Builder) -> Value:
-    known = items(node.input(0))
-    return known[position(node.input(1), len(known))]
+    known = contents(node.input(0)).items or ()
+    return known[position(node.input(1), len(known))].resolved()
 
 
 ops.infer("SequenceLength")(lambda node: [(INT64, ())])
@@ -77,17 +128,38 @@ def _count_items(node: Node, build: Builder) -> Value:
 @ops.rewrite("ConcatFromSequence")
 def _concat_items(node: Node, build: Builder) -> Value | None:
     parts, axis = items(node.input(0)), node.attrs["axis"]
-    if node.attrs.get("new_axis"):
-        # Each part that is not constant costs a node, and two nodes go.
-        if sum(part.constant is None for part in parts) > 1:
-            return None
-        parts = [build.node("Unsqueeze", part, [axis]) for part in parts]
-    return build.node("Concat", *parts, axis=axis) if parts else None
+    if not parts:
+        return None
+    if not flag(node, "new_axis"):
+        return build.node("Concat", *parts, axis=axis)
+    # Each part that is not constant costs a node, and two nodes go.
+    return stack(build, parts, axis) if sum(part.constant is None for part in parts) < 2 else None
+
+
+@ops.rewrite("ConcatFromSequence", group="unroll")
+def _stack_items(node: Node, build: Builder) -> Value | None:
+    """A compiler that has no Loop has no sequences either."""
+    parts = items(node.input(0))
+    return stack(build, parts, node.attrs["axis"]) if parts and flag(node, "new_axis") else None
+
+
+def stack(build: Builder, parts: Sequence[Value], axis: int) -> Value:
+    axes = build.constant([axis], "axes")
+    return build.node("Concat", *(build.node("Unsqueeze", x, axes) for x in parts), axis=axis)
 
 
 @ops.infer("SplitToSequence")
 def _parts(node: Node) -> list[Contents]:
-    return [node.results[0].contents or Contents(node.input(0).dtype)]
+    x, is_split_given = node.input(0), node.optional(1) is not None
+    if (known := node.results[0].contents) is not None and known.items is not None:
+        return [known]
+    keeps_axis = node.attrs.get("keepdims", 1)
+    # Runtimes disagree on whether keepdims counts when a split is given.
+    if x.shape is None or keeps_axis not in ((1,) if is_split_given else (0, 1)):
+        return [Contents(x.dtype)]
+    axis = guards.axis(node.attrs.get("axis", 0), len(x.shape))
+    along = [None if is_split_given else 1] * keeps_axis
+    return [Contents(x.dtype, shape=(*x.shape[:axis], *along, *x.shape[axis + 1 :]))]
 
 
 @ops.rewrite("SplitToSequence")
