@@ -95,6 +95,10 @@ class Registry:
         for offer in offers(ops, domain, None):
             self._rulebook.add(offer)
 
+    def groups(self, domain: str | None = None) -> list[str]:
+        """The names of the optional groups of rewrites, in one domain or in all."""
+        return sorted({rule.group for rule in self._rulebook.all(domain) if rule.group})
+
     def find_rules(self, type: str, *, domain: str, version: int | None = None) -> OpRules:
         """The rules that serve an op: `pure`, `infer`, `enter`, `lower` and `rewrites`."""
         return self._rulebook.find(type, domain, version)

@@ -97,11 +97,12 @@ class Rulebook:
             )
         return found
 
-    def all(self) -> tuple[RuleInfo, ...]:
+    def all(self, domain: str | None = None) -> tuple[RuleInfo, ...]:
         with self._lock:
-            for domain in sorted(self._waiting):
-                self._load(domain)
-            return tuple(rule for key in sorted(self._rules) for rule in self._rules[key])
+            for each in sorted(self._waiting) if domain is None else [domain]:
+                self._load(each)
+            keys = sorted(key for key in self._rules if domain in (None, key[0]))
+            return tuple(rule for key in keys for rule in self._rules[key])
 
     def _load(self, domain: str) -> None:
         for offer in self._waiting.pop(domain, ()):

@@ -53,8 +53,12 @@ def show(report: Report) -> None:
 
 
 def explain(report: Report, *, verbose: bool) -> None:
-    """The nodes that stayed, by cause and then by op and reason, and those where shapes stop."""
+    """The rewrites, the nodes that stayed by cause, op and reason, and those where shapes stop."""
     kept = report.kept
+    if report.rewrites:
+        say()
+        rows = [(r.name, r.plugin, f"{r.applied:,}", f"{r.removed:,}") for r in report.rewrites]
+        terminal.table(("Rewrite", "Plugin", "Applied", "Nodes removed"), rows, right=(2, 3))
     if not kept and not report.shape_stops:
         say()
         say("No candidate stayed: every node that is left depends on the model's inputs.")

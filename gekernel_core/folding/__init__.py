@@ -12,7 +12,7 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.builder import Builder
 from gekernel_core.folding._passes.hiding import hide_shapes
-from gekernel_core.folding._report import Cause, Check, Files, Kept, Report, ShapeStop
+from gekernel_core.folding._report import Cause, Check, Files, Kept, Report, Rewrites, ShapeStop
 
 __all__ = [
     "Builder",
@@ -33,6 +33,7 @@ __all__ = [
     "NotConstant",
     "Options",
     "Report",
+    "Rewrites",
     "ShapeStop",
     "Value",
     "fold",

@@ -20,9 +20,11 @@ from gekernel_core.folding._files import (
     require_support,
     require_writable,
 )
+from gekernel_core.folding._groups import fusion_advice, require_groups
 from gekernel_core.folding._ir.graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
+from gekernel_core.folding._passes.accounting import count_rewrites
 from gekernel_core.folding._passes.forward import ForwardPass
 from gekernel_core.folding._passes.growth import GrowthLimit
 from gekernel_core.folding._passes.size_planning import Plan, SizePlanner
@@ -113,6 +115,7 @@ def fold_model(
     """
     started = perf_counter()
     before = dict(model.count_ops())
+    notes = require_groups(model, registry, options)
     allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
     largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * (model.nbytes + model.given_bytes) + allowance
     largest = min(largest, registry.max_result_bytes)
@@ -136,7 +139,8 @@ def fold_model(
                 model = revised
             else:
                 break
-        nbytes, notes = _with_shapes(model, plan, planner.limit, options, target)
+        nbytes, shape_notes = _with_shapes(model, plan, planner.limit, options, target)
+        notes += (*shape_notes, *fusion_advice(model, registry, options))
         check = model.save(target) if target and saves else None
         files = model.files(target) if target and saves else Files()
     for node, reason in plan.left.items():
@@ -154,6 +158,7 @@ def fold_model(
         check=check,
         written=tuple(map(str, files.written)),
         unneeded=tuple(map(str, files.unneeded)),
+        rewrites=count_rewrites(forward.rewriter.applied, model.graph),
         shape_stops=shape_stops(model, registry, forward.diagnostics),
     )
 

@@ -53,6 +53,18 @@ class ShapeStop:
 
 
 @dataclass(frozen=True)
+class Rewrites:
+    """What one kind of rewrite did."""
+
+    name: str
+    plugin: str
+    applied: int
+    """How many nodes it replaced."""
+    removed: int
+    """How many fewer nodes that left, with those that lost their readers. It may be negative."""
+
+
+@dataclass(frozen=True)
 class Check:
     """The outcome of running both models. If they could not be compared, `detail` says why.
 
@@ -96,6 +108,8 @@ class Report:
     for them."""
     shape_stops: tuple[ShapeStop, ...] = ()
     """The nodes at which shapes stop, that with the most nodes waiting first."""
+    rewrites: tuple[Rewrites, ...] = ()
+    """Each kind of rewrite that applied, that which removed the most nodes first."""
 
     @property
     def nodes_before(self) -> int:
