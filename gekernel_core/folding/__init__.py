@@ -1,10 +1,12 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
 from gekernel_core._dim_names import DimNames
+from gekernel_core._errors import suggestion
 from gekernel_core.folding import shapes
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
+from gekernel_core.folding._inspection import infer_shapes
 from gekernel_core.folding._ir.constants import Constant, FileConstant
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, Value
 from gekernel_core.folding._ir.names import Names
@@ -39,6 +41,8 @@ __all__ = [
     "fold",
     "fold_model",
     "hide_shapes",
+    "infer_shapes",
     "replacing",
     "shapes",
+    "suggestion",
 ]

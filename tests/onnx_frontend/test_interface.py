@@ -79,7 +79,7 @@ def test_an_input_that_is_also_an_output_and_an_unused_input_survive(fold):
 def test_outputs_can_be_chosen(fold):
     text = "g (float[2] x) => (float[2] a, float[2] b) { a = Abs(x) b = Neg(x) }"
     assert fold(text, outputs=["b"]).ops == {"Neg": 1}
-    with pytest.raises(FoldError, match=r"no output 'c'; the outputs are \['a', 'b'\]"):
+    with pytest.raises(FoldError, match=r"no tensor 'c'; the outputs are \['a', 'b'\]"):
         fold(text, outputs=["c"])
 
 

@@ -12,6 +12,8 @@ import gekernel_core as core
 
 ort.set_default_logger_severity(4)
 
+_ONCE = ("dims", "input_shapes", "values")
+
 
 def parse(text, opset=21, ir=10, domains=(), **weights):
     imports = ", ".join([f'"": {opset}', *(f'"{domain}": 1' for domain in domains)])
@@ -92,6 +94,6 @@ def fold(model, folder, registry, *, valid=True, **options):
     assert target.stat().st_size <= source.stat().st_size + growth
     if valid:
         onnx.checker.check_model(target, full_check=True)
-    repeated = {k: v for k, v in options.items() if k not in ("dims", "input_shapes")}
+    repeated = {k: v for k, v in options.items() if k not in _ONCE}
     assert core.fold(target, again, registry=registry, **repeated).ops_after == report.ops_after
     return Folded(model, written, report)

@@ -124,6 +124,6 @@ def _cannot_run(node: Node) -> bool:
 def _pins_do_not_fit(node: Node) -> FoldError:
     inputs = ", ".join(str(value.desc) for value in node.operands)
     return FoldError(
-        f"with the pinned dims, the {node.type} node {node.label!r} gets inputs that do not fit it "
-        f"({inputs}); pin sizes on which the model runs, or leave those dims dynamic"
+        f"with the given shapes and values, the {node.type} node {node.label!r} gets inputs that "
+        f"do not fit it ({inputs}); pin sizes on which the model runs, or leave those dims dynamic"
     )

@@ -1,6 +1,7 @@
 """An opened ONNX model, as the folder sees it."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
@@ -8,10 +9,22 @@ from typing import Literal, Self
 from onnx import ModelProto
 
 from gekernel_core import FoldError, NotChanged, Registry
-from gekernel_core.folding import Check, Evaluator, Files, Graph, Model, Node, Options, Value
+from gekernel_core.folding import (
+    Check,
+    Evaluator,
+    Files,
+    Graph,
+    Model,
+    Node,
+    Options,
+    Value,
+    infer_shapes,
+)
 from gekernel_onnx import _companions, _opsets
+from gekernel_onnx._cutting import describe_outputs, plan_cut
 from gekernel_onnx._dtypes import DType, to_onnx
 from gekernel_onnx._functions import Functions
+from gekernel_onnx._interface import Interface
 from gekernel_onnx._library import Library
 from gekernel_onnx._misfits import Misfits, Revision
 from gekernel_onnx._ops import has_rule
@@ -23,6 +36,7 @@ from gekernel_onnx._storage import Storage
 from gekernel_onnx._writer import Writer
 
 _TENSOR_HEADER_BYTES = 12
+_PORT_BYTES = 256
 
 
 class OnnxModel(Model):
@@ -52,14 +66,26 @@ class OnnxModel(Model):
             self._functions_outgrow = not options.keep_functions
             options = replace(options, keep_functions=True)
         self._options = options
-        self._reader = Reader(proto, storage, options, registry)
+        self._cut = cut = plan_cut(proto, options, self._inferred)
+        self._source = cut(deepcopy(proto)) if cut else proto
+        interface = Interface(self._source, options, proto if cut else None)
+        self._reader = Reader(self._source, interface, storage, options, registry)
         self._library = Library()
         self.graph = self._reader.graph
         self.nbytes = storage.nbytes
         self.record_bytes = record_bytes(proto.graph)
-        dims_are_pinned = bool(options.dims or options.input_shapes)
         self._revision = revision or Revision()
-        self._misfits = Misfits(self.graph, self._revision, dims_are_pinned)
+        self.given_bytes = sum(map(self.size_of, interface.constants))
+        self.given_bytes += _PORT_BYTES * len([*cut.inputs, *cut.outputs]) if cut else 0
+        self._misfits = Misfits(self.graph, self._revision, interface.pins_shapes)
+
+    def _inferred(self, proto: ModelProto, options: Options) -> Graph:
+        model = OnnxModel(proto, self._storage, options, self._registry)
+        for node in filter(model._has_no_rule, model.graph.all_nodes()):
+            for value in node.results:
+                value.dtype = value.declared
+        infer_shapes(model, self._registry, options)
+        return model.graph
 
     def accepts(self, node: Node) -> bool:
         if self._reader.is_call(node):
@@ -143,7 +169,10 @@ class OnnxModel(Model):
         return header + self._storage.size_of(item.constant)
 
     def apply(self, target: Path | None) -> int:
-        self._writer = Writer(self._proto, self._reader, self._storage, self._options)
+        self._writer = Writer(self._source, self._reader, self._storage, self._options)
+        if self._cut:
+            main = self._writer.output.graph
+            describe_outputs(main, self.graph, self._proto.graph.output, self._misfits.hidden)
         return self._storage.measure(self._writer.output, target)
 
     def record_shapes(self, target: Path | None) -> int:
@@ -157,7 +186,7 @@ class OnnxModel(Model):
         return Functions(self._proto).census(self._writer.output.graph.node).ops
 
     def notes(self) -> Sequence[str]:
-        notes = []
+        notes = [*self._cut.notes] if self._cut else []
         if self._functions_outgrow:
             notes.append("Functions are kept: inlined, they would make the model too large.")
         if self._writer and (names := self._writer.corrected_outputs):
@@ -195,7 +224,8 @@ class OnnxModel(Model):
         from gekernel_onnx._check import compare
 
         assert self._writer is not None
-        return compare(self._path, folded, self._proto, self._writer.output, self._options)
+        models, interface = (self._source, self._writer.output), self._reader.interface
+        return compare(self._path, folded, *models, self._options, self._cut, interface)
 
     def completed(self) -> ModelProto:
         """The output, with all its weights in the message."""

@@ -14,10 +14,10 @@ def pinned(inputs: Sequence[ValueInfoProto], options: Options) -> list[ValueInfo
     """Copies of the model's inputs, with the dims that the user pinned made static."""
     ports = [ValueInfoProto.FromString(port.SerializeToString()) for port in inputs]
     tensors = {p.name: p.type.tensor_type for p in ports if p.type.HasField("tensor_type")}
-    shapes = options.pinned({name: _declared(tensor) for name, tensor in tensors.items()})
+    shapes = options.pinned({name: declared(tensor) for name, tensor in tensors.items()})
     for name, tensor in tensors.items():
         if (shape := shapes[name]) is not None:
-            _restate(tensor, shape)
+            restate(tensor, shape)
     return ports
 
 
@@ -62,7 +62,7 @@ def has_wrong_shape(port: ValueInfoProto, value: Value) -> bool:
 def restate_shape(port: ValueInfoProto, value: Value) -> None:
     """Write the value's static dims into the port."""
     if value.shape is not None and port.type.HasField("tensor_type"):
-        _restate(port.type.tensor_type, value.shape)
+        restate(port.type.tensor_type, value.shape)
 
 
 def restate_rank(tensor: TypeProto.Tensor, rank: int) -> None:
@@ -71,11 +71,14 @@ def restate_rank(tensor: TypeProto.Tensor, rank: int) -> None:
         tensor.shape.CopyFrom(TensorShapeProto(dim=[{} for _ in range(rank)]))
 
 
-def _restate(tensor: TypeProto.Tensor, shape: Sequence[object]) -> None:
+def restate(tensor: TypeProto.Tensor, shape: Sequence[object]) -> None:
+    """Write the sizes and the names among these dims into the type."""
     restate_rank(tensor, len(shape))
     for dim, size in zip(tensor.shape.dim, shape, strict=True):
         if isinstance(size, int):
             dim.dim_value = size
+        elif isinstance(size, str) and size:
+            dim.dim_param = size
 
 
 def static_size(dim: TensorShapeProto.Dimension) -> int | None:
@@ -94,7 +97,8 @@ def _dim(dim: TensorShapeProto.Dimension, symbols: dict[str, Dim] | None) -> int
     return symbols.setdefault(name, symbol) if name and symbols is not None else symbol
 
 
-def _declared(tensor: TypeProto.Tensor) -> list[int | str | None] | None:
+def declared(tensor: TypeProto.Tensor) -> list[int | str | None] | None:
+    """The dims as sizes, names and `None`; or `None` for an unknown rank."""
     if not tensor.HasField("shape"):
         return None
     return [symbol_name(dim) or static_size(dim) for dim in tensor.shape.dim]

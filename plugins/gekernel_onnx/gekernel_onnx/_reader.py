@@ -46,7 +46,12 @@ class Reader:
     """Reads one model. Afterwards its attributes describe what it found."""
 
     def __init__(
-        self, model: ModelProto, storage: Storage, options: Options, registry: Registry
+        self,
+        model: ModelProto,
+        interface: Interface,
+        storage: Storage,
+        options: Options,
+        registry: Registry,
     ) -> None:
         self.opsets = _opsets.versions(model.opset_import)
         self.defaults: set[Value] = set()
@@ -55,13 +60,15 @@ class Reader:
         self._registry = registry
         self._functions = Functions(model)
         self._attributes: dict[Hashable, Attributes] = {}
-        self.interface = interface = Interface(model, options)
+        self.interface = interface
         self._symbols: dict[str, Dim] = {}
         symbols = self._symbols if options.trust_shapes else None
         inputs = [_ports.input_value(port, symbols) for port in interface.inputs]
         names = [*(port.name for port in interface.outputs), *interface.kept_names]
         pinned = "a Gradient node differentiates the graph" if is_differentiated(model) else ""
-        self.graph = self._graph(model.graph, ChainMap(), inputs, names, pinned)
+        self.graph = self._graph(
+            model.graph, ChainMap(), inputs, names, pinned, interface.constants
+        )
 
     def _graph(
         self,
@@ -70,9 +77,12 @@ class Reader:
         inputs: list[Value],
         output_names: Sequence[str],
         pinned: str,
+        constants: Sequence[Value] = (),
     ) -> Graph:
-        graph = Graph(inputs=inputs, source=Extras(is_foreign=bool(pinned)))
-        scope = outer.new_child({value.name: value for value in inputs})
+        graph = Graph(
+            constants=list(constants), inputs=inputs, source=Extras(is_foreign=bool(pinned))
+        )
+        scope = outer.new_child({value.name: value for value in (*inputs, *constants)})
         self._initializers(proto, graph, scope, pinned)
         self._nodes(proto.node, graph, scope, pinned, {})
         graph.sort()
@@ -83,7 +93,8 @@ class Reader:
         local = scope.maps[0]
         for port in (*proto.value_info, *proto.output):
             if (value := local.get(port.name)) is not None:
-                value.record = port
+                if value.record is None or any(_ports.declared(port.type.tensor_type) or ()):
+                    value.record = port
                 value.declared = to_numpy(port.type.tensor_type.elem_type)
         for port in proto.output:
             self._pin_unless_renamable(port, local.get(port.name))
@@ -114,8 +125,10 @@ class Reader:
 
     def _initializers(self, proto: GraphProto, graph: Graph, scope: _Scope, pinned: str) -> None:
         local = scope.maps[0]
+        overridden = {value.name for value in graph.constants}
         for tensor in proto.initializer:
-            name = tensor.name
+            if (name := tensor.name) in overridden:
+                continue
             constant = self._storage.constant(tensor)
             value = local.get(name)
             if value is not None and value.source is not None:
@@ -132,7 +145,8 @@ class Reader:
             local[name] = value
             (graph.source.opaque if value.constant is None else graph.constants).append(value)
         for sparse in proto.sparse_initializer:
-            name = sparse.values.name
+            if (name := sparse.values.name) in overridden:
+                continue
             dtype = to_numpy(sparse.values.data_type)
             value = local[name] = local.get(name) or Value(name, dtype, tuple(sparse.dims))
             value.source = sparse

@@ -38,7 +38,7 @@ class Writer:
         self.graphs: list[Written] = []
         self._reader = reader
         self._storage = storage
-        self._dims_are_pinned = bool(options.dims or options.input_shapes)
+        self._dims_are_pinned = reader.interface.pins_shapes
         self._names: dict[Value, str] = {}
         self._inputs = list(zip(reader.interface.inputs, reader.graph.inputs, strict=True))
         self._version = reader.opsets.get(_opsets.ONNX)

@@ -1,6 +1,7 @@
 """Describes the original and the folded model to core's check, which runs them in onnxruntime."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from gekernel_onnx._attributes import subgraphs
 from gekernel_onnx._check._runtime import Edit, OnnxRunnable
 from gekernel_onnx._dtypes import DType, to_numpy
 from gekernel_onnx._functions import all_nodes
+from gekernel_onnx._interface import Interface
 
 __all__ = ["Edit", "compare", "require_runtime"]
 
@@ -35,10 +37,12 @@ def compare(
     folded: ModelProto,
     options: Options,
     edit: Edit | None = None,
+    interface: Interface | None = None,
 ) -> Check:
     """Raises `FoldError` on a mismatch. A message needs its weights only if it has no path.
 
     `edit` changes the original before it runs, to give it the folded model's inputs and outputs.
+    The original is fed the constants of `interface`, so that storing them is checked too.
     """
     sources = original_path or _serialized(original), folded_path or _serialized(folded)
     obstacle = None
@@ -47,8 +51,13 @@ def compare(
     elif op_type := _random_op(original):
         obstacle = f"the original is random: it has a {op_type} node"
     outputs = {p.name: to_numpy(p.type.tensor_type.elem_type) for p in folded.graph.output}
+    values = {value.name: value.array for value in interface.constants} if interface else {}
+    if options.feeds is not None and interface and interface.gone:
+        # The original's feeds will do.
+        feeds = checking.read_feeds(options.feeds)
+        options = replace(options, feeds={n: feeds[n] for n in feeds if n not in interface.gone})
     return checking.compare(
-        OnnxRunnable(sources[0], outputs, edit),
+        OnnxRunnable(sources[0], outputs, edit, values),
         OnnxRunnable(sources[1], outputs),
         options,
         inputs=_inputs(folded.graph),

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,11 +25,15 @@ _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 @dataclass(frozen=True)
 class OnnxRunnable(Runnable):
-    """A model file or a serialized model, of which only `outputs` are wanted."""
+    """A model file or a serialized model, of which only `outputs` are wanted.
+
+    Every run is also fed `values`.
+    """
 
     source: Path | bytes
     outputs: Mapping[str, DType | None]
     edit: Edit | None = None
+    values: Feed = field(default_factory=dict)
 
     def load(self, mode: Mode) -> Callable[[Feed], Outputs]:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -43,7 +47,12 @@ class OnnxRunnable(Runnable):
         if mode is not Mode.OPTIMISED:
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         source = self.source
-        if edits := [each for each in (self.edit, mode is Mode.PERTURBED and perturbed) if each]:
+        steps = (
+            self.edit,
+            self.values and self._without_defaults,
+            mode is Mode.PERTURBED and perturbed,
+        )
+        if edits := [each for each in steps if callable(each)]:
             if isinstance(source, Path):
                 options.add_session_config_entry(_DATA_FOLDER, str(source.absolute().parent))
                 source = source.read_bytes()
@@ -56,8 +65,15 @@ class OnnxRunnable(Runnable):
         )
         return lambda feed: dict(zip(self.outputs, self._run(session, feed), strict=True))
 
+    def _without_defaults(self, model: ModelProto) -> ModelProto:
+        """Under IR 3, an input that has an initializer cannot be fed."""
+        for position in reversed(range(len(model.graph.initializer))):
+            if model.graph.initializer[position].name in self.values:
+                del model.graph.initializer[position]
+        return model
+
     def _run(self, session: Any, feed: Feed) -> Any:
-        names = list(self.outputs)
+        names, feed = list(self.outputs), {**feed, **self.values}
         if any(dtype is not None and _is_foreign(dtype) for dtype in self.outputs.values()):
             inputs = {name: _ort_value(value) for name, value in feed.items()}
             return map(_array, session.run_with_ort_values(names, inputs))
