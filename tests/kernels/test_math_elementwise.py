@@ -280,7 +280,8 @@ def test_symbolic_results_simplify_or_stay_unknown(registry):
     assert dim("Equal", n, -1) == 0
     assert dim("Abs", -n) == n
     assert dim("LogicalOr", Dim.less(n, 2), 1, dtype="bool") == 1
-    assert dim("TruncateDiv", n - 1, 2) is None
+    assert dim("TruncateDiv", n - 1, 2) == Dim.truncated_quotient(n - 1, 2) != (n - 1) // 2
+    assert dim("TruncateDiv", n - 1, n) is None
     assert dim("FloorMod", n, 0) is None
     assert dim("Sub", n, 1, dtype="uint64") is None
     assert dim("FloorDiv", n, 2, dtype="float32") is None
