@@ -11,6 +11,7 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.dce import eliminate_dead_code
 from gekernel_core.folding._passes.forward import ForwardPass
+from gekernel_core.folding._passes.growth import GrowthLimit
 
 
 def infer_shapes(model: Model, registry: Registry, options: Options) -> None:
@@ -30,7 +31,7 @@ def _propagate(model: Model, registry: Registry, options: Options) -> Diagnostic
         graph.constants = [value for value in graph.constants if value.constant is not None]
     outputs = list(model.graph.outputs)
     with closing(Scratch(None)) as scratch:
-        forward = ForwardPass(model, registry, options, scratch, LARGE)
+        forward = ForwardPass(model, registry, options, scratch, LARGE, GrowthLimit(0))
         forward.run()
     eliminate_dead_code(model.graph, forward.visited, set())
     for old, new in zip(outputs, model.graph.outputs, strict=False):
