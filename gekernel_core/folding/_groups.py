@@ -12,6 +12,8 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.builder import Surroundings
 from gekernel_core.folding._passes.cse import ValueTable
+from gekernel_core.folding._passes.dce import Visited
+from gekernel_core.folding._passes.growth import GrowthLimit
 from gekernel_core.folding._passes.rewriting import Rewriter
 
 _FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops"}
@@ -45,7 +47,7 @@ def fusion_advice(model: Model, registry: Registry, options: Options) -> list[st
     if "fuse" in options.groups:
         return []
     surroundings = Surroundings(model, options.skip_ops, ValueTable())
-    rewriter = Rewriter(surroundings, (), Diagnostics(strict=False))
+    rewriter = Rewriter(surroundings, (), Diagnostics(strict=False), Visited(), GrowthLimit(0))
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, ParamInvalid):
