@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import repeat
+from typing import Any
+
+import numpy as np
 
 from gekernel_core._entries import KernelInfo
 from gekernel_core._errors import NotChanged, ParamInvalid, describe
 from gekernel_core._kernel import Kernel
 from gekernel_core._op import OpDesc, with_inputs
 from gekernel_core._result import Result, Status
-from gekernel_core._tensor import Tensor, TensorDesc, admits
+from gekernel_core._tensor import Tensor, TensorDesc, admits, checked_tensor, holds_objects
 
 _SEQUENCES = (list, tuple)
 
@@ -32,11 +35,28 @@ def refusal(entry: KernelInfo, error: BaseException) -> Result:
     return Result(Status.FAILED, reason=f"{entry} raised {describe(error)}", traceback=trace)
 
 
-def require_tensors(inputs: Sequence[object]) -> None:
-    """Catch the caller's mistake before it can look like the kernel's."""
-    for tensor in inputs:
-        if tensor is not None and not isinstance(tensor, Tensor):
-            raise TypeError(f"an input is a Tensor, not a {type(tensor).__name__}; wrap it in one")
+def as_op(op: OpDesc | str) -> OpDesc:
+    if isinstance(op, OpDesc):
+        return op
+    if not isinstance(op, str):
+        raise TypeError(f"an op is an OpDesc or the name of a type, not {op!r:.80}")
+    return OpDesc(op)
+
+
+def as_tensors(inputs: Sequence[Any]) -> Sequence[Any]:
+    """Wrap plain arrays, and catch the caller's mistake before it can look like the kernel's."""
+    if type(inputs) is not list and (isinstance(inputs, str) or not isinstance(inputs, Sequence)):
+        raise TypeError(f"give a list with one array for each input, not {inputs!r:.80}")
+    for each in inputs:
+        if each is not None and not isinstance(each, Tensor):
+            return [x if x is None or isinstance(x, Tensor) else checked_tensor(x) for x in inputs]
+    return inputs
+
+
+def require_bool(answer: object) -> None:
+    _refuse_status(answer, "can_bypass", "True or False")
+    if not isinstance(answer, bool | np.bool_):
+        raise BrokenContract(f"returned {answer!r:.40} from can_bypass, not a bool")
 
 
 def described(op: OpDesc, inputs: Sequence[Tensor | None], *, all_known: bool = False) -> OpDesc:
@@ -79,7 +99,7 @@ def checked_outputs(
         array = tensor.array
         if inferred and not admits(inferred[position], array):
             raise BrokenContract(f"returned {tensor.desc}, but inferred {inferred[position]}")
-        if array.dtype.hasobject and not all(isinstance(e, str | bytes) for e in array.flat):
+        if holds_objects(array):
             raise BrokenContract("returned an object array that holds something other than text")
     if op.outputs is None:
         return tuple(outputs)
@@ -96,14 +116,24 @@ def _as_described(tensor: Tensor, desc: TensorDesc | None, may_be_stale: bool) -
 
 def _require_list(op: OpDesc, answer: object, cls: type, source: str) -> None:
     if not isinstance(answer, _SEQUENCES):
+        _refuse_status(answer, source, f"a list of {cls.__name__}")
         raise BrokenContract(
             f"returned {type(answer).__name__} from {source}, not a list of {cls.__name__}"
         )
     for item in answer:
         if not isinstance(item, cls):
+            _refuse_status(item, source, f"only a list of {cls.__name__}")
             raise BrokenContract(
                 f"returned {type(item).__name__} from {source}, where a {cls.__name__} belongs"
             )
     if not answer or (op.outputs is not None and len(answer) != len(op.outputs)):
         wanted = "at least one" if op.outputs is None else len(op.outputs)
         raise BrokenContract(f"returned {len(answer)} outputs from {source}; the op has {wanted}")
+
+
+def _refuse_status(answer: object, source: str, wanted: str) -> None:
+    if isinstance(answer, Status | Result):
+        raise BrokenContract(
+            f"returned a {type(answer).__name__} from {source}; return {wanted} for SUCCESS, and "
+            "raise NotChanged(reason) or ParamInvalid(reason) for the other statuses"
+        )

@@ -13,7 +13,11 @@ Kind: TypeAlias = Literal["bool", "int", "uint", "float", "complex", "string"]
 
 
 class DataType(IntEnum):
-    """GraphEngine's dtype numbers, for attrs such as `dst_type`. Accepted wherever a dtype is."""
+    """GraphEngine's dtype numbers, for attrs such as `dst_type`. Accepted wherever a dtype is.
+
+    A member equals its number and its numpy dtype, and hashes as the dtype does. To look a number
+    up in a set or a dict of members, write `DataType(number)`.
+    """
 
     DT_FLOAT = 0
     DT_FLOAT16 = 1
@@ -38,6 +42,10 @@ class DataType(IntEnum):
         """The numpy dtype. Strings are object arrays; `DT_UNDEFINED` has none."""
         name = self.name.removeprefix("DT_").lower()
         return as_dtype({"float": "float32", "bf16": "bfloat16"}.get(name, name))
+
+    def __hash__(self) -> int:
+        # numpy takes a member to equal its dtype, so `x.dtype in {DT_FLOAT}` has to hold too.
+        return int(self) if self is DataType.DT_UNDEFINED else hash(self.dtype)
 
 
 DTypeLike: TypeAlias = DType | type | str | int

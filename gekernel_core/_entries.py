@@ -10,7 +10,8 @@ from gekernel_core._kernel import Kernel
 
 Versions: TypeAlias = range | frozenset[int] | None
 
-_OVERLOADS = ("compute", "compute_from_descs", "can_bypass", "infer", "compute_dim")
+_ANSWERING = ("compute", "compute_from_descs", "can_bypass")
+_OVERLOADS = (*_ANSWERING, "infer", "compute_dim")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def kernel_info(
     if not isinstance(kernel, Kernel):
         raise TypeError(f"{op_type}: {kernel!r:.80} is not a gekernel_core.Kernel")
     served = as_versions(versions, op_type)
-    return KernelInfo(op_type, domain, served, kernel, _overloads(kernel), override, plugin)
+    overloads = _overloads(kernel)
+    _require_known_methods(op_type, kernel, overloads)
+    return KernelInfo(op_type, domain, served, kernel, overloads, override, plugin)
 
 
 def as_versions(versions: Iterable[int] | int | None, owner: str) -> Versions:
@@ -100,6 +103,22 @@ def as_versions(versions: Iterable[int] | int | None, owner: str) -> Versions:
 def _overloads(kernel: Kernel) -> frozenset[str]:
     cls = type(kernel)
     return frozenset(name for name in _OVERLOADS if getattr(cls, name) is not getattr(Kernel, name))
+
+
+def _require_known_methods(op_type: str, kernel: Kernel, overloads: frozenset[str]) -> None:
+    """Refuse a kernel whose work is in a method that is never called, such as `Compute`."""
+    cls = type(kernel)
+    if not overloads.isdisjoint(_ANSWERING) or not vars(kernel).keys().isdisjoint(_OVERLOADS):
+        return
+    own = [n for n in dir(cls) if n not in dir(Kernel) and callable(getattr(cls, n, None))]
+    strays = [name for name in own if name[0] != "_" or name == "__call__"]
+    if overloads:
+        strays = [name for name in strays if name.lower() == "compute"]
+    if strays:
+        raise TypeError(
+            f"{op_type}: {cls.__name__}.{strays[0]} is never called; write `def compute(self, op, "
+            "inputs)`, which returns a list of Tensor, or compute_from_descs, can_bypass or infer"
+        )
 
 
 def overlap(ours: Versions, theirs: Versions) -> bool:

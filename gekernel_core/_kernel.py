@@ -27,7 +27,9 @@ class Kernel:
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """The outputs, given every input's value."""
-        raise NotChanged("the kernel does not compute from values")
+        raise NotChanged(
+            "the kernel does not compute from values: it lacks compute(self, op, inputs)"
+        )
 
     def compute_from_descs(self, op: OpDesc) -> Sequence[Tensor]:
         """The outputs, given only the descriptions in `op.inputs`."""

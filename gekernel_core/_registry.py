@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from threading import Lock
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from gekernel_core._opset import RuleInfo
 from gekernel_core._result import Result, Status
 from gekernel_core._rulebook import Offer, OpRules, OpSets, Rulebook, offers
 from gekernel_core._tensor import Tensor, TensorDesc
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_Inputs: TypeAlias = "Sequence[ArrayLike | None]"
 
 _SUCCESS = Status.SUCCESS
 # Kernels judge overflow by looking at their results, so numpy's warnings are only noise.
@@ -113,15 +119,15 @@ class Registry:
         return None
 
     @_without_numpy_warnings
-    def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> Result:
+    def compute(self, op: OpDesc | str, inputs: _Inputs) -> Result:
         """Compute an op's outputs from the values of its inputs. An omitted input is `None`."""
-        contract.require_tensors(inputs)
+        op, tensors = contract.as_op(op), contract.as_tensors(inputs)
         if (entry := self.find(op.type, domain=op.domain, version=op.version)) is None:
             return _no_kernel(op)
         try:
-            op = contract.described(op, inputs, all_known=True)
-            inferred = self._admitted(entry, op, inputs)
-            return self._success(entry, op, entry.kernel.compute(op, inputs), inferred)
+            op = contract.described(op, tensors, all_known=True)
+            inferred = self._admitted(entry, op, tensors)
+            return self._success(entry, op, entry.kernel.compute(op, tensors), inferred)
         except BaseException as error:
             return contract.refusal(entry, error)
 
@@ -139,17 +145,14 @@ class Registry:
             return contract.refusal(entry, error)
 
     @_without_numpy_warnings
-    def can_bypass(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> Result:
+    def can_bypass(self, op: OpDesc | str, inputs: _Inputs) -> Result:
         """Succeeds if the op's output is input 0 whenever their descriptions are equal."""
-        contract.require_tensors(inputs)
+        op, tensors = contract.as_op(op), contract.as_tensors(inputs)
         if (entry := self.find(op.type, domain=op.domain, version=op.version)) is None:
             return _no_kernel(op)
         try:
-            answer = entry.kernel.can_bypass(contract.described(op, inputs), inputs)
-            if not isinstance(answer, bool | np.bool_):
-                raise contract.BrokenContract(
-                    f"returned {answer!r:.40} from can_bypass, not a bool"
-                )
+            answer = entry.kernel.can_bypass(contract.described(op, tensors), tensors)
+            contract.require_bool(answer)
             if not answer:
                 raise NotChanged("the op may change its input")
         except BaseException as error:
@@ -157,13 +160,13 @@ class Registry:
         return Result(_SUCCESS)
 
     @_without_numpy_warnings
-    def infer(self, op: OpDesc, inputs: Sequence[Tensor | None]) -> Result:
+    def infer(self, op: OpDesc | str, inputs: _Inputs) -> Result:
         """Describe an op's outputs, in the result's `descs`."""
-        contract.require_tensors(inputs)
+        op, tensors = contract.as_op(op), contract.as_tensors(inputs)
         if (entry := self.find(op.type, domain=op.domain, version=op.version)) is None:
             return _no_kernel(op)
         try:
-            descs = entry.kernel.infer(contract.described(op, inputs), inputs)
+            descs = entry.kernel.infer(contract.described(op, tensors), tensors)
             return Result(_SUCCESS, descs=contract.checked_descs(op, descs))
         except BaseException as error:
             return contract.refusal(entry, error)

@@ -143,6 +143,17 @@ class Tensor:
         fields["format"] = format
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of `array`."""
+        return tuple(self.array.shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of `array`."""
+        dtype: DType = self.array.dtype
+        return dtype
+
+    @property
     def desc(self) -> TensorDesc:
         """The dtype, shape and format."""
         array = self.array
@@ -164,3 +175,16 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"Tensor({self.desc}, {np.array2string(self.array, separator=', ', threshold=16)})"
+
+
+def holds_objects(array: Array) -> bool:
+    """Whether an element is a Python object other than text."""
+    return array.dtype.hasobject and not all(isinstance(e, str | bytes) for e in array.flat)
+
+
+def checked_tensor(content: "ArrayLike") -> Tensor:
+    """A tensor of what a caller gave. numpy would take any object for a scalar."""
+    tensor = Tensor(content)
+    if holds_objects(tensor.array):
+        raise TypeError(f"a tensor holds numbers or text, not {content!r:.80}")
+    return tensor

@@ -4,10 +4,11 @@ Pass `error=ParamInvalid` where a failed check means that the op is malformed.
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
-from gekernel_core._dtypes import DType, kind
+from gekernel_core._dtypes import DType, DTypeLike, Kind, as_dtype, kind
 from gekernel_core._errors import NotChanged, ParamInvalid
 from gekernel_core._op import OpDesc
 from gekernel_core._tensor import Tensor, TensorDesc
@@ -27,6 +28,7 @@ __all__ = [
 
 _Error: TypeAlias = type[NotChanged] | type[ParamInvalid]
 _Shape: TypeAlias = tuple[int | None, ...]
+_KINDS = get_args(Kind)
 
 
 def arity(
@@ -58,7 +60,7 @@ def arity(
 
 
 def dtype(
-    x: Tensor | TensorDesc, *allowed: str, name: str = "the input", error: _Error = NotChanged
+    x: Tensor | TensorDesc, *allowed: DTypeLike, name: str = "the input", error: _Error = NotChanged
 ) -> DType:
     """The dtype of `x`, if `allowed` has its name ("int32") or its kind.
 
@@ -66,7 +68,7 @@ def dtype(
     """
     found: DType = x.array.dtype if isinstance(x, Tensor) else x.dtype
     if not _is_among(found, allowed):
-        raise error(f"{name} must be {' or '.join(allowed)}, got {found}")
+        raise error(f"{name} must be {' or '.join(map(_spelled, allowed))}, got {found}")
     return found
 
 
@@ -156,5 +158,15 @@ def broadcast(first: _Shape, second: _Shape, *, error: _Error = NotChanged) -> _
 
 
 @cache  # A dtype's name is slow to ask for, and a kernel asks the same on every call.
-def _is_among(found: DType, allowed: tuple[str, ...]) -> bool:
-    return kind(found) in allowed or found.name in allowed
+def _is_among(found: DType, allowed: tuple[DTypeLike, ...]) -> bool:
+    return not {kind(found), found.name}.isdisjoint(map(_spelled, allowed))
+
+
+def _spelled(allowed: DTypeLike) -> str:
+    """The name of a kind or of a dtype."""
+    if not isinstance(allowed, str):
+        return as_dtype(allowed).name
+    # A name that this numpy does not know matches nothing.
+    with suppress(TypeError):
+        return allowed if allowed in _KINDS else as_dtype(allowed).name
+    return allowed

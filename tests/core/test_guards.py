@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from gekernel_core import NotChanged, OpDesc, ParamInvalid, Tensor, TensorDesc, guards
+from gekernel_core import DataType, NotChanged, OpDesc, ParamInvalid, Tensor, TensorDesc, guards
 
 OP = OpDesc("Op")
 X = Tensor(np.zeros((2, 3), np.float32))
@@ -108,3 +108,12 @@ def test_kinds():
     }
     for kind, names in wanted.items():
         assert [guards.kind(TensorDesc(name).dtype) for name in names] == [kind] * len(names)
+
+
+@pytest.mark.parametrize(
+    "spelling", [DataType.DT_FLOAT, "DT_FLOAT", "float32", "f4", np.float32, np.dtype("float32")]
+)
+def test_dtype_takes_any_spelling(spelling):
+    assert guards.dtype(Tensor(np.float32(1)), "int", spelling) == np.float32
+    with pytest.raises(NotChanged, match="must be int or float32, got float64"):
+        guards.dtype(Tensor(1.0), "int", spelling)

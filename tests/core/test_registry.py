@@ -162,9 +162,43 @@ def test_compute_needs_the_value_that_the_op_describes():
         assert reason in result.reason
 
 
-def test_a_bare_array_is_the_callers_mistake():
-    with pytest.raises(TypeError, match="not a ndarray"):
-        holding().compute(OP, [X.array])
+def test_a_type_stands_for_an_op_and_an_array_for_a_tensor(registry):
+    (y,) = registry.compute("Range", [0, Tensor(10), np.int64(3)]).unwrap()
+    assert (y.array.tolist(), y.shape, y.dtype) == ([0, 3, 6, 9], (4,), np.int64)
+    assert registry.infer("Range", (0, 10, 3)).descs == (y.desc,)
+    assert registry.can_bypass("Identity", [[1, 2]]).status is Status.SUCCESS
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "message"),
+    [
+        (OP, X.array, "give a list"),
+        (OP, X, "give a list"),
+        (OP, [X.desc], "numbers or text"),
+        (OP, [{"x": 1}], "numbers or text"),
+        (7, [X], "an OpDesc or the name of a type"),
+    ],
+)
+def test_the_callers_mistakes_are_not_the_kernels(op, inputs, message):
+    with pytest.raises(TypeError, match=message):
+        holding().compute(op, inputs)
+
+
+@pytest.mark.parametrize("methods", [["Compute"], ["run"], ["__call__"], ["Compute", "infer"]])
+def test_a_kernel_whose_method_is_never_called_is_told_what_to_write(methods):
+    habit = type("Habit", (Kernel,), dict.fromkeys(methods, print))
+    with pytest.raises(TypeError, match=rf"Habit.{methods[0]} is never called; write `def compute"):
+        Registry().register("Op", habit())
+
+
+@pytest.mark.parametrize("method", ["compute", "infer", "can_bypass"])
+def test_a_kernel_that_returns_a_status_is_told_what_to_write(method):
+    registry = Registry()
+    registry.register("Op", type("Habit", (Kernel,), {method: lambda *_: Status.SUCCESS})())
+    result = getattr(registry, method)("Op", [X])
+    assert result.status is Status.FAILED
+    assert "returned a Status" in result.reason
+    assert "raise NotChanged(reason)" in result.reason
 
 
 def test_outputs_take_the_format_that_the_op_describes():

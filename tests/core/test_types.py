@@ -192,3 +192,10 @@ def test_unwrap_raises_the_reason(status, error):
 def test_every_public_name_has_help(module):
     assert set(module.__all__) <= set(dir(module))
     assert [name for name in module.__all__ if not inspect.getdoc(getattr(module, name))] == []
+
+
+def test_equal_dtypes_hash_alike():
+    for member in set(DataType) - {DataType.DT_UNDEFINED}:
+        assert member.dtype == member == int(member)
+        assert member.dtype in {member}
+        assert member in {member.dtype}

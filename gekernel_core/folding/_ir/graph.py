@@ -10,7 +10,7 @@ import numpy as np
 from gekernel_core._dims import Dim
 from gekernel_core._dtypes import Array, DType
 from gekernel_core._errors import FoldError, NotChanged
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._tensor import TensorDesc, checked_tensor
 from gekernel_core.folding._ir.constants import ArrayConstant, Constant
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Value:
         if isinstance(content, list | tuple) and not content:
             content = np.empty(0, np.int64)
         if not isinstance(content, Constant):
-            content = ArrayConstant(Tensor(content).array)
+            content = ArrayConstant(checked_tensor(content).array)
         return cls(name, content.dtype, content.shape, content, source=source)
 
     @classmethod
