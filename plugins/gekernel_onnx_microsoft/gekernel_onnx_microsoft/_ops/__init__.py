@@ -1,6 +1,20 @@
-"""The rules of the domain com.microsoft, by family."""
+"""The rules of the domain com.microsoft, by family.
 
-from gekernel_core import OpSet
+No schema has been checked when a rule sees a node, so it reads ranks and attributes through
+`common`, which declines what is malformed.
+"""
 
-OPS = OpSet("com.microsoft", versions=1)
-OPS.shape("Gelu", "QuickGelu", pure=True)(lambda node: node.input(0).shape)
+from gekernel_onnx_microsoft._ops import (
+    attention,
+    convolutions,
+    elementwise,
+    generation,
+    indexing,
+    norms,
+    products,
+    recurrent,
+)
+
+_FAMILIES = (attention, convolutions, elementwise, generation, indexing, norms, products, recurrent)
+
+OPS = [family.ops for family in _FAMILIES]
