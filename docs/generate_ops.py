@@ -43,6 +43,15 @@ An op folds only in the op sets that the installed `onnx` package also knows.
 | Plugin | Ops | Dtypes of input 0 | Op sets |
 |---|---|---|---|
 {onnx}
+
+## onnxruntime's own ops
+
+[`gekernel-onnx-microsoft`](../plugins/gekernel_onnx_microsoft/README.md) gives these their dtypes
+and shapes, and computes none. Of the pure ones, equal nodes merge and unused ones go.
+
+| Domain | Ops | Pure |
+|---|---|---|
+{microsoft}
 """
 
 
@@ -58,6 +67,7 @@ def render() -> str:
         newest=NEWEST,
         lowered=textwrap.fill(_names(LOWERED), 100),
         onnx=_rows(registry, "ai.onnx"),
+        microsoft=_rule_rows(registry, "onnx_microsoft"),
     )
 
 
@@ -73,6 +83,20 @@ def _rows(registry: core.Registry, domain: str) -> str:
         cells = [f"`{plugin}`", _names(ops), dtypes, *([_span(versions)] if versions else [])]
         rows.append(f"| {' | '.join(cells)} |")
     return "\n".join(rows)
+
+
+def _rule_rows(registry: core.Registry, plugin: str) -> str:
+    """One row for the ops with a shape rule that share a domain and purity."""
+    rules = [rule for rule in registry.rules if rule.plugin.name == plugin]
+    pure = {(rule.domain, rule.type) for rule in rules if rule.kind == "pure"}
+    groups = defaultdict(list)
+    for rule in rules:
+        if rule.kind == "infer":
+            groups[rule.domain, (rule.domain, rule.type) not in pure].append(rule.type)
+    return "\n".join(
+        f"| `{domain}` | {_names(ops)} | {'no' if has_effects else 'yes'} |"
+        for (domain, has_effects), ops in sorted(groups.items())
+    )
 
 
 def _names(ops: Iterable[str]) -> str:

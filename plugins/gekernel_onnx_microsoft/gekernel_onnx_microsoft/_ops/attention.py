@@ -54,7 +54,7 @@ def _masked_self_attention(node: Node) -> Shapes:
 
 def _multi_head_dtypes(node: Node) -> list[DType | None]:
     """Nothing but the model's own record says which dtype the scores, the last output, have."""
-    scores = [value and value.declared for value in node.outputs[3:4]]
+    scores = [value.declared for value in node.outputs[3:4] if value]
     return [*[dtype_at(node, 0)] * 3, *scores]
 
 
@@ -149,7 +149,7 @@ def _paged(node: Node) -> Shapes:
     output = _grouped_output(node, 2)
     if integer(node, "v_head_size", 0):
         output = (output[0], positive(node, "num_heads") * positive(node, "v_head_size"))
-    return [output, *(cache and cache.shape for cache in map(node.optional, (3, 4)))]
+    return [output, node.input(3).shape, node.input(4).shape if node.optional(4) else None]
 
 
 @ops.shape("DecoderAttention", pure=True)
