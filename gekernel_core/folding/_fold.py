@@ -140,7 +140,7 @@ def fold_model(
             else:
                 break
         nbytes, shape_notes = _with_shapes(model, plan, planner.limit, options, target)
-        notes += (*shape_notes, *fusion_advice(model, registry, options))
+        notes += (*shape_notes, *fusion_advice(model, registry, options, growth))
         check = model.save(target) if target and saves else None
         files = model.files(target) if target and saves else Files()
     for node, reason in plan.left.items():

@@ -42,12 +42,14 @@ def require_groups(model: Model, registry: Registry, options: Options) -> list[s
     return notes
 
 
-def fusion_advice(model: Model, registry: Registry, options: Options) -> list[str]:
+def fusion_advice(
+    model: Model, registry: Registry, options: Options, limit: GrowthLimit
+) -> list[str]:
     """A note on the first node of the folded graph that `--fuse` would rewrite."""
     if "fuse" in options.groups:
         return []
-    surroundings = Surroundings(model, options.skip_ops, ValueTable())
-    rewriter = Rewriter(surroundings, (), Diagnostics(strict=False), Visited(), GrowthLimit(0))
+    surroundings = Surroundings(model, options.skip_ops, ValueTable(), limit)
+    rewriter = Rewriter(surroundings, (), Diagnostics(strict=False), Visited(), limit)
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, ParamInvalid):

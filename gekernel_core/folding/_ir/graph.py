@@ -185,6 +185,8 @@ class Node:
     """Whether it may have more outputs than it lists; see `Model.add_output`."""
     origin: "Node | None" = None
     """For a node that a rewrite made: the node of the input that it stands in for."""
+    must_fold: bool = False
+    """For a node that a rewrite made: whether the rewrite is taken back unless it folds."""
     captured: tuple[Value, ...] = ()
     """The constants that its bodies read. The folder sets this when it evaluates the node."""
 

@@ -13,6 +13,7 @@ from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._passes.cse import ValueTable
+from gekernel_core.folding._passes.growth import GrowthLimit
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -27,6 +28,7 @@ class Surroundings:
     model: Model
     skip_ops: Collection[str]
     table: ValueTable
+    limit: GrowthLimit
     uses: Uses | None = None
     """Set only while they are true: after dead code is gone, and outside a replacement."""
 
@@ -100,6 +102,26 @@ class Builder:
     def node(self, op_type: str, /, *inputs: "Value | ArrayLike | None", **attrs: Any) -> Value:
         """Add a node with one output, and give that. If its inputs are constant, it is folded."""
         return self.node_with_outputs(op_type, 1, *inputs, **attrs)[0]
+
+    def compute(self, op_type: str, /, *inputs: "Value | ArrayLike | None", **attrs: Any) -> Value:
+        """As `node`, on constants: the rewrite is taken back if no kernel takes the node.
+
+        `--skip-op` does not hold it up. A large result is computed only when it is needed, which is
+        too late to take anything back, so rule out first whatever would make its kernel decline.
+        """
+        result = self.node(op_type, *inputs, **attrs)
+        self._drafts[-1].must_fold = True
+        return result
+
+    def charge(self, growth: int) -> None:
+        """Hold the rewrite to the size limit, given the net bytes that it adds to the model.
+
+        If the model still turns out too large, it is folded again without the costlier rewrites.
+
+        Raises:
+            NotChanged: The model may not grow by so much.
+        """
+        self._surroundings.limit.admit(growth, "rewriting it")
 
     def node_with_outputs(
         self, op_type: str, count: int, /, *inputs: "Value | ArrayLike | None", **attrs: Any

@@ -61,7 +61,7 @@ class ForwardPass:
         self._materializer = Materializer(self._dispatcher, scratch)
         self._control = ControlForwarding()
         self._table = ValueTable()
-        self._surroundings = Surroundings(model, options.skip_ops, self._table)
+        self._surroundings = Surroundings(model, options.skip_ops, self._table, limit)
         self.rewriter = Rewriter(
             self._surroundings, options.groups, self.diagnostics, self.visited, limit
         )
@@ -187,7 +187,7 @@ class ForwardPass:
         return is_replaced
 
     def _is_free(self, node: Node) -> bool:
-        skipped = node.type in self._options.skip_ops
+        skipped = node.type in self._options.skip_ops and not node.must_fold
         if not (skipped or node.pinned):
             return True
         if all(value.constant is not None for value in node.operands):

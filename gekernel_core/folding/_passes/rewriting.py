@@ -167,6 +167,9 @@ class Rewriter:
                 del self._chains[each]
 
     def _commit(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
+        for each in replacement.nodes:
+            if each.must_fold and each.results[0].resolved().constant is None:
+                raise NotChanged(f"{rule} needs a {each.type} of constants that does not fold")
         pairs = zip(node.outputs, replacement.outputs, strict=True)
         results = {old: value.resolved() for old, value in pairs if old is not None}
         for old, value in results.items():
