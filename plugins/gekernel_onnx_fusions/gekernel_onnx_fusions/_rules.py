@@ -1,17 +1,20 @@
-"""Which fusion is tried on which op, and in what order."""
-
-import numpy as np
+"""Which fusion is tried on which op. The report counts each under the name of its function."""
 
 from gekernel_core import OpSet
-from gekernel_core.folding import Builder, Node, Value
+from gekernel_onnx_fusions import _arithmetic, _gemm, _layers
 
+# Before op set 7 ops broadcast by other rules, and a later one than 29 may revise them.
 OPS = OpSet("ai.onnx", versions=range(7, 30))
 
-
-@OPS.rewrite("Add", group="fuse")
-def remove_add_of_zeros(node: Node, build: Builder) -> Value | None:
-    """`x + 0` is `x`, except that it turns -0.0 into 0.0."""
-    for x, zeros in (node.operands, node.operands[::-1]):
-        if zeros.constant and zeros.shape == () and not np.any(zeros.array):
-            return x
-    return None
+# The fusions of one op are tried in this order.
+for _fusion, *_types in (
+    (_arithmetic.remove_add_of_zeros, "Add", "Sub"),
+    (_gemm.fuse_matmul_and_add, "Add"),
+    (_layers.fuse_batch_normalization, "BatchNormalization"),
+    (_layers.fuse_scale_into_weights, "Mul", "Div"),
+    (_layers.fuse_shift_into_bias, "Add", "Sub"),
+    (_arithmetic.merge_constant_factors, "Mul", "Div"),
+    (_arithmetic.merge_constant_terms, "Add", "Sub"),
+    (_arithmetic.fuse_reciprocal_into_div, "Mul"),
+):
+    OPS.rewrite(*_types, group="fuse")(_fusion)
