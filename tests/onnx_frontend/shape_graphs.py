@@ -247,3 +247,54 @@ class GraphBuilder:
 
     def make_broadcast(self):
         self.op(self.random.choice(["Add", "Sub", "Max"]), self.tensor(), self.tensor())
+
+    def elementwise(self, value):
+        """A few ops on the value, with constants, earlier results and other tensors."""
+        results = [value]
+        first, second = (array.shape for array in self.values[value])
+        for _ in range(self.random.randint(1, 3)):
+            dims = [
+                self.random.choice([1, a]) if a == b else 1
+                for a, b in zip(first, second, strict=True)
+            ]
+            constant = ramp(*dims[self.random.randint(0, len(dims)) :])
+            alike = self.pick(lambda array: array.dtype == np.float32 and array.shape == first)
+            other = self.random.choice([constant, constant, alike or constant, *results])
+            op_type = self.random.choice(["Relu", "Add", "Sub", "Max"])
+            results.append(self.op(op_type, results[-1], *[other][: op_type != "Relu"]))
+        return results[-1]
+
+    def permutation(self, value):
+        self.axis(value)
+        return self.random.sample(range(self.rank(value)), self.rank(value))
+
+    def make_there_and_back(self):
+        tensor = self.tensor()
+        order = self.permutation(tensor)
+        inner = self.op("Transpose", tensor, perm=order)
+        if self.random.random() < 0.4:
+            inner = self.op("Sub", inner, self.op("Transpose", self.op("Abs", tensor), perm=order))
+        back = self.random.choice([np.argsort(order).tolist()] * 3 + [self.permutation(tensor)])
+        self.op("Transpose", self.elementwise(inner), perm=back)
+
+    def make_reshaped_and_back(self):
+        tensor = self.tensor()
+        inner = self.op("Reshape", tensor, self.random.choice([[-1], [0, -1], [-1, 2], [-1, 4]]))
+        back = self.random.choice([self.op("Shape", tensor), [-1, 4], [-1, 3]])
+        self.op("Reshape", self.elementwise(inner), back)
+
+    def make_batched_transpose(self):
+        tensor = self.tensor()
+        if self.rank(tensor) < 3:
+            raise Invalid
+        *batch, rows, columns = (self.dim(tensor, axis) for axis in range(self.rank(tensor)))
+        attrs = {"allowzero": 1} if self.random.random() < 0.3 else {}
+        flat = self.op("Reshape", tensor, self.joined([-1, rows, columns]), **attrs)
+        swapped = self.op("Transpose", flat, perm=self.random.choice([[0, 2, 1]] * 3 + [[1, 0, 2]]))
+        self.op("Reshape", swapped, self.joined([*batch, columns, rows]), **attrs)
+
+    def make_nested_join(self):
+        value = self.any_value()
+        axis = self.axis(value)
+        inner = self.op("Concat", value, self.op("Neg", value), axis=axis)
+        self.op("Concat", *self.random.sample([value, inner], 2), axis=axis)

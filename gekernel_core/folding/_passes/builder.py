@@ -79,6 +79,16 @@ class Builder:
             raise NotChanged(f"the {node.type} node {node.label!r} has other readers")
         return node
 
+    def goes_with(self, node: Node, readers: Collection[Node]) -> bool:
+        """Whether only these nodes use the node's outputs, and it is in the rewritten one's graph.
+
+        This is `single_use` for a pattern that reads a value more than once.
+        """
+        uses = self._uses()
+        if uses.graph_of.get(node) is not uses.graph_of[self._old]:
+            return False
+        return all(user in readers for value in node.results for user in uses.of(value))
+
     def use_count(self, value: Value) -> int:
         """How often the value is read, by a node or as a graph's output."""
         return len(self._uses().of(value))

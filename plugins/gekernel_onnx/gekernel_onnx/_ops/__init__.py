@@ -15,7 +15,9 @@ from gekernel_onnx._ops import (
     joining,
     layers,
     loops,
+    padding,
     reductions,
+    regrouping,
     resizing,
     sequences,
     shape_ops,
@@ -28,11 +30,13 @@ from gekernel_onnx._ops import (
 # The rewrites of one op are tried in this order.
 _FAMILIES = (
     views,
+    regrouping,
     shape_vectors,
     shape_ops,
     transposes,
     indexing,
     joining,
+    padding,
     casts,
     elementwise,
     reductions,

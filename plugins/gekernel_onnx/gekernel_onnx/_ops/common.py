@@ -42,6 +42,11 @@ def operand(node: Node, position: int, name: str) -> list[int] | None:
     return None if value is None else value.ints
 
 
+def permutation(node: Node, rank: int) -> list[int]:
+    """The order of a Transpose's axes. By default it reverses them."""
+    return list(node.attrs.get("perm", range(rank)[::-1]))
+
+
 def is_known(value: Value) -> bool:
     """Whether a value is constant or partly known."""
     return value.constant is not None or value.elements is not None

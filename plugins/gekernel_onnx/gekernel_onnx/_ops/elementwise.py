@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from gekernel_core import NotChanged, guards
-from gekernel_core.folding import Evaluator, Node, Value
+from gekernel_core.folding import Builder, Evaluator, Node, Value, shapes
 from gekernel_onnx._dtypes import BOOL, Array, DType
 from gekernel_onnx._ops.common import (
     broadcast,
@@ -154,3 +154,30 @@ def _where(node: Node, ge: Evaluator) -> Value:
             if taken and branch.shape is not None and branch.shape == node.results[0].shape:
                 return ge.bypass("SelectV2", branch)
     return ge.run("SelectV2", condition, first, second)
+
+
+@ops.rewrite("Where")
+def _swap_where_branches(node: Node, build: Builder) -> Value | None:
+    """Swap the choices, and do without the Not of the condition."""
+    condition, first, second = node.operands
+    negation = build.match(condition, "Not") if condition.constant is None else None
+    return negation and build.node("Where", negation.input(0), second, first)
+
+
+@ops.rewrite("Where")
+def _skip_decided_where(node: Node, build: Builder) -> Value | None:
+    """A choice that is itself a Where on the same condition always takes the same side."""
+    for side in (1, 2):
+        inner = build.match(node.input(side), "Where")
+        if inner is not None and inner.input(0) is node.input(0):
+            inputs = node.operands
+            inputs[side] = inner.input(side)
+            if shapes.broadcast(*[x.known_shape for x in inputs]) == node.results[0].shape:
+                return build.node("Where", *inputs)
+    return None
+
+
+@ops.rewrite("Not")
+def _cancel_nots(node: Node, build: Builder) -> Value | None:
+    earlier = build.match(node.input(0), "Not")
+    return earlier and earlier.input(0)

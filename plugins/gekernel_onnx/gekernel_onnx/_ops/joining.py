@@ -1,19 +1,13 @@
-"""Ops that join, cut, extend or repeat a tensor along its axes: Concat, Split, Pad and Tile."""
+"""Ops that join, cut or repeat a tensor along its axes: Concat, Split and Tile."""
 
 from collections.abc import Sequence
-
-import numpy as np
 
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._dtypes import INT64
 from gekernel_onnx._ops.common import (
-    constant_operands,
-    dtype_of,
     is_known,
-    operand,
-    scalar,
     shared_dtype,
     spelled,
     standard_ops,
@@ -80,6 +74,38 @@ def _drop_empty_parts(node: Node, build: Builder) -> Value | None:
     return build.node("Concat", *parts, axis=axis) if same else None
 
 
+@ops.rewrite("Concat")
+def _flatten_concats(node: Node, build: Builder) -> Value | None:
+    """Take over the parts of the Concats along the same axis that only this one reads."""
+    if not any(_inner_concat(part, node, build) for part in node.operands):
+        return None
+    # The outermost takes all at once, or a chain would cost the square of its length.
+    result = node.results[0]
+    if build.use_count(result) == 1 and any(
+        build.match(outer.results[0], "Concat") and _inner_concat(result, outer, build)
+        for outer in build.readers(result)
+        if outer.type == "Concat"
+    ):
+        return None
+    parts, pending = [], node.operands[::-1]
+    while pending:
+        part = pending.pop()
+        inner = _inner_concat(part, node, build)
+        if inner and build.match(part, "Concat", single_use=True):
+            pending += inner.operands[::-1]
+        else:
+            parts.append(part)
+    return None if parts == node.operands else build.node("Concat", *parts, **node.attrs)
+
+
+def _inner_concat(part: Value, outer: Node, build: Builder) -> Node | None:
+    inner = build.match(part, "Concat") if part.constant is None else None
+    if inner is None:
+        return None
+    distance = abs(inner.attrs["axis"] - outer.attrs["axis"])
+    return inner if distance in (0, len(part.shape or ())) else None
+
+
 def split_sizes(node: Node, length: int | Dim) -> shapes.Shape:
     """The sizes of the parts into which a Split cuts an axis of this length."""
     count, given = len(node.outputs), node.optional(1)
@@ -116,42 +142,6 @@ def _split(node: Node, ge: Evaluator) -> Sequence[Value]:
     axis = guards.axis(node.attrs.get("axis", 0), len(x.static_shape))
     sizes = Value.of_dims(split_sizes(node, x.static_shape[axis]), INT64)
     return ge.run_all("SplitV", x, sizes, axis)
-
-
-def paddings(node: Node) -> list[tuple[int | Dim, int | Dim]]:
-    """What a Pad adds before and after each axis."""
-    rank = len(node.input(0).known_shape)
-    pads = node.attrs["pads"] if "pads" in node.attrs else node.input(1).dims
-    named = operand(node, 3, "axes")
-    axes = range(rank) if named is None else guards.axes(named, rank)
-    if len(pads) != 2 * len(axes):
-        raise NotChanged("needs two pads for each axis")
-    by_axis = dict(zip(axes, zip(pads, pads[len(axes) :], strict=False), strict=True))
-    return [by_axis.get(axis, (0, 0)) for axis in range(rank)]
-
-
-@ops.shape("Pad")
-def _padded(node: Node) -> Shape:
-    shape = node.input(0).known_shape
-    try:
-        return shapes.padded(shape, paddings(node))
-    except NotConstant:
-        return shapes.unknown(len(shape))
-
-
-@ops.lower("Pad")
-def _pad(node: Node, ge: Evaluator) -> Value:
-    x = node.input(0)
-    pads = Value.of_dims(np.array(paddings(node), object).reshape(-1, 2), INT64)
-    if pads.array.size and not pads.array.any():
-        return ge.bypass("PadV3", x)
-    constant_operands(node)
-    mode = node.attrs.get("mode", "constant")
-    if "value" in node.attrs:
-        fill = [Value.of(np.array(node.attrs["value"]).astype(dtype_of(x)))]
-    else:
-        fill = [scalar(value, ge) for value in [node.optional(2)] if value is not None]
-    return ge.run("PadV3", x, pads, *(fill if mode == "constant" else ()), mode=mode)
 
 
 @ops.shape("Tile")

@@ -6,6 +6,7 @@ from gekernel_core import Dim
 from gekernel_core.folding import Builder, Node, Value
 from gekernel_onnx._dtypes import INT64
 from gekernel_onnx._ops.common import VIEWS, standard_ops
+from gekernel_onnx._ops.regions import follows_elementwise, region_before
 
 ops = standard_ops()
 
@@ -13,6 +14,8 @@ MOVERS = ("Gather", "Reshape", "Slice", "Where")
 
 _STEPS_BACK = 6
 _WIDEST = 16
+_TAKERS = ("Gather", "Slice")
+_SHAPE_TAKES_A_RANGE = 15
 
 
 @ops.rewrite(*VIEWS)
@@ -22,6 +25,31 @@ def _gather_as_vector(node: Node, build: Builder) -> Value | None:
     if gather is None or node.results[0].shape != (1,) or node.input(0).shape != ():
         return None
     return build.node("Gather", gather.input(0), gather.input(1).ints)
+
+
+@ops.rewrite(*VIEWS)
+def _compute_as_vector(node: Node, build: Builder) -> Value | None:
+    """Do arithmetic on vectors of one dim, where it was done on scalars and then wrapped."""
+    if node.results[0].shape != (1,) or node.input(0).shape != () or not follows_elementwise(node):
+        return None
+
+    def existing(scalar: Value) -> Value | None:
+        if scalar.elements is None or scalar.dtype != INT64:
+            return None
+        return build.find(scalar.dims, INT64)
+
+    region = region_before(node, build, lambda x: bool(existing(x) or build.match(x, "Gather")))
+    if region is None or any(each.type in ("Clip", "PRelu") for each in region.nodes):
+        return None
+    vectors, added = {}, 0
+    for leaf in region.leaves:
+        if (vector := existing(leaf)) and build.use_count(vector):
+            vectors[leaf] = vector
+        elif leaf.constant is None:
+            source, index = build.producer(leaf, "Gather").operands
+            vectors[leaf] = build.node("Gather", source, index.ints)
+            added += not region.frees(leaf, build)
+    return region.copy(build, vectors) if added <= 1 else None
 
 
 @ops.rewrite(*MOVERS)
@@ -54,3 +82,90 @@ def _pieces(node: Node, build: Builder) -> dict[int | Dim, Value]:
         values = [v for p in producers if p for v in p.operands if v.elements is not None]
         pieces.update({v.dims[0]: v for v in values if v.shape == (1,) and v.dtype == INT64})
     return pieces
+
+
+@ops.rewrite(*_TAKERS)
+def _read_dims_directly(node: Node, build: Builder) -> Value | None:
+    """Where a shape is only cut into runs of dims, a Shape with a start and an end gives each."""
+    whole = node.input(0)
+    if (node.version or 0) < _SHAPE_TAKES_A_RANGE or whole.elements is None:
+        return None
+    shape = build.match(whole, "Shape")
+    if shape is None or not _is_run_of(node.results[0], shape.input(0)):
+        return None
+    x, readers = shape.input(0), build.readers(whole)
+    results = [reader.results[0] for reader in readers if reader.type in _TAKERS]
+    if len(results) < build.use_count(whole):
+        return None
+    is_freed = all(build.match(each, *_TAKERS) and _is_run_of(each, x) for each in results)
+    return _read_run(x, node.results[0].dims, build) if is_freed else None
+
+
+def _is_run_of(vector: Value, x: Value) -> bool:
+    return _is_vector(vector) and _start_of_run(x, vector.dims) is not None
+
+
+def _is_vector(value: Value) -> bool:
+    return value.elements is not None and value.dtype == INT64 and value.elements.ndim == 1
+
+
+def _start_of_run(x: Value, dims: list[int | Dim]) -> int | None:
+    shape = list(x.shape or ())
+    return next((at for at in range(len(shape)) if shape[at : at + len(dims)] == dims), None)
+
+
+def _read_run(x: Value, dims: list[int | Dim], build: Builder) -> Value | None:
+    start = _start_of_run(x, dims)
+    return None if start is None else build.node("Shape", x, start=start, end=start + len(dims))
+
+
+@ops.rewrite("Concat")
+def _join_dims_at_once(node: Node, build: Builder) -> Value | None:
+    """Take neighbouring parts from a vector that has them already, or read them with one node."""
+    if not _is_vector(node.results[0]):
+        return None
+    parts: list[Value] = []
+    for is_computed, group in groupby(node.operands, _is_vector):
+        run = list(group)
+        joined = _joined(run, node, build) if is_computed and len(run) > 1 else None
+        parts += [joined] if joined else run
+    return build.node("Concat", *parts, axis=0) if len(parts) < len(node.inputs) else None
+
+
+def _joined(run: list[Value], concat: Node, build: Builder) -> Value | None:
+    dims = [dim for part in run for dim in part.dims]
+    if (vector := build.find(dims, INT64)) and build.use_count(vector):
+        return vector
+    first = build.match(run[0], "Gather", "Shape")
+    if first is None:
+        return None
+    source = first.input(0)
+    if first.type == "Shape":
+        has_them = _start_of_run(source, dims) is not None and bool(first.attrs)
+    else:
+        has_them = _is_vector(source) and set(dims) <= set(source.dims)
+    producers = {part.producer for part in run if part.producer}
+    if not has_them or sum(build.goes_with(each, [concat]) for each in producers) < 2:
+        return None
+    if first.type == "Shape":
+        return _read_run(source, dims, build)
+    return build.node("Gather", source, [source.dims.index(dim) for dim in dims])
+
+
+@ops.rewrite("Reshape")
+def _copy_dims_with_zeros(node: Node, build: Builder) -> Value | None:
+    """In a target that stays computed, write 0 for the dims that the input has in that place."""
+    x, target = node.operands
+    concat = build.match(target, "Concat") if _is_vector(target) else None
+    if concat is None or node.attrs.get("allowzero"):
+        return None
+    parts: list[Value | list[int]] = []
+    start = 0
+    for part in concat.operands:
+        end = start + len(part.dims)
+        is_copied = part.constant is None and list(x.known_shape[start:end]) == part.dims
+        parts.append([0] * (end - start) if is_copied else part)
+        start = end
+    if parts == concat.operands or not build.goes_with(concat, [node]):
+        return None
+    return build.node("Reshape", x, build.node("Concat", *parts, axis=0))

@@ -1,0 +1,115 @@
+"""Nested Concats, conditions, and shape vectors that take fewer nodes."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx_frontend.rewriting import ops_left
+
+RANDOM = st.randoms(use_true_random=True)
+SIZES = [{"A": 2, "B": 3, "C": 5}, {"A": 1, "B": 0, "C": 2}, {"A": 0, "B": 1, "C": 0}]
+NUMBERS = {f"s{n}": np.int64(n) for n in range(4)} | {f"v{n}": np.array([n]) for n in range(4)}
+
+
+@given(RANDOM, st.sampled_from([np.float32, np.float16]))
+def test_nested_concats_become_one(registry, random, dtype):
+    axis, lines, shared = random.randrange(2), [], []
+
+    def joined(depth):
+        parts = [
+            joined(depth - 1) if depth and random.random() < 0.6 else random.choice("abc")
+            for _ in range(random.randint(2, 3))
+        ]
+        name = f"{'y' if depth == 2 or random.random() < 0.2 else 'v'}{len(lines)}"
+        shared.append(name[0] == "y")
+        lines.append(f"{name} = Concat<axis = {axis - random.choice([0, 2])}>({', '.join(parts)})")
+        return name
+
+    joined(2)
+    inputs = {name: [name.upper(), 2][:: 1 - 2 * axis] for name in "abc"}
+    left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES, dtype=dtype)
+    # Equal Concats are merged first, and then have two readers.
+    has_equals = len({line.partition(" ")[2] for line in lines}) < len(lines)
+    assert left["Concat"] == sum(shared) or has_equals
+
+
+def test_a_long_chain_of_concats_becomes_one(registry):
+    nodes = " ".join(f"v{n + 1} = Concat<axis = 0>(v{n}, v0)" for n in range(200))
+    assert ops_left(registry, {"v0": [1]}, f"{nodes} y = Neg(v200)") == {"Concat": 1, "Neg": 1}
+
+
+def test_concats_along_different_axes_stay(registry):
+    nodes = "v = Concat<axis = 0>(x, x) y = Concat<axis = -1>(v, wide)"
+    assert ops_left(registry, {"x": [1, 2], "wide": [2, 2]}, nodes) == {"Concat": 2}
+
+
+@given(RANDOM)
+def test_a_condition_is_neither_negated_nor_asked_twice(registry, random):
+    inputs = {name: [random.choice([1, "A"]), random.choice([1, 3])] for name in "abde"}
+    lines = ["c0 = Less(a, b)", *(f"c{n + 1} = Not(c{n})" for n in range(3))]
+    first, second = random.choices(range(4), k=2)
+    choices = random.sample(["w", "b"], 2)
+    lines += [f"w = Where(c{first}, d, e)", f"y = Where(c{second}, {', '.join(choices)})"]
+    left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES)
+    assert "Not" not in left
+    assert left["Where"] == 1 or inputs["d"] != inputs["e"]
+
+
+@given(RANDOM, st.sampled_from([13, 15]))
+def test_dims_are_computed_as_the_vectors_that_are_needed(registry, random, opset):
+    lines, parts = ["s = Shape(x)"], []
+    for at, axis in enumerate(random.sample(range(3), random.randint(1, 3))):
+        lines.append(f"d{at}_0 = Gather(s, s{axis})")
+        steps = random.randint(0, 2)
+        for step in range(steps):
+            op_type = random.choice(["Add", "Mul", "Div", "Mod", "Max"])
+            lines.append(f"d{at}_{step + 1} = {op_type}(d{at}_{step}, s{random.randint(2, 3)})")
+        lines.append(f"p{at} = Unsqueeze(d{at}_{steps}, v0)")
+        parts += [f"p{at}", "v2"][: random.randint(1, 2)]
+    lines.append(f"t = Concat<axis = 0>({', '.join(parts)}) y = ConstantOfShape(t)")
+    inputs = {"x": ["A", "B", "C"]}
+    left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES, opset=opset, constants=NUMBERS)
+    assert "Unsqueeze" not in left
+    assert opset < 15 or left["Gather"] <= 1
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes", "expected"),
+    [
+        (15, "y = Gather(s, v1)", "Shape"),
+        (15, "y = Slice(s, v1, v3) y2 = Gather(s, v0)", "Shape Shape"),
+        (14, "y = Gather(s, v1)", "Shape Gather"),
+        (15, "y = Gather(s, v1) y2 = Gather(s, s0)", "Shape Gather Gather"),
+        (15, "a = Gather(s, v1) b = Gather(s, v2) y = Concat<axis = 0>(a, b)", "Shape"),
+        (13, "a = Gather(s, v2) b = Gather(s, v0) y = Concat<axis = 0>(a, b)", "Shape Gather"),
+        (
+            13,
+            "y2 = Slice(s, v0, v2) y3 = Gather(s, v0) b = Gather(s, v1) "
+            "y = Concat<axis = 0>(y3, b, v3)",
+            "Shape Slice Gather Concat",
+        ),
+        (
+            13,
+            "d = Gather(s, s1) y2 = Add(d, s1) y = Unsqueeze(y2, v0)",
+            "Shape Gather Add Unsqueeze",
+        ),
+        (
+            13,
+            "a = Gather(s, v0) b = Gather(s, v1) c = Gather(s, v2) n = Mul(b, c) "
+            "t = Concat<axis = 0>(a, n) y = Reshape(x, t)",
+            "Shape Gather Gather Mul Concat Reshape",
+        ),
+        (
+            14,
+            "a = Gather(s, v0) b = Gather(s, v1) c = Gather(s, v2) n = Mul(b, c) "
+            "t = Concat<axis = 0>(a, n) y = Reshape<allowzero = 1>(x, t)",
+            "Shape Gather Gather Gather Mul Concat Reshape",
+        ),
+    ],
+)
+def test_dims_are_read_with_few_nodes(registry, opset, nodes, expected):
+    inputs, nodes = {"x": ["A", "B", "C"]}, f"s = Shape(x) {nodes}"
+    left = ops_left(registry, inputs, nodes, sizes=SIZES, opset=opset, constants=NUMBERS)
+    assert left == Counter(expected.split())
