@@ -52,7 +52,7 @@ def test_a_condition_is_neither_negated_nor_asked_twice(registry, random):
     first, second = random.choices(range(4), k=2)
     choices = random.sample(["w", "b"], 2)
     lines += [f"w = Where(c{first}, d, e)", f"y = Where(c{second}, {', '.join(choices)})"]
-    left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES)
+    left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES, trust_shapes=True)
     assert "Not" not in left
     assert left["Where"] == 1 or inputs["d"] != inputs["e"]
 

@@ -161,7 +161,7 @@ def _swap_where_branches(node: Node, build: Builder) -> Value | None:
     """Swap the choices, and do without the Not of the condition."""
     condition, first, second = node.operands
     negation = build.match(condition, "Not") if condition.constant is None else None
-    return negation and build.node("Where", negation.input(0), second, first)
+    return build.node("Where", negation.input(0), second, first) if negation else None
 
 
 @ops.rewrite("Where")
@@ -180,4 +180,4 @@ def _skip_decided_where(node: Node, build: Builder) -> Value | None:
 @ops.rewrite("Not")
 def _cancel_nots(node: Node, build: Builder) -> Value | None:
     earlier = build.match(node.input(0), "Not")
-    return earlier and earlier.input(0)
+    return earlier.input(0) if earlier else None
