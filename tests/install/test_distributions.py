@@ -44,6 +44,16 @@ def test_a_plugin_alone_beside_core_from_wheels(install, venv, plugin):
     assert_serves_alone(venv, plugin)
 
 
+def test_the_rules_for_onnxruntimes_ops_load_beside_core_alone(install, venv):
+    install("core", "onnx_microsoft")
+    code = (
+        "import gekernel_core; registry = gekernel_core.discover();"
+        "print(sorted({rule.domain for rule in registry.rules}), registry.problems)"
+    )
+    listed = run("python", "-c", code, cwd=venv, venv=venv)
+    assert listed.strip() == "['ai.onnx', 'com.microsoft', 'com.microsoft.nchwc'] ()"
+
+
 def test_pip_installs_from_a_git_url(clone, venv):
     url = f"git+{clone.as_uri()}"
     run("pip", "install", url, f"{url}#subdirectory=plugins/gekernel_range", cwd=venv, venv=venv)

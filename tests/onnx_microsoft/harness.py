@@ -79,14 +79,17 @@ class Case:
         (_, symbols), *outputs = seen.pop()
         return outputs, dict(zip(SYMBOLS, symbols, strict=True))
 
-    def run(self, sizes):
+    def feeds(self, sizes):
         feeds = {}
         for position, spec in enumerate(self.inputs):
             if isinstance(spec, str):
                 dtype, dims, fill = parts(spec)
                 shape = [evaluate(dim, sizes) for dim in dims]
                 feeds[f"x{position}"] = np.full(shape, evaluate(fill, sizes), dtype)
-        return [(y.dtype, y.shape) for y in session(self.model()).run(None, feeds)]
+        return feeds
+
+    def run(self, sizes):
+        return [(y.dtype, y.shape) for y in session(self.model()).run(None, self.feeds(sizes))]
 
     def loaded(self, sizes):
         """What onnxruntime infers on loading. The public session would also look for a kernel."""

@@ -1,8 +1,11 @@
 """Each rule gives the shapes written in its cases, and those are what onnxruntime gives."""
 
 import pytest
+from onnx import TensorProto, helper
 
+import gekernel_onnx
 from gekernel_core import Dim
+from support.folded import session
 
 from .cases import ALL, LOAD, RUN
 from .harness import SIZES, assert_compatible
@@ -56,6 +59,23 @@ def test_the_loader_agrees(case):
 @each(ALL)
 def test_no_dim_conflicts_with_the_loader(case):
     assert_compatible(case.inferred(SIZES[0])[0], case.loaded(SIZES[0]))
+
+
+@pytest.mark.slow
+@each(RUN)
+def test_the_written_shapes_load_and_run(case, registry):
+    """onnxruntime folds Shape nodes and plans buffers by the shapes that a model records."""
+    model = case.model()
+    for port in list(model.graph.output):
+        if port.HasField("type"):
+            model.graph.value_info.append(port)
+        model.graph.node.append(helper.make_node("Shape", [port.name], [f"{port.name}_shape"]))
+        port.CopyFrom(helper.make_tensor_value_info(f"{port.name}_shape", TensorProto.INT64, None))
+    folded = gekernel_onnx.fold(model, registry=registry, trust_shapes=True)
+    optimised = session(folded, optimised=True, plans_memory=True)
+    for sizes in SIZES:
+        found = optimised.run(None, case.feeds(sizes))
+        assert [tuple(dims) for dims in found] == [shape for _, shape in case.run(sizes)]
 
 
 def test_every_rule_has_a_case(registry):
