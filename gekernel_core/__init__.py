@@ -22,7 +22,7 @@ from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Format, Tensor, TensorDesc
 
 if TYPE_CHECKING:
-    from gekernel_core.folding import Report, fold
+    from gekernel_core.folding import Inspection, Report, fold, inspect
 
 __all__ = [
     "DataType",
@@ -31,6 +31,7 @@ __all__ = [
     "Format",
     "Frontend",
     "GekernelError",
+    "Inspection",
     "Kernel",
     "NotChanged",
     "OpDesc",
@@ -48,13 +49,14 @@ __all__ = [
     "discover",
     "fold",
     "hookimpl",
+    "inspect",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # A program that only computes does not pay for importing the folder.
-        if name in ("Report", "fold"):
+        if name in ("Inspection", "Report", "fold", "inspect"):
             from gekernel_core import folding
 
             return getattr(folding, name)

@@ -39,6 +39,7 @@ class DimNames:
         self._input_names = Counter(atom.name for atom in symbols)
         self._taken = {*self._input_names, *reserved}
         self._numbers: Counter[str] = Counter()
+        self._stems: dict[str, str] = {}
         self._atoms = {
             atom: atom.name if self._input_names[atom.name] == 1 else self._fresh(atom.name)
             for atom in symbols
@@ -57,6 +58,18 @@ class DimNames:
             # A runtime would act on a number, which a formula's corners do not allow.
             self._spelled[dim] = self._name(dim if isinstance(formula, int) else formula)
         return self._spelled[dim]
+
+    def describe(self, dim: int | Dim) -> int | str:
+        """As `spell`, but with `batch` for `batch_1`, so that unequal dims may get one name."""
+
+        def stem(word: re.Match[str]) -> str:
+            found = self._stems.get(word[0], word[0])
+            return found if found.isidentifier() or word[0] == word.string else f"({found})"
+
+        spelled = self.spell(dim)
+        if isinstance(spelled, int) or spelled in self._input_names:
+            return spelled
+        return re.sub(r"[^\W\d]\w*", stem, spelled)
 
     def _name(self, dim: Dim) -> str:
         atom = dims._lone_atom(dim)
@@ -83,6 +96,8 @@ class DimNames:
             self._numbers[stem] += 1
             name = f"{stem if stem.isidentifier() else 'dim'}_{self._numbers[stem]}"
         self._taken.add(name)
+        if stem in self._input_names:
+            self._stems[name] = stem
         return name
 
     def _expression(self, x: _Int) -> tuple[str, int]:

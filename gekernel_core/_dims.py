@@ -247,6 +247,12 @@ def formula_of(x: Dim) -> "_Int | None":
     return None if is_arbitrary(formula) else formula
 
 
+def symbol_name(x: _Int) -> str:
+    """The name that was given to `Dim.size`, if `x` is such a symbol."""
+    atom = _lone_atom(x)
+    return "" if atom is None else atom.name
+
+
 def magnitude(x: _Int) -> int:
     """The sum of the sizes of the coefficients."""
     return sum(abs(coefficient) for _, coefficient in _terms(x))

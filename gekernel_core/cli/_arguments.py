@@ -11,6 +11,9 @@ import click
 _T = TypeVar("_T")
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+# The folder judges paths itself, with better messages than click's.
+PATH = click.Path(path_type=Path, readable=False)
+
 _NUMBER = r"[0-9]{1,20}"
 _DYNAMIC = ("-1", "?", "*", "None")
 _Shape = tuple[int | str | None, ...]

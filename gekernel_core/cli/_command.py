@@ -8,6 +8,7 @@ import click
 from gekernel_core._errors import GekernelError
 from gekernel_core.cli import _terminal as terminal
 from gekernel_core.cli._fold import fold
+from gekernel_core.cli._inspect import inspect
 from gekernel_core.cli._listing import kernels, plugins
 from gekernel_core.cli._new import new
 
@@ -20,7 +21,7 @@ class Stopped(KeyboardInterrupt):
 
 
 @click.group(
-    commands=[fold, plugins, kernels, new],
+    commands=[fold, inspect, plugins, kernels, new],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="gekernel-core", message="%(prog)s %(version)s")

@@ -7,20 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gekernel_core as core
-from gekernel_core._errors import describe
 from gekernel_core.cli import _arguments as arguments
-from gekernel_core.cli import _terminal as terminal
+from gekernel_core.cli._failure import reporting_failure
 from gekernel_core.cli._listing import warning_of_problems
 
 if TYPE_CHECKING:
     from gekernel_core.folding import Report
 
-# The folder judges paths itself, with better messages than click's.
-_PATH = click.Path(path_type=Path, readable=False)
-
 
 @click.command(cls=arguments.ListsCommand, options_metavar="-o FILE [OPTIONS]")
-@click.argument("model", type=_PATH)
+@click.argument("model", type=arguments.PATH)
 @click.option(
     "-o",
     "--out",
@@ -102,7 +98,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--strict", is_flag=True, help="Stop at a malformed node or a plugin that fails.")
 @click.option("--external-data", is_flag=True, help="Write the weights to a file beside the model.")
 @click.option("--check", is_flag=True, help="Run both models, and write only if they agree.")
-@click.option("--feeds", metavar="FILE.npz", type=_PATH, help="Check on these inputs.")
+@click.option("--feeds", metavar="FILE.npz", type=arguments.PATH, help="Check on these inputs.")
 @click.option("--rtol", metavar="NUMBER", type=float, help="Check with this relative tolerance.")
 @click.option("--atol", metavar="NUMBER", type=float, help="Check with this absolute tolerance.")
 @click.option(
@@ -117,7 +113,11 @@ _PATH = click.Path(path_type=Path, readable=False)
 )
 @click.option("--explain", is_flag=True, help="Say why nodes stayed, and where shapes stop.")
 @click.option(
-    "--report", "report_path", metavar="FILE.json", type=_PATH, help="Save the report as JSON."
+    "--report",
+    "report_path",
+    metavar="FILE.json",
+    type=arguments.PATH,
+    help="Save the report as JSON.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary and no progress.")
 @click.option("-v", "--verbose", is_flag=True, help="Show tracebacks, and explain every node.")
@@ -151,17 +151,12 @@ def fold(
     if report_path is not None:
         _require_report_path(report_path, model=model, target=target, feeds=options["feeds"])
     registry = core.discover(only=only, exclude=exclude)
-    try:
-        with warning_of_problems(registry, verbose), progress_bar(wanted=not quiet) as progress:
-            report = core.fold(model, target, registry=registry, progress=progress, **options)
-    except core.GekernelError as error:
-        terminal.error(str(error))
-        if verbose:
-            terminal.traceback("\n".join(getattr(error, "__notes__", ())))
-        raise click.exceptions.Exit(1) from None
-    except (Exception, SystemExit) as error:
-        _show_crash(error, model, registry, verbose)
-        raise click.exceptions.Exit(1) from None
+    with (
+        reporting_failure(model, registry, verbose),
+        warning_of_problems(registry, verbose),
+        progress_bar(wanted=not quiet) as progress,
+    ):
+        report = core.fold(model, target, registry=registry, progress=progress, **options)
     if report_path is not None:  # Before printing, which a closed pipe can cut short.
         _save(report, report_path)
     if not quiet:
@@ -208,24 +203,3 @@ def _save(report: "Report", path: Path) -> None:
         raise core.GekernelError(
             f"{done}cannot write {path}: {error.strerror}; name another file"
         ) from None
-
-
-def _show_crash(error: BaseException, model: Path, registry: core.Registry, verbose: bool) -> None:
-    from traceback import format_exception, walk_tb
-
-    by_package = {_package(type(each).__module__): each.name for each in registry.frontends}
-    culprit = "gekernel"
-    for frame, _ in walk_tb(error.__traceback__):
-        if name := by_package.get(_package(frame.f_globals.get("__name__", ""))):
-            culprit = f"the {name} front end"
-    if isinstance(error, MemoryError):
-        terminal.error(f"out of memory while folding {model}; free some, or lower --max-growth")
-    else:
-        remedy = "report this to its authors" if verbose else "--verbose shows the traceback"
-        terminal.error(f"{culprit} failed on {model} with {describe(error)}; {remedy}")
-    if verbose:
-        terminal.traceback("".join(format_exception(error)))
-
-
-def _package(module: str) -> str:
-    return module.partition(".")[0]

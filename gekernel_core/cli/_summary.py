@@ -32,7 +32,7 @@ def show(report: Report) -> None:
     ]
     old, new = report.bytes_before, report.bytes_after
     change = f"{(new - old) / old:+.1%}" if old and new != old else ""
-    rows.append(("Size", _size(old), _size(new), change))
+    rows.append(("Size", size(old), size(new), change))
     terminal.table(("Op", "Before", "After", "Change"), rows, right=(1, 2, 3))
     say()
     say(
@@ -70,18 +70,17 @@ def explain(report: Report, *, verbose: bool) -> None:
             _list_reasons(nodes, verbose)
         if nodes and cause is Cause.NO_KERNEL:
             _advise(nodes, "kernel")
-    explain_shapes(report, verbose=verbose)
+    explain_shapes(report.shape_stops, kept, verbose=verbose)
 
 
-def explain_shapes(report: Report, *, verbose: bool) -> None:
+def explain_shapes(stops: Sequence[ShapeStop], kept: Sequence[Kept] = (), *, verbose: bool) -> None:
     """The ops at which shapes stop, what waits behind them, and what would help."""
-    stops = report.shape_stops
     if not stops:
         return
     say()
     say(f"Shapes stop here ({counted(len(stops), 'node')})", bold=True)
     _list_reasons(stops, verbose)
-    advised = {(k.op, k.domain, k.install) for k in report.kept if k.cause is Cause.NO_KERNEL}
+    advised = {(k.op, k.domain, k.install) for k in kept if k.cause is Cause.NO_KERNEL}
     ruleless = [s for s in stops if not (s.has_rule or (s.op, s.domain, s.install) in advised)]
     _advise(ruleless, "shape rule")
 
@@ -110,7 +109,7 @@ def _list_reasons(nodes: Sequence[Kept | ShapeStop], verbose: bool) -> None:
     ranked = sorted(groups.items(), key=lambda group: -(_waiting(group[1]) or len(group[1])))
     shown = ranked if verbose else ranked[:_REASONS_SHOWN]
     for (op, reason), members in shown:
-        names = _some([each.node for each in members], verbose)
+        names = some([each.node for each in members], verbose)
         behind = _waiting(members)
         say(f"  {op}: {reason}")
         say(f"    {names}, with {counted(behind, 'node')} waiting" if behind else f"    {names}")
@@ -122,7 +121,7 @@ def _waiting(nodes: Sequence[Kept | ShapeStop]) -> int:
     return sum(each.waiting for each in nodes if isinstance(each, ShapeStop))
 
 
-def _some(names: Sequence[str], verbose: bool) -> str:
+def some(names: Sequence[str], verbose: bool) -> str:
     listed = names if verbose else names[:_NAMES_SHOWN]
     rest = f" and {len(names) - len(listed):,} more" if len(listed) < len(names) else ""
     return ", ".join(listed) + rest
@@ -134,7 +133,7 @@ def _advise(nodes: Sequence[Kept | ShapeStop], lacking: str) -> None:
         by_plugin.setdefault(each.install, {})[each.op, each.domain] = None
     unserved = list(by_plugin.pop("", ()))
     for plugin, ops in by_plugin.items():
-        names = _some([op for op, _ in ops], verbose=False)
+        names = some([op for op, _ in ops], verbose=False)
         say(f"  Install {plugin}, which is not loaded. It has {lacking}s for ops such as {names}.")
     if unserved:
         say(f"  Install a plugin that has the {lacking}, or start one:")
@@ -142,7 +141,7 @@ def _advise(nodes: Sequence[Kept | ShapeStop], lacking: str) -> None:
         say(f"    gekernel new my-kernels --op {quote(op)} --domain {quote(domain)}")
 
 
-def _size(nbytes: int) -> str:
+def size(nbytes: int) -> str:
     for power, unit in ((3, "GiB"), (2, "MiB"), (1, "KiB")):
         if nbytes >= 1024**power:
             return f"{nbytes / 1024**power:,.1f} {unit}"

@@ -6,11 +6,11 @@ from gekernel_core.folding import shapes
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
-from gekernel_core.folding._inspection import infer_shapes
+from gekernel_core.folding._inspection import Inspection, Port, infer_shapes, inspect
 from gekernel_core.folding._ir.constants import Constant, FileConstant
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, Value
 from gekernel_core.folding._ir.names import Names
-from gekernel_core.folding._model import Model
+from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.builder import Builder
 from gekernel_core.folding._passes.hiding import hide_shapes
@@ -27,6 +27,7 @@ __all__ = [
     "FileConstant",
     "Files",
     "Graph",
+    "Inspection",
     "Kept",
     "Model",
     "Names",
@@ -34,6 +35,8 @@ __all__ = [
     "Node",
     "NotConstant",
     "Options",
+    "Outline",
+    "Port",
     "Report",
     "Rewrites",
     "ShapeStop",
@@ -42,6 +45,7 @@ __all__ = [
     "fold_model",
     "hide_shapes",
     "infer_shapes",
+    "inspect",
     "replacing",
     "shapes",
     "suggestion",

@@ -1,7 +1,8 @@
 """What the folder asks of an opened model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,6 +10,22 @@ from gekernel_core._dtypes import DType
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._report import Check, Files
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What `inspect` shows of a model, and cannot read from its neutral graph."""
+
+    outputs: Sequence[str] | None = None
+    """The names of the outputs, with which `graph.outputs` begins; by default those of all."""
+    defaults: Collection[str] = ()
+    """The names of the inputs that need not be fed."""
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    """The version of each domain."""
+    weight_bytes: Mapping[str, int] | None = None
+    """By the name of the dtype; by default as the graphs' constants would be in memory."""
+    data_files: Sequence[Path] = ()
+    """The files that the model needs beside its own."""
 
 
 class Model(ABC):
@@ -114,6 +131,10 @@ class Model(ABC):
     @abstractmethod
     def count_ops(self) -> Mapping[str, int]:
         """The nodes by op type, constants aside: of the output once it is built, else the input."""
+
+    def outline(self) -> Outline:
+        """What `inspect` shows of the input. It is asked before any node is visited."""
+        return Outline()
 
     def notes(self) -> Sequence[str]:
         """What the user should know about the output."""

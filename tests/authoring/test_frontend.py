@@ -36,3 +36,9 @@ def test_an_option_that_it_does_not_know_of_is_refused(gekernel, steps, option):
 def test_a_dry_run_needs_nothing_of_it(gekernel, steps):
     assert re.search(r"All nodes +3 +2", gekernel("fold", "in.json", "--dry-run").out)
     assert list(Path().iterdir()) == [Path("in.json")]
+
+
+def test_inspect_needs_nothing_of_it(gekernel, steps):
+    found = json.loads(gekernel("inspect", "in.json", "--json").out)
+    assert [port["name"] for port in found["outputs"]] == ["r", "s"]
+    assert (found["ops"], found["weight_bytes"]) == ({"shuffle": 2, "times": 1}, {"int64": 16})

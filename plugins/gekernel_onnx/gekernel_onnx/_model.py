@@ -17,6 +17,7 @@ from gekernel_core.folding import (
     Model,
     Node,
     Options,
+    Outline,
     Value,
     infer_shapes,
 )
@@ -184,6 +185,15 @@ class OnnxModel(Model):
         if self._writer is None:
             return self._ops_before
         return Functions(self._proto).census(self._writer.output.graph.node).ops
+
+    def outline(self) -> Outline:
+        return Outline(
+            outputs=[port.name for port in self._reader.interface.outputs],
+            defaults={value.name for value in self.graph.source.opaque},
+            opsets=_opsets.versions(self._proto.opset_import),
+            weight_bytes=self._storage.weight_bytes(self._proto),
+            data_files=self._storage.data_files,
+        )
 
     def notes(self) -> Sequence[str]:
         notes = [*self._cut.notes] if self._cut else []

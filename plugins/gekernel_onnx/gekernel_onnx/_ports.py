@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from gekernel_core import Dim
-from gekernel_core.folding import Options, Value
+from gekernel_core.folding import Contents, Options, Value
 from gekernel_onnx._dtypes import to_numpy
 
 
@@ -38,6 +38,9 @@ def input_value(port: ValueInfoProto, symbols: dict[str, Dim] | None = None) -> 
     """An input of the model. Each dynamic dim is on its own, unless `symbols` has its name."""
     tensor = port.type.tensor_type
     value = Value(port.name, to_numpy(tensor.elem_type))
+    if port.type.HasField("sequence_type"):
+        items = port.type.sequence_type.elem_type.tensor_type
+        value.contents = Contents(to_numpy(items.elem_type))
     if tensor.HasField("shape"):
         value.shape = tuple(_dim(dim, symbols) for dim in tensor.shape.dim)
     return value

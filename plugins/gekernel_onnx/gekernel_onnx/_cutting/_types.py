@@ -1,6 +1,5 @@
 """The types of the inputs and outputs that a cut makes."""
 
-import re
 from collections.abc import Container, Iterable
 
 from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, helper
@@ -19,15 +18,13 @@ class NewPorts:
         names = [port.name for port in model.graph.output]
         self._values = dict(zip(names, graph.outputs, strict=False))
         self._records = {port.name: port.type for port in model.graph.value_info}
-        self._input_dims = {
-            dim.dim_param for port in model.graph.input for dim in port.type.tensor_type.shape.dim
-        }
-        self._dims = DimNames([value.shape for value in graph.inputs], self._input_dims)
+        taken = (d.dim_param for port in model.graph.input for d in port.type.tensor_type.shape.dim)
+        self._dims = DimNames([value.shape for value in graph.inputs], taken)
 
     def input(self, name: str, is_pinned: bool) -> ValueInfoProto:
         port = self._port(name, "--input")
         if (shape := self._values[name].shape) is not None:
-            dims = [self._plain(self._dims.spell(dim)) for dim in shape]
+            dims = list(map(self._dims.describe, shape))
             _ports.restate(port.type.tensor_type, dims)
         elif is_pinned and port.type.HasField("tensor_type"):
             port.type.tensor_type.ClearField("shape")
@@ -64,15 +61,6 @@ class NewPorts:
             f"{option}: the dtype of {name!r} cannot be inferred, and the model does not record "
             "it; cut at another tensor, or install a plugin with a shape rule for the op before it"
         )
-
-    def _plain(self, dim: int | str) -> int | str:
-        """Input dims may share a name without being equal, so `batch_1` can be `batch` again."""
-
-        def stem(name: re.Match[str]) -> str:
-            is_derived = name[1] in self._input_dims - {"dim"} and name[0] not in self._input_dims
-            return name[1] if is_derived else name[0]
-
-        return dim if isinstance(dim, int) else re.sub(r"(\w+)_\d+\b", stem, dim)
 
 
 def describe_outputs(

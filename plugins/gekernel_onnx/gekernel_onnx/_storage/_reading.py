@@ -47,6 +47,10 @@ class Source:
         return set(self._files.values())
 
     @property
+    def locations(self) -> list[str]:
+        return sorted(self._files)
+
+    @property
     def nbytes(self) -> int:
         return sum(size for size, _ in self._stamps.values())
 

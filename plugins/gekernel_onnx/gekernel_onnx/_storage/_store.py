@@ -1,5 +1,6 @@
 """One model's weights, from its files to those of the output."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,7 +10,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Constant, Files, NotConstant, Options
-from gekernel_onnx._dtypes import to_onnx
+from gekernel_onnx._dtypes import to_numpy, to_onnx
 from gekernel_onnx._storage import _elements, _layout
 from gekernel_onnx._storage._encoding import require_utf8_names
 from gekernel_onnx._storage._naming import LONGEST_LOCATION, DataNames
@@ -75,6 +76,26 @@ class Storage:
             with suppress(NotConstant):
                 return sum(_STRING_HEADER_BYTES + len(s) for s in _elements.string_data(constant))
         return _elements.raw_size(to_onnx(constant.dtype), constant.shape) or constant.nbytes
+
+    def weight_bytes(self, model: ModelProto) -> Counter[str]:
+        """What the model's tensors take as raw data, by the name of the dtype."""
+        found: Counter[str] = Counter()
+        for tensor in all_tensors(model):
+            nbytes = _elements.raw_size(tensor.data_type, tuple(tensor.dims))
+            if nbytes is not None:
+                found[str(to_numpy(tensor.data_type))] += nbytes
+            elif tensor.data_type == TensorProto.STRING:
+                found["string"] += sum(map(len, tensor.string_data))
+            else:
+                payload = self._payloads.find(tensor.raw_data)
+                found["unknown"] += payload.nbytes if payload else tensor.ByteSize()
+        return found
+
+    @property
+    def data_files(self) -> list[Path]:
+        """The input's, as its tensors name them."""
+        source = self._source
+        return [source.path.parent / name for name in source.locations] if source else []
 
     def measure(self, model: ModelProto, target: Path | None = None) -> int:
         """The bytes that `save` would write. Without `target` it assumes the longest name."""
