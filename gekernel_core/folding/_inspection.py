@@ -88,13 +88,12 @@ def inspect(src: str | PathLike[str], *, registry: Registry | None = None) -> In
     except OSError as error:
         where = error.filename or src
         raise FoldError(f"cannot read {where}: {error.strerror or error}; check it") from None
-    dims = DimNames([value.shape for value in graph.inputs])
+    inputs = graph.inputs if outline.inputs is None else outline.inputs
+    dims = DimNames([value.shape for value in inputs])
     return Inspection(
         format=frontend.name,
         nbytes=model.nbytes,
-        inputs=tuple(
-            _port(v.name, v, symbol_name, v.name in outline.defaults) for v in graph.inputs
-        ),
+        inputs=tuple(_port(v.name, v, symbol_name, v.name in outline.defaults) for v in inputs),
         outputs=tuple(
             _port(name, value, dims.describe)
             for name, value in zip(names, graph.outputs, strict=False)

@@ -16,6 +16,8 @@ from gekernel_core.folding._report import Check, Files
 class Outline:
     """What `inspect` shows of a model, and cannot read from its neutral graph."""
 
+    inputs: Sequence[Value] | None = None
+    """What is fed, for a format in which nodes stand for that; by default `graph.inputs`."""
     outputs: Sequence[str] | None = None
     """The names of the outputs, with which `graph.outputs` begins; by default those of all."""
     defaults: Collection[str] = ()

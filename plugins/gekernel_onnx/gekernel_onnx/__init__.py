@@ -44,7 +44,7 @@ def fold_with_report(
     Args:
         model: A message that holds all its weights: load it with its external data.
         registry: The kernels to use; by default `discover()`.
-        **options: The keywords of `gekernel_core.fold`, apart from `external_data`.
+        **options: The keywords of `gekernel_core.fold`, apart from `external_data` and `dry_run`.
 
     Returns:
         The folded copy, and the report.
