@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.folded import noise, parse
-from support.fusing import FEW, OPSETS, TYPES, Numbers, numbers
+
+from .layers import FEW, OPSETS, TYPES, Numbers, numbers
 
 SHAPES = st.sampled_from([(), (1,), (3,), (1, 3), (2, 3)])
 

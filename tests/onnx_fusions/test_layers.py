@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import gekernel_core as core
 from support.folded import noise, parse
-from support.fusing import FEW, Numbers, convolutions, gemms, normalizations, projections
+
+from .layers import FEW, Numbers, convolutions, gemms, normalizations, projections
 
 NORMALIZE = "y = BatchNormalization(t, g, o, m, v)"
 STEPS = ["Mul({}, c)", "Mul(c, {})", "Div({}, c)", "Add({}, c)", "Sub({}, c)", "Sub(c, {})"]
