@@ -155,12 +155,15 @@ def test_a_sequence_returned_twice_gets_no_identity_in_opset_13(fold):
     fold(parse(text, opset=13)).agrees({"x": ramp(2)})
 
 
-@pytest.mark.parametrize(("steps", "shapes"), [("3", 0), ("n", 1)])
-def test_a_scan_that_surely_iterates_has_known_stacked_shapes(fold, steps, shapes):
-    folded = fold(f"""
-        g (float[2, {steps}, 4] x) => (int64[3] shape) {{
+@pytest.mark.parametrize(
+    ("steps", "port", "expected"),
+    [("3", "[]", [4, 2, 3]), ("n", "[4, 2]", [4, 2, "n"]), ("n", "[]", [])],
+)
+def test_a_scan_that_iterates_or_declares_them_has_stacked_shapes(fold, steps, port, expected):
+    text = f"""
+        g (float[2, {steps}, 4] x) => (float[] y) {{
             y = Scan(x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],
-                body = b (float[2, 4] row) => (float[4, 2] out) {{ out = Transpose(row) }}>
-            shape = Shape(y)
-        }}""").agrees({"x": ramp(2, 3, 4)})
-    assert folded.ops["Shape"] == shapes
+                body = b (float[2, 4] row) => (float{port} out) {{ out = Transpose(row) }}>
+        }}"""
+    (y,) = fold(text, valid=False).agrees({"x": ramp(2, 3, 4)}).model.graph.output
+    assert [dim.dim_value or dim.dim_param for dim in y.type.tensor_type.shape.dim] == expected

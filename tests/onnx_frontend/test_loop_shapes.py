@@ -122,3 +122,14 @@ def test_a_change_of_shape_that_takes_many_iterations_to_arrive_is_not_missed(fo
             y = Shape(ov8)
         }}""")
     folded.agrees(*({"x": ramp(2), "trips": np.array(n)} for n in (0, 8, 10)))
+
+
+@pytest.mark.parametrize(("trips", "expected"), [("trips", ["", ""]), ("two", [2, 3])])
+def test_a_port_that_may_decide_the_dims_of_an_empty_stack_stays(fold, trips, expected):
+    folded = fold(f"""
+        g (float[2, 3] x, int64 trips) => (float[?, ?, ?] y) <int64 two = {{2}}> {{
+            y = Loop({trips}, "") <body = b (int64 i, bool go) => (bool on, float[?, ?] step) {{
+                on = Identity(go) step = Neg(x) }}>
+        }}""").agrees(*({"x": ramp(2, 3), "trips": np.array(n)} for n in (0, 1)))
+    (loop,) = folded.model.graph.node
+    assert declared(loop.attribute[0].g.output[1]) == expected

@@ -151,3 +151,18 @@ def test_a_sequence_gets_no_identity_in_opset_13(unroll):
             body = b (int64 i, bool go, seq(float[2]) s) => (bool on, seq(float[2]) t) {
             on = Identity(go) t = SequenceErase(s) }> }"""
     unroll(parse(text, opset=13)).agrees({"x": [ramp(2)]})
+
+
+def test_a_branch_that_misfits_in_one_iteration_stays_for_the_others(unroll):
+    text = """g (float[n] x, float[4] z, bool[2] c) => (float[?] y) <int64 two = {2}> {
+        y = Loop(two, "", x) <body = b (int64 i, bool go, float[?] v) => (bool on, float[?] next) {
+            on = Identity(go)
+            now = Gather(c, i)
+            r = If(now) <then_branch = a () => (float[?] p) { p = Add(v, z) },
+                         else_branch = e () => (float[?] q) { q = Neg(v) }>
+            both = Concat<axis = 0>(v, v)
+            total = ReduceSum(r)
+            next = Add(both, total)
+        }> }"""
+    feed = {"x": ramp(2), "z": ramp(4), "c": np.array([False, True])}
+    unroll(text, dims={"n": 2}).agrees(feed)

@@ -67,7 +67,9 @@ class Interpreter:
         captured = [value for live in self._live.values() for value in live.captured]
         if not all(map(is_constant, captured)):
             return None
-        node.captured = tuple(captured)
+        sequences = [value.contents for value in (*node.operands, *captured) if value.contents]
+        items = [item.resolved() for each in sequences for item in each.items or ()]
+        node.captured = (*captured, *items)
         self._at_start, self._exhausted = self._spent.copy(), None
         return Frame(self)
 

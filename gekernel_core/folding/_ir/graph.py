@@ -188,7 +188,7 @@ class Node:
     must_fold: bool = False
     """For a node that a rewrite made: whether the rewrite is taken back unless it folds."""
     captured: tuple[Value, ...] = ()
-    """The constants that its bodies read. The folder sets this when it evaluates the node."""
+    """Once it is evaluated: the constants that it reads in its bodies, or in a sequence."""
 
     def __post_init__(self) -> None:
         for value in self.outputs:

@@ -55,7 +55,8 @@ class Misfits:
         hidden, conditions = set(old.hidden), dict(old.conditions)
         for node, around in found:
             is_hidden = positions[node.origin or node] in old.hidden
-            if not self._dims_are_pinned or (not is_hidden and _may_run_anyway(node)):
+            may_run = _may_run_anyway(node) or (bool(around) and self._is_unrolled(around[-1][0]))
+            if not self._dims_are_pinned or (not is_hidden and may_run):
                 hidden.add(positions[node.origin or node])
                 continue
             # No fold that is left out hides a pinned dim, so the branch has to go.
@@ -73,6 +74,11 @@ class Misfits:
         if old.count >= _MOST_REVISIONS:
             hidden = set(positions.values())
         return replace(old, hidden=frozenset(hidden), conditions=conditions, count=old.count + 1)
+
+    def _is_unrolled(self, node: Node) -> bool:
+        """Whether it may be one of several copies, of which the others may fit."""
+        loops = (each for each in self._nodes if each.type != "If")
+        return node.origin in {n for each in loops for b in each.bodies for n in b.all_nodes()}
 
     def _find(
         self, graph: Graph, around: tuple[tuple[Node, Graph], ...]

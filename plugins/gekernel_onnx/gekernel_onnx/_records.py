@@ -11,6 +11,7 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
 from gekernel_onnx._dtypes import DType, to_onnx
+from gekernel_onnx._ops.loops import empty_stacks
 
 # What PyTorch, tf2onnx, onnx's own inference and Paddle call a dim that they do not know.
 _PLACEHOLDER = re.compile(r"|unk__?\d+|.+_dim_\d+|.*DynamicDimension\.\d+", re.DOTALL)
@@ -66,6 +67,14 @@ class Recorder:
         self._types: dict[tuple[DType, Shape | None], TypeProto] = {}
 
     def record(self) -> None:
+        # After no iterations these ports decide the dims of a loop's result, so they stay.
+        deciding = {
+            (node.bodies[0], position)
+            for each in self._graphs
+            for node in each.graph.nodes
+            if node.bodies and node.type in ("Loop", "Scan") and _opsets.is_well_formed(node)
+            for position in empty_stacks(node)
+        }
         for graph, proto, results in self._graphs:
             # A runtime infers a body from its declared inputs, and would disagree with the records.
             if graph.source.is_foreign or any(
@@ -73,8 +82,11 @@ class Recorder:
             ):
                 continue
             self._record_values(results, proto)
-            for port, value in zip(proto.output, graph.outputs, strict=False):
-                self._refine_output(port, value)
+            for position, (port, value) in enumerate(
+                zip(proto.output, graph.outputs, strict=False)
+            ):
+                if (graph, position) not in deciding:
+                    self._refine_output(port, value)
 
     def _record_values(self, results: Iterable[tuple[Value, str]], proto: GraphProto) -> None:
         outputs = {port.name for port in proto.output}

@@ -62,6 +62,10 @@ def run_loop(node: Node, machine: Machine) -> list[Value]:
     """The outputs of a Loop. Declines unless each condition turns out to be constant."""
     body = loop_body(node)
     limit, condition = node.optional(0), node.optional(1)
+    if limit is not None and limit.constant is None:
+        raise NotChanged(
+            "its trip count is not known before the model runs; --dim or --set can pin it"
+        )
     trips = None if limit is None else max(_number(limit, "its trip count"), 0)
     # A runtime feeds the counter, and a condition that is omitted, as the body declares them.
     ranks = [declared_rank(port) for port in node.attrs["body"].input[:2]]

@@ -1,13 +1,13 @@
 """Loop and Scan: what flows through their bodies, their value on constants, and unrolling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from onnx import ValueInfoProto, defs
 
-from gekernel_core import Dim, NotChanged, guards
+from gekernel_core import Dim, NotChanged, ParamInvalid, guards
 from gekernel_core.folding import (
     Builder,
     Contents,
@@ -19,7 +19,7 @@ from gekernel_core.folding import (
     shapes,
 )
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import BOOL, INT64
+from gekernel_onnx._dtypes import BOOL, INT64, DType
 from gekernel_onnx._ops.common import standard_ops
 from gekernel_onnx._ops.control_flow import Description, either
 from gekernel_onnx._ops.iterations import (
@@ -94,18 +94,8 @@ def _loop(node: Node) -> list[Description]:
         either(last if iterates or first is None else first, last)
         for first, last in zip(initial, returned, strict=False)
     ]
-    steps = zip(body.outputs[1:], node.attrs["body"].output[1:], strict=True)
-    for output, port in list(steps)[len(initial) :]:
-        step = output.resolved()
-        shape = (
-            step.shape
-            if iterates
-            else None
-            if output in body.inputs
-            else _even_if_empty(step, port)
-        )
-        described.append((step.dtype, None if shape is None else (trips, *shape)))
-    return described
+    steps = _stacked(node, 1 + len(initial), iterates=iterates)
+    return described + [(dtype, None if step is None else (trips, *step)) for dtype, step in steps]
 
 
 def _trips(node: Node, body: Graph) -> tuple[int | Dim, bool]:
@@ -119,6 +109,32 @@ def _trips(node: Node, body: Graph) -> tuple[int | Dim, bool]:
         return Dim.size(), False
     is_counted = limit is not None and never_breaks(body)
     return Dim.maximum(most, 0) if is_counted else Dim.size(), Dim.bounds(most)[0] >= 1
+
+
+def empty_stacks(node: Node) -> range:
+    """The positions of the body's outputs that are stacked, if there may be no iteration."""
+    try:
+        if node.type == "Loop":
+            start, iterates = len(node.inputs[2:]) + 1, _trips(node, loop_body(node))[1]
+        else:
+            scan = Scan(node)
+            start, iterates = len(scan.states), _length(scan)[1]
+    except (NotChanged, ParamInvalid):
+        return range(0)
+    return range(0) if iterates else range(start, len(node.bodies[0].outputs))
+
+
+def _stacked(
+    node: Node, start: int, *, iterates: bool
+) -> Iterator[tuple[DType | None, Shape | None]]:
+    """The body's outputs from `start` on, as they appear in a stack."""
+    (body,) = node.bodies
+    for output, port in zip(body.outputs[start:], node.attrs["body"].output[start:], strict=True):
+        step = output.resolved()
+        if iterates:
+            yield step.dtype, step.shape
+        else:
+            yield step.dtype, None if output in body.inputs else _even_if_empty(step, port)
 
 
 def _even_if_empty(step: Value, port: ValueInfoProto) -> Shape | None:
@@ -145,14 +161,19 @@ def _enter_scan(node: Node, trial: _Trial) -> None:
 def _scan(node: Node) -> list[Description]:
     scan = Scan(node)
     described: list[Description] = [(state.dtype, state.shape) for state in scan.states]
-    # After no iterations, runtimes make up the dims of what is stacked.
-    length = next((each for each in scan.lengths if Dim.bounds(each)[0] >= 1), None)
-    for output, axis in zip(scan.body.outputs[len(scan.states) :], scan.output_axes, strict=True):
-        step, shape = output.resolved(), None
-        if length is not None and step.shape is not None:
-            shape = shapes.replaced(shapes.unsqueezed(step.shape, [axis]), axis, length)
-        described.append((step.dtype, shape))
+    length, iterates = _length(scan)
+    steps = _stacked(node, len(scan.states), iterates=iterates)
+    for (dtype, shape), axis in zip(steps, scan.output_axes, strict=True):
+        if shape is not None:
+            shape = shapes.replaced(shapes.unsqueezed(shape, [axis]), axis, length)
+        described.append((dtype, shape))
     return described
+
+
+def _length(scan: Scan) -> tuple[int | Dim, bool]:
+    """As `_trips`."""
+    length = max(scan.lengths or [Dim.size()], key=lambda each: Dim.bounds(each)[0])
+    return length, Dim.bounds(length)[0] >= 1
 
 
 def _run(node: Node, machine: Machine) -> list[Value]:
