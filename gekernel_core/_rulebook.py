@@ -109,7 +109,9 @@ class Rulebook:
             assert offer.plugin is not None
             try:
                 rules = _rules_of(offer)
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 self._report(Problem.of(offer.plugin, f"its {domain} rules are not loaded", error))
                 continue
             for rule in rules:

@@ -8,7 +8,7 @@ from gekernel_core._opset import RuleInfo
 from gekernel_core._registry import Registry
 from gekernel_core._result import Result, Status
 from gekernel_core._tensor import Tensor
-from gekernel_core.folding._ir.graph import Node, NotConstant
+from gekernel_core.folding._ir.graph import Graph, Node, NotConstant
 from gekernel_core.folding._report import Cause, Kept
 
 _FAULTS = (Cause.FAILED, Cause.INVALID)
@@ -30,13 +30,13 @@ def call(rule: RuleInfo, function: Callable[..., Any], *arguments: object) -> An
     """Run a rule's function. It may decline; anything else that it raises becomes a `Failure`."""
     try:
         return function(*arguments)
-    except (Failure, NeedsUses):
+    except (Failure, NeedsUses, KeyboardInterrupt):
         raise
     except (NotChanged, ParamInvalid) as error:
         if not (error.args or isinstance(error, NotConstant)):
             error.args = (f"{rule} declined without a reason",)
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         from traceback import format_exception
 
         trace = "".join(format_exception(error))
@@ -74,6 +74,18 @@ class Diagnostics:
             self.by_node[node] = Kept(
                 node.label, node.type, node.domain, cause, reason, traceback, install
             )
+
+    def summary(self, graph: Graph) -> tuple[tuple[Kept, ...], list[str]]:
+        """Why the folded graph's nodes stayed, and a note on the failures at nodes that went."""
+        gone = dict(self.by_node)
+        kept = tuple([gone.pop(node) for node in graph.all_nodes() if node in gone])
+        told = {each.reason for each in kept}
+        failures = [k for k in gone.values() if k.cause is Cause.FAILED and k.reason not in told]
+        return kept, [
+            f"A plugin failed at {len(failures)} node(s) that went all the same, first "
+            f"{first.op} node {first.node!r}: {first.reason}"
+            for first in failures[:1]
+        ]
 
     def add_fault(self, node: Node, error: Failure | ParamInvalid) -> None:
         traceback = error.traceback if isinstance(error, Failure) else ""

@@ -28,6 +28,7 @@ from gekernel_core.folding._passes.accounting import count_rewrites
 from gekernel_core.folding._passes.forward import ForwardPass
 from gekernel_core.folding._passes.growth import GrowthLimit
 from gekernel_core.folding._passes.size_planning import Plan, SizePlanner
+from gekernel_core.folding._passes.suspension import Suspensions
 from gekernel_core.folding._report import Cause, Files, Report
 from gekernel_core.folding._shape_stops import shape_stops
 
@@ -119,18 +120,24 @@ def fold_model(
     allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
     largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * (model.nbytes + model.given_bytes) + allowance
     largest = min(largest, registry.max_result_bytes)
-    growth = GrowthLimit(allowance)
+    growth, suspended = GrowthLimit(allowance), Suspensions()
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
             forward = ForwardPass(model, registry, options, scratch, largest, growth)
+            forward.rewriter.suspended, known = suspended, len(suspended)
             forward.run()
             planner = SizePlanner(model, forward.visited, allowance, target)
             if options.max_growth is None:
                 planner.limit -= model.record_bytes
             planner.limit += model.given_bytes
             plan = _settled(planner, options)
-            if plan.nbytes > planner.limit:
-                if (tighter := growth.tightened()) and (fresh := model.reopened()):
+            excess, tighter = plan.nbytes - planner.limit, growth.tightened()
+            if excess > 0 and not tighter and len(suspended) == known:
+                suspended.recover(excess, forward.rewriter.applied, model)
+            if len(suspended) > known and (fresh := model.reopened()):
+                model = fresh
+            elif excess > 0:
+                if tighter and (fresh := model.reopened()):
                     model, growth = fresh, tighter
                 else:
                     model = _retreated(model, plan.nbytes - model.nbytes - model.given_bytes)
@@ -145,15 +152,15 @@ def fold_model(
         files = model.files(target) if target and saves else Files()
     for node, reason in plan.left.items():
         forward.diagnostics.add(node, Cause.OVER_BUDGET, reason)
-    kept = forward.diagnostics.by_node
+    kept, unseen_faults = forward.diagnostics.summary(model.graph)
     return model, Report(
         ops_before=before,
         ops_after=dict(model.count_ops()),
         bytes_before=model.nbytes,
         bytes_after=nbytes,
         seconds=perf_counter() - started,
-        kept=tuple(kept[node] for node in model.graph.all_nodes() if node in kept),
-        notes=(*model.notes(), *notes, *_advice(registry, options, forward)),
+        kept=kept,
+        notes=(*model.notes(), *notes, *unseen_faults, *_advice(registry, options, forward)),
         problems=tuple(map(str, registry.problems)),
         check=check,
         written=tuple(map(str, files.written)),

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from gekernel_core._errors import FoldError, ParamInvalid, suggestion
+from gekernel_core._errors import FoldError, NotChanged, ParamInvalid, suggestion
 from gekernel_core._opset import RuleInfo
 from gekernel_core._registry import Registry
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses
@@ -52,7 +52,7 @@ def fusion_advice(
     rewriter = Rewriter(surroundings, (), Diagnostics(strict=False), Visited(), limit)
 
     def applies(rule: RuleInfo, node: Node) -> bool:
-        with suppress(Failure, ParamInvalid):
+        with suppress(Failure, NotChanged, ParamInvalid):
             try:
                 return rewriter.propose(rule, node) is not None
             except NeedsUses:

@@ -81,6 +81,14 @@ class Model(ABC):
         for node in replacement.nodes:
             node.version = old.version if node.domain == old.domain else None
 
+    def validate(self, node: Node) -> None:  # noqa: B027
+        """Judge a node that a rewrite made, now that its inputs have their dtypes and shapes.
+
+        Raises:
+            NotChanged: The format, or this model's version of it, has no such op for them.
+            ParamInvalid: The node is malformed.
+        """
+
     def add_output(self, node: Node) -> None:
         """Give an `open_ended` node one more output, since its rule or kernel has one more."""
         node.outputs.append(Value(node.label, producer=node))
@@ -105,7 +113,7 @@ class Model(ABC):
         return None
 
     def reopened(self) -> Self | None:
-        """The model as it was opened, for another attempt when unrolled loops did not fit."""
+        """The model as it was opened, for another attempt without rewrites that did harm."""
         return None
 
     def retreat(self) -> Self | None:

@@ -51,6 +51,12 @@ class Site:
             """
         return self.install(name, source, distribution=distribution)
 
+    def rules(self, name, source, *, domain="com.acme"):
+        """A plugin of the rules that `source` adds to the op set `ops`."""
+        head = f"from gekernel_core.folding import Value\nops = OpSet({domain!r})\n"
+        hook = "\n@hookimpl\ndef gekernel_register_ops(register):\n    register(ops)\n"
+        return self.install(name, head + dedent(source) + hook)
+
     def spawn(self, *args, **keywords):
         """The command in a process of its own."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

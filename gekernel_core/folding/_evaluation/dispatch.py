@@ -83,7 +83,7 @@ class Dispatcher:
     def _verify(self, node: Node, results: Sequence[Value], author: object) -> None:
         """Inference is a second opinion on every result."""
         if len(results) != len(node.outputs):
-            raise NotChanged(f"has {len(node.outputs)} outputs, but {len(results)} were computed")
+            raise NotChanged(f"has {len(node.outputs)} outputs, but {author} gave {len(results)}")
         for output, result in zip(node.outputs, results, strict=True):
             if output is None:
                 continue

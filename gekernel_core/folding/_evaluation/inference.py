@@ -4,10 +4,8 @@ from collections.abc import Callable
 from operator import index
 from typing import Any
 
-import numpy as np
-
 from gekernel_core._dims import Dim
-from gekernel_core._dtypes import as_dtype
+from gekernel_core._dtypes import as_dtype, kind
 from gekernel_core._errors import NotChanged, ParamInvalid
 from gekernel_core._op import OpDesc
 from gekernel_core._opset import RuleInfo
@@ -87,9 +85,15 @@ class Inference:
             if not isinstance(answer, list | tuple):
                 raise TypeError
             entries = [each if isinstance(each, Contents) else _entry(*each) for each in answer]
-        except (TypeError, ValueError):
+        except NotChanged:
+            raise
+        except Exception:
             wanted = "a dtype and a shape" if rule.dtype else "a list of (dtype, shape) pairs"
             raise Failure(f"{rule} gave {answer!r:.80}, not {wanted}") from None
+        for entry in entries:
+            dtype = entry.dtype if isinstance(entry, Contents) else entry[0]
+            if dtype is not None and kind(dtype) is None:
+                raise Failure(f"{rule} gave the dtype {dtype}, which no tensor has")
         extend_outputs(self._model, node, len(entries))
         for value, entry in zip(node.outputs, entries, strict=False):
             if value is None:
@@ -129,13 +133,13 @@ def _each(given: Any, count: int) -> list[Any]:
 
 
 def _entry(dtype: Any, shape: Any) -> tuple[Any, Shape | None]:
-    return dtype if dtype is None or isinstance(dtype, np.dtype) else as_dtype(dtype), _shape(shape)
+    return None if dtype is None else as_dtype(dtype), _shape(shape)
 
 
 def _shape(dims: Any) -> Shape | None:
     if dims is None:
         return None
     shape = tuple([d if type(d) is Dim else Dim.size() if d is None else index(d) for d in dims])
-    if any(isinstance(dim, int) and dim < 0 for dim in shape):
+    if any(isinstance(dim, int) and not 0 <= dim < 2**63 for dim in shape):
         raise ValueError
     return shape

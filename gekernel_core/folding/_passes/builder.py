@@ -202,6 +202,9 @@ class Builder:
         for old, value in zip(self._old.outputs, outputs, strict=True):
             if old is not None and value.producer in made:
                 value.name, value.record = old.name, old.record
+        for value in self._constants:
+            if value.dtype is not None and not self._surroundings.model.can_store(value.dtype):
+                raise NotChanged(f"the model cannot store a constant of {value.dtype}")
         drafts = Graph(self._drafts, outputs, self._constants)
         self._surroundings.model.spell(self._old, drafts)
         return Graph(self._nodes, outputs, drafts.constants), self._drafts

@@ -26,6 +26,14 @@ class ValueTable:
         while len(self._first) > mark:
             self._first.popitem()
 
+    def define(self, source: Node | Value) -> None:
+        """Bring a node's outputs, or a graph's input, into scope."""
+        self._first[source] = source
+
+    def has(self, value: Value) -> bool:
+        """Whether a computed value or an input is in scope."""
+        return (value.producer or value) in self._first
+
     def merge(self, node: Node, unavailable: Container[Node]) -> bool:
         """Replace the node's outputs by those of an equal earlier node, if there is one."""
         if node.key is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gekernel_core._registry import Registry
 from gekernel_core._rulebook import OpRules
-from gekernel_core.folding._diagnostics import Diagnostics, Failure
+from gekernel_core.folding._diagnostics import Diagnostics
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.evaluator import Bypass
 from gekernel_core.folding._evaluation.inference import Inference
@@ -79,15 +79,18 @@ class ForwardPass:
             eliminate_dead_code(main, self.visited, set())
             before = len(applied)
             uses = self._surroundings.uses = Uses(main)
+            live = len(uses.graph_of)
             self._revisit_graph(main, uses, set())
             if len(applied) == before:
                 return
-        for rule, old, new in applied[before:]:
-            self.diagnostics.add_fault(new[-1] if new else old, Failure(f"{rule} never settles"))
+        # Rules that still shrink the graph are only slow.
+        if len(uses.graph_of) >= live:
+            self.rewriter.condemn_restless(applied[before:])
 
     def _visit_graph(self, graph: Graph) -> None:
         outer = self._table.mark()
         for value in graph.inputs:
+            self._table.define(value)
             self._table.number(value)
         for value in graph.constants:
             self._add_constant(value, graph)
@@ -106,6 +109,7 @@ class ForwardPass:
             node.essential = False
         elif self._simplify(node, graph, free):
             return
+        self._table.define(node)
         self.visited.nodes[graph].append(node)
 
     def _simplify(self, node: Node, graph: Graph, free: bool) -> bool:
@@ -138,6 +142,7 @@ class ForwardPass:
             self._model, self._registry, options, self._scratch, self._largest, GrowthLimit(0)
         )
         trial._trial_depth = self._trial_depth + 1
+        trial.rewriter.sees_all_scopes = False
         copy = clone(body, {}, {})
         trial._visit_graph(copy)
         return [value.resolved() for value in copy.outputs]
@@ -147,6 +152,7 @@ class ForwardPass:
         outer = self._table.mark()
         stored = set(graph.constants)
         for value in graph.inputs:
+            self._table.define(value)
             self._table.number(value)
         for value in graph.constants:
             if value.producer is None:
@@ -158,6 +164,7 @@ class ForwardPass:
                     self._table.intern_constant(value, graph)
             elif self._revisit(node, graph, uses, changed):
                 continue
+            self._table.define(node)
             self.visited.nodes[graph].append(node)
         self._table.rewind(outer)
 

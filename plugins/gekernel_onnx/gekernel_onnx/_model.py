@@ -32,7 +32,7 @@ from gekernel_onnx._ops import has_rule
 from gekernel_onnx._ports import shared_names
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._records import Recorder, record_bytes
-from gekernel_onnx._spelling import spell
+from gekernel_onnx._spelling import require_dtypes, spell
 from gekernel_onnx._storage import Storage
 from gekernel_onnx._writer import Writer
 
@@ -130,7 +130,15 @@ class OnnxModel(Model):
             spell(node, old, self._reader.opsets)
             self._reader.describe(node)
             if not self.accepts(node):
-                raise NotChanged(f"op set {node.version} has no such {node.type}")
+                raise NotChanged(
+                    f"the {node.type} of op set {node.version} has other ports or attributes"
+                )
+
+    def validate(self, node: Node) -> None:
+        require_dtypes(node)
+        is_unknown = any(value.shape is None for value in node.results)
+        if is_unknown and not node.bodies and self._library.rejects(node):
+            raise NotChanged(f"the inputs of a new {node.type} do not fit it")
 
     def can_store(self, dtype: DType) -> bool:
         return bool(to_onnx(dtype))

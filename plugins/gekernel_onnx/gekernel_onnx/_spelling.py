@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, defs, helper, numpy_helper
+from onnx import AttributeProto, NodeProto, TensorProto, defs, helper, numpy_helper
 
-from gekernel_core import NotChanged, Tensor
+from gekernel_core import NotChanged, ParamInvalid, Tensor
 from gekernel_core.folding import Node
 from gekernel_onnx import _opsets
+from gekernel_onnx._dtypes import DType, to_onnx
 
 # The op set from which on an op takes this list as its last input, and not as an attribute.
 _LIST_ARGUMENTS = {"Split": ("split", 13), "Squeeze": ("axes", 13), "Unsqueeze": ("axes", 13)}
@@ -47,6 +48,27 @@ def spell(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
     del proto.attribute[:]
     proto.attribute.extend(_attribute(key, value, definition) for key, value in attrs.items())
     node.name, node.source = proto.name, proto
+
+
+def require_dtypes(node: Node) -> None:
+    """Hold the dtypes of the node's inputs to the constraints of its definition.
+
+    Raises:
+        NotChanged: The op set's op does not take one of them.
+        ParamInvalid: Inputs that must share a dtype do not.
+    """
+    definition = _opsets.schema(node.type, node.domain, node.version)
+    ports = definition.inputs if definition else []
+    shared: dict[str, DType] = {}
+    for position, value in enumerate(node.inputs if ports else ()):
+        if value is None or value.dtype is None:
+            continue
+        port = ports[min(position, len(ports) - 1)]
+        first = shared.setdefault(port.type_str, value.dtype)
+        if port.is_homogeneous and first != value.dtype:
+            raise ParamInvalid(f"the inputs of a {node.type} are {first} and {value.dtype}")
+        if f"tensor({TensorProto.DataType.Name(to_onnx(value.dtype)).lower()})" not in port.types:
+            raise NotChanged(f"the {node.type} of op set {node.version} takes no {value.dtype}")
 
 
 def _attribute(name: str, value: Any, definition: defs.OpSchema | None) -> AttributeProto:
