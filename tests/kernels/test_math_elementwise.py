@@ -123,6 +123,11 @@ def test_integers_against_python(kernel, dtype, data):
         ("IsInf", [np.array([-INF, NAN], ml_dtypes.float8_e5m2)], [True, False]),
         ("IsFinite", [np.array([1, INF, NAN], BFLOAT16)], [True, False, False]),
         ("Less", [np.array([-8, 7], ml_dtypes.int4), np.array(0, ml_dtypes.int4)], [True, False]),
+        ("RealDiv", [[1.0, -1.0, 1.0], [0.0, 0.0, -0.0]], [INF, -INF, -INF]),
+        ("Reciprocal", [[0.0, -0.0]], [INF, -INF]),
+        ("Log", [[0.0, -0.0, 1.0]], [-INF, -INF, 0.0]),
+        ("Log1p", [-1.0], -INF),
+        ("Pow", [-0.0, [-1.0, -2.0, -0.5]], [-INF, INF, INF]),
     ],
 )
 def test_worked_values(kernel, op, inputs, expected):
@@ -133,10 +138,12 @@ def test_worked_values(kernel, op, inputs, expected):
 @pytest.mark.parametrize(
     ("op", "inputs", "reason"),
     [
-        ("RealDiv", [[INF, 1.0], 0.0], "not finite"),
+        ("RealDiv", [[INF, 1.0, 0.0], 0.0], "not finite"),
+        ("RealDiv", [1.0, [0.0, 1e-310]], "not finite"),
+        ("Pow", [[0.0, 1e-200], -2.0], "not finite"),
         ("Mul", [np.float16(300), np.float16(300)], "not finite"),
         ("FloorDiv", [np.ones(2, BFLOAT16), np.zeros(2, BFLOAT16)], "not finite"),
-        ("Log", [0.0], "not finite"),
+        ("Log", [[0.0, -1.0]], "not finite"),
         ("Sqrt", [[NAN, -1.0]], "not finite"),
         ("RealDiv", [1, 2], "takes float"),
         ("Add", [True, True], "got bool"),
@@ -190,8 +197,8 @@ def test_large_results_are_checked_to_the_last_element(kernel):
     assert "overflows" in kernel("Add").declines(rows + np.int32(2**31 - 399 - 598), columns)
     x = np.ones(100_000, BFLOAT16)
     assert np.array_equal(kernel("Add")(x, x), np.full(x.size, 2, BFLOAT16))
-    x[-1] = 0
-    assert "not finite" in kernel("Reciprocal").declines(x)
+    x[-1] = -1
+    assert "not finite" in kernel("Sqrt").declines(x)
     assert kernel("Equal")(np.array(["a", "b"] * 20_000), "a").tolist() == [True, False] * 20_000
 
 

@@ -170,3 +170,13 @@ def test_constants_merge_by_their_bits_and_types(fold):
     zero = np.float32([0])
     folded = fold(parse(text, zero=zero, negative_zero=-zero, zero_again=zero))
     assert folded.agrees({"x": ramp(1)}).ops == {"Div": 2, "Identity": 1}
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("node", ["Log(w)", "Reciprocal(w)", "Div(minus, w)", "Pow(w, minus)"])
+def test_an_exact_infinity_folds(fold, node, dtype):
+    kind = {np.float16: "float16", np.float32: "float", np.float64: "double"}[dtype]
+    weights = {"w": np.array([0.0, -0.0, 1.0] * 11, dtype), "minus": np.array(-3, dtype)}
+    folded = fold(parse(f"g () => ({kind}[33] y) {{ y = {node} }}", **weights)).agrees()
+    assert not folded.ops
+    assert np.isinf(folded.constant("y")).sum() == 22

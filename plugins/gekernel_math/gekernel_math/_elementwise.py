@@ -39,6 +39,8 @@ class Elementwise(Kernel):
     """The result is bool."""
     wraps: bool = False
     """An integer result may overflow; `function` then runs again on float64 to find out."""
+    pole: Callable[..., Any] | None = None
+    """Marks the elements for which IEEE 754 defines an exact infinity, as for the log of 0."""
     widens: bool = True
     """If not, float16 and bfloat16 arrive as they are, and each step rounds to them."""
     second: Families = ()
@@ -95,8 +97,12 @@ class Elementwise(Kernel):
             if self.wraps:
                 require_unwrapped(result, self.function(*[x.astype(np.float64) for x in arrays]))
         elif dtype.kind != "b":
-            require_finite(result, lambda: np.isfinite(arrays[0]) & np.isfinite(arrays[-1]))
+            require_finite(result, lambda: self._should_be_finite(arrays))
         return result
+
+    def _should_be_finite(self, arrays: list[Array]) -> Array:
+        finite: Array = np.isfinite(arrays[0]) & np.isfinite(arrays[-1])
+        return finite if self.pole is None else finite & ~self.pole(*arrays)
 
 
 @remembered

@@ -28,14 +28,16 @@ ELEMENTWISE = {
     "Add": _binary(NUMBERS, np.add, wraps=True, neutral=_NEGATIVE_ZERO, symbolic=operator.add),
     "Sub": _binary(NUMBERS, np.subtract, wraps=True, neutral=_ZERO, symbolic=operator.sub),
     "Mul": _binary(NUMBERS, np.multiply, wraps=True, neutral=_ONE, symbolic=operator.mul),
-    "RealDiv": _binary(FLOATS, np.divide, neutral=_ONE),
+    "RealDiv": _binary(FLOATS, np.divide, neutral=_ONE, pole=lambda a, b: (a != 0) & (b == 0)),
     "TruncateDiv": _binary(INTEGERS, f.truncate_div, neutral=_ONE, symbolic=dims.truncate_div),
     "FloorDiv": _binary(
         NUMBERS, f.floor_div, widens=False, neutral=_INTEGER_ONE, symbolic=dims.floor_div
     ),
     "FloorMod": _binary(NUMBERS, f.floor_mod, symbolic=dims.floor_mod),
     "TruncateMod": _binary(NUMBERS, f.truncate_mod, symbolic=dims.truncate_mod),
-    "Pow": _binary(NUMBERS, f.power, second=NUMBERS, neutral=_ONE),
+    "Pow": _binary(
+        NUMBERS, f.power, second=NUMBERS, neutral=_ONE, pole=lambda a, b: (a == 0) & (b < 0)
+    ),
     "Maximum": _binary(NUMBERS, np.maximum, symbolic=Dim.maximum),
     "Minimum": _binary(NUMBERS, np.minimum, symbolic=Dim.minimum),
     "SquaredDifference": _binary(NUMBERS, lambda a, b: np.square(a - b), wraps=True),
@@ -64,10 +66,10 @@ ELEMENTWISE = {
     "Relu": _unary(NUMBERS, lambda x: np.maximum(x, x.dtype.type(0))),
     "Sqrt": _unary(FLOATS, np.sqrt),
     "Rsqrt": _unary(FLOATS, lambda x: np.reciprocal(np.sqrt(x))),
-    "Reciprocal": _unary(FLOATS, np.reciprocal),
+    "Reciprocal": _unary(FLOATS, np.reciprocal, pole=lambda x: x == 0),
     "Exp": _unary(FLOATS, np.exp),
-    "Log": _unary(FLOATS, np.log),
-    "Log1p": _unary(FLOATS, np.log1p),
+    "Log": _unary(FLOATS, np.log, pole=lambda x: x == 0),
+    "Log1p": _unary(FLOATS, np.log1p, pole=lambda x: x == -1),
     "Sin": _unary(FLOATS, np.sin),
     "Cos": _unary(FLOATS, np.cos),
     "Tanh": _unary(FLOATS, np.tanh),
