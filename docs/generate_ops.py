@@ -31,8 +31,9 @@ Front ends lower their own ops to these.
 
 ## ONNX ops that are lowered
 
-`gekernel-onnx` lowers these to `ge` ops, in every op set from {oldest} to {newest} that has them.
-Each folds for the dtypes of the `ge` ops it needs, if their plugins are installed.
+`gekernel-onnx` lowers these to `ge` ops, in every op set from {oldest} to {newest} that has them,
+and in an earlier one where they are defined as in {oldest}. Each folds for the dtypes of the `ge`
+ops it needs, if their plugins are installed.
 
 {lowered}
 

@@ -72,7 +72,7 @@ def test_a_model_of_a_future_opset_is_not_guessed_at(fold):
 
 
 def test_an_old_opset_is_named_as_the_reason(fold):
-    folded = fold(parse("g () => (float[2] y) { y = Neg(w) }", opset=6, w=ramp(2)))
+    folded = fold(parse("g () => (float[2] y) { y = Add(w, w) }", opset=6, w=ramp(2)))
     assert "op set 6 is not understood" in folded.report.kept[0].reason
 
 

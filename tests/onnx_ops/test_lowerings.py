@@ -22,7 +22,8 @@ def folded_outputs(case, registry):
 
 
 def test_every_lowered_op_has_a_generator():
-    assert GENERATORS.keys() == LOWERED
+    # Ops with a body have their own, in tests/onnx_frontend.
+    assert GENERATORS.keys() == LOWERED - {"If", "Loop", "Scan"}
 
 
 @each_op

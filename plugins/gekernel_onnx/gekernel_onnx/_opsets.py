@@ -10,7 +10,8 @@ from gekernel_core.folding import Node
 ONNX = "ai.onnx"
 """The name by which kernels know the default domain."""
 
-# The rules and lowerings were written against these op sets. An op revised later is left alone.
+# The rules and lowerings were written against these op sets. An op revised later is left alone,
+# and so is an earlier form of one.
 OLDEST, NEWEST = 7, 29
 
 RECURRENT = ("GRU", "LSTM", "RNN")
@@ -82,7 +83,8 @@ def schema(op_type: str, domain: str, version: int | None) -> defs.OpSchema | No
 @cache
 def _is_understood(op_type: str, version: int | None) -> bool:
     found = schema(op_type, ONNX, version)
-    return found is not None and (version or 0) >= OLDEST and found.since_version <= NEWEST
+    known = schema(op_type, ONNX, min(max(version or 0, OLDEST), NEWEST))
+    return found is not None and known is not None and found.since_version == known.since_version
 
 
 def standard_type(node: Node) -> str:

@@ -9,10 +9,11 @@ ANY = "any"
 # By the kind of the first input, then by the first op set served.
 _OPS = {
     "float": {
-        7: """Acos Asin Atan AveragePool BatchNormalization Conv ConvTranspose Elu GRU Gemm
-            GlobalAveragePool GlobalLpPool GlobalMaxPool HardSigmoid Hardmax InstanceNormalization
-            LRN LSTM LeakyRelu LpNormalization LpPool PRelu RNN ReduceL2 ReduceLogSum
-            ReduceLogSumExp Selu Softplus Softsign Tan""",
+        1: """Conv ConvTranspose GlobalAveragePool GlobalMaxPool Hardmax LRN LpNormalization
+            ReduceL2 ReduceLogSum ReduceLogSumExp Softplus Softsign""",
+        2: "GlobalLpPool LpPool",
+        6: "Elu HardSigmoid InstanceNormalization LeakyRelu Selu",
+        7: "Acos Asin Atan AveragePool BatchNormalization GRU Gemm LSTM PRelu RNN Tan",
         9: "Acosh Asinh Atanh Cosh MaxUnpool MeanVarianceNormalization Shrink Sinh",
         10: "NonMaxSuppression RoiAlign ThresholdedRelu",
         11: "Det",
@@ -31,7 +32,8 @@ _OPS = {
         29: "Expm1 GeGLU GroupedMatMul Log1p LogCumSumExp",
     },
     "int, uint, float": {
-        7: "ArgMax ArgMin MaxPool ReduceL1 ReduceSumSquare TopK Upsample",
+        1: "ArgMax ArgMin MaxPool ReduceL1 ReduceSumSquare TopK",
+        7: "Upsample",
         10: "Resize",
         12: "Einsum",
     },
@@ -42,7 +44,7 @@ _OPS = {
     "uint": {29: "Pack Unpack"},
     "string": {20: "StringConcat StringSplit"},
     ANY: {
-        7: "DepthToSpace SpaceToDepth",
+        1: "DepthToSpace SpaceToDepth",
         9: "Compress EyeLike NonZero OneHot Scatter",
         10: "ReverseSequence",
         11: "ScatterElements Unique",
