@@ -11,7 +11,7 @@ from gekernel_core._kernel import Kernel
 Versions: TypeAlias = range | frozenset[int] | None
 
 _ANSWERING = ("compute", "compute_from_descs", "can_bypass")
-_OVERLOADS = (*_ANSWERING, "infer", "compute_dim")
+_OVERLOADS = (*_ANSWERING, "infer", "compute_dim", "estimate_cost")
 
 
 @dataclass(frozen=True)

@@ -58,3 +58,21 @@ class Kernel:
         folder then follows partly known shapes through it.
         """
         raise NotChanged("the kernel is not elementwise")
+
+    def estimate_cost(self, op: OpDesc, inputs: Sequence[Tensor]) -> float:
+        """The work of `compute` beyond one pass over its inputs and outputs.
+
+        A fold bounds its total work, and leaves the node if this is more than it has left. Work it
+        out from shapes and attrs, never from a clock, so that every machine folds alike.
+
+        Args:
+            op: As for `compute`.
+            inputs: Likewise.
+
+        Returns:
+            A number of steps, each about a nanosecond on one core.
+
+        Raises:
+            NotChanged: To decline, as `compute` would.
+        """
+        return 0

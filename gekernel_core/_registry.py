@@ -1,12 +1,13 @@
 """Looks kernels up and calls them, so that none can take its caller down."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from threading import Lock
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from gekernel_core import _contract as contract
+from gekernel_core._cost import steps_of
 from gekernel_core._entries import KernelInfo, PluginInfo, Problem, kernel_info, overlap
 from gekernel_core._errors import GekernelError, NotChanged
 from gekernel_core._frontend import Frontend
@@ -119,14 +120,22 @@ class Registry:
         return None
 
     @_without_numpy_warnings
-    def compute(self, op: OpDesc | str, inputs: _Inputs) -> Result:
-        """Compute an op's outputs from the values of its inputs. An omitted input is `None`."""
+    def compute(
+        self, op: OpDesc | str, inputs: _Inputs, *, admit: Callable[[int], None] | None = None
+    ) -> Result:
+        """Compute an op's outputs from the values of its inputs. An omitted input is `None`.
+
+        `admit` is first told the call's estimated steps (see `Kernel.estimate_cost`), and may raise
+        `NotChanged` to decline it.
+        """
         op, tensors = contract.as_op(op), contract.as_tensors(inputs)
         if (entry := self.find(op.type, domain=op.domain, version=op.version)) is None:
             return _no_kernel(op)
         try:
             op = contract.described(op, tensors, all_known=True)
             inferred = self._admitted(entry, op, tensors)
+            if admit is not None:
+                admit(steps_of(entry, op, tensors, inferred or op.outputs or ()))
             return self._success(entry, op, entry.kernel.compute(op, tensors), inferred)
         except BaseException as error:
             return contract.refusal(entry, error)

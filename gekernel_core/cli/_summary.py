@@ -11,7 +11,7 @@ _HEADINGS = {
     Cause.FAILED: "A kernel or a rule failed",
     Cause.INVALID: "Malformed",
     Cause.NO_KERNEL: "No kernel",
-    Cause.OVER_BUDGET: "Over the size budget, which --max-growth raises",
+    Cause.OVER_BUDGET: "Over the budget for size or work, which --max-growth raises",
     Cause.DECLINED: "Declined",
     Cause.PINNED: "Never folded",
     Cause.SKIPPED: "Skipped",

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from gekernel_core._discovery import discover
 from gekernel_core._errors import FoldError, suggestion
 from gekernel_core._registry import Registry
+from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.lazy import LazyConstant
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import (
@@ -33,9 +34,6 @@ from gekernel_core.folding._report import Cause, Files, Report
 from gekernel_core.folding._shape_stops import shape_stops
 
 _Model = TypeVar("_Model", bound=Model)
-
-_INTERMEDIATE_BYTES = 64 * 2**20
-_WIDEST_CAST = 16
 
 
 def fold(
@@ -118,12 +116,11 @@ def fold_model(
     before = dict(model.count_ops())
     notes = require_groups(model, registry, options)
     allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
-    largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * (model.nbytes + model.given_bytes) + allowance
-    largest = min(largest, registry.max_result_bytes)
     growth, suspended = GrowthLimit(allowance), Suspensions()
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
-            forward = ForwardPass(model, registry, options, scratch, largest, growth)
+            budget = WorkBudget(registry, model.nbytes + model.given_bytes, allowance)
+            forward = ForwardPass(model, registry, options, scratch, budget, growth)
             forward.rewriter.suspended, known = suspended, len(suspended)
             forward.run()
             planner = SizePlanner(model, forward.visited, allowance, target)
@@ -184,7 +181,7 @@ def _build(stored: Sequence[Value], options: Options) -> bool:
     complete = all(value.constant is not None for value in stored)
     for done, constant in enumerate(lazy, 1):
         try:
-            constant.built()
+            constant.store()
         except NotConstant:
             complete = False
         options.progress("computing weights", done, len(lazy))

@@ -14,6 +14,7 @@ from gekernel_core._discovery import discover
 from gekernel_core._errors import FoldError
 from gekernel_core._registry import Registry
 from gekernel_core.folding._diagnostics import Diagnostics
+from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import frontend_for
 from gekernel_core.folding._ir.constants import LARGE
@@ -122,8 +123,10 @@ def _propagate(model: Model, registry: Registry, options: Options) -> Diagnostic
                 value.constant = None
         graph.constants = [value for value in graph.constants if value.constant is not None]
     outputs = list(model.graph.outputs)
+    budget = WorkBudget(registry, model.nbytes, 0)
+    budget.result_bytes = LARGE
     with closing(Scratch(None)) as scratch:
-        forward = ForwardPass(model, registry, options, scratch, LARGE, GrowthLimit(0))
+        forward = ForwardPass(model, registry, options, scratch, budget, GrowthLimit(0))
         forward.run()
     eliminate_dead_code(model.graph, forward.visited, set())
     for old, new in zip(outputs, model.graph.outputs, strict=False):

@@ -48,7 +48,7 @@ class Trial:
         op = op or self.op
         if "compute" not in self.overloads and "compute_from_descs" in self.overloads:
             return self.registry.compute_from_descs(replace(op, inputs=descs_of(inputs)))
-        return self.registry.compute(op, inputs)
+        return self.registry.compute(op, inputs, admit=lambda steps: None)
 
     def survive(self, inputs: Inputs, given: str) -> Result:
         """Call every method on other inputs than the case's. It may decline but not fail."""

@@ -8,6 +8,7 @@ from gekernel_core._registry import Registry
 from gekernel_core._rulebook import OpRules
 from gekernel_core._tensor import admits
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unless_loaded
+from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel, op_fields
 from gekernel_core.folding._evaluation.inference import extend_outputs
 from gekernel_core.folding._ir.graph import Node, NotConstant, Value
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
 class Dispatcher:
     """Evaluates nodes, and records the refusals."""
 
-    def __init__(self, model: Model, registry: Registry, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, model: Model, registry: Registry, diagnostics: Diagnostics, budget: WorkBudget
+    ) -> None:
         self._model = model
         self._registry = registry
         self._diagnostics = diagnostics
+        self._budget = budget
 
     def evaluate(
         self, node: Node, rules: OpRules, *, computes: bool = True, frame: "Frame | None" = None
@@ -33,7 +37,7 @@ class Dispatcher:
 
         `frame` runs the node's bodies, and is given only if all that the node reads is constant.
         """
-        ge = Evaluator(self._registry, computes=computes, frame=frame)
+        ge = Evaluator(self._registry, computes=computes, frame=frame, budget=self._budget)
         try:
             results, author = self._results(node, rules, ge)
             extend_outputs(self._model, node, len(results))
@@ -55,7 +59,8 @@ class Dispatcher:
             install = unless_loaded(known, self._registry)
             self._diagnostics.add(node, Cause.NO_KERNEL, str(error), install=install)
         else:
-            self._diagnostics.add(node, Cause.DECLINED, str(error))
+            cause = Cause.OVER_BUDGET if isinstance(error, OverBudget) else Cause.DECLINED
+            self._diagnostics.add(node, cause, str(error))
 
     def _results(self, node: Node, rules: OpRules, ge: Evaluator) -> tuple[Sequence[Value], object]:
         """The outputs, and the kernel or the rule that answers for them."""

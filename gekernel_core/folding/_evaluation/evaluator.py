@@ -12,6 +12,7 @@ from gekernel_core._result import Status
 from gekernel_core._tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure, outputs_of
 from gekernel_core.folding._evaluation import partial
+from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._ir.constants import ArrayConstant
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 
@@ -50,9 +51,15 @@ class Evaluator:
     """
 
     def __init__(
-        self, registry: Registry, *, computes: bool = True, frame: "Frame | None" = None
+        self,
+        registry: Registry,
+        *,
+        computes: bool = True,
+        frame: "Frame | None" = None,
+        budget: WorkBudget | None = None,
     ) -> None:
         self._registry = registry
+        self._compute = (budget or registry).compute
         self._computes = computes
         self._frame = frame
         self._last: KernelInfo | None = None
@@ -125,7 +132,7 @@ class Evaluator:
                     return _constants(outputs_of(result))
             if constant:
                 tensors: list[Any] = [value and Tensor(value.array) for value in values]
-                return _constants(outputs_of(self._registry.compute(op(False), tensors)))
+                return _constants(outputs_of(self._compute(op(False), tensors)))
             if len(present) == len(values) and partial.applies(entry, present):
                 known = partial.evaluate(self._registry, entry, op(), present)
                 if known is not None:
@@ -154,9 +161,15 @@ def descs_of(values: Sequence[Value | None]) -> list[TensorDesc | None]:
 def small_tensors(values: Sequence[Value | None], most_bytes: int) -> list[Tensor | None]:
     """The values that are constant and cheap to read, and `None` for the others."""
     return [
-        Tensor(v.array) if v and v.constant and v.constant.nbytes <= most_bytes else None
-        for v in values
+        _tensor(v) if v and v.constant and v.constant.nbytes <= most_bytes else None for v in values
     ]
+
+
+def _tensor(value: Value) -> Tensor | None:
+    try:
+        return Tensor(value.array)
+    except NotConstant:
+        return None
 
 
 def _constants(tensors: Sequence[Tensor]) -> list[Value]:

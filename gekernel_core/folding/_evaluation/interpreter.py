@@ -9,6 +9,7 @@ from gekernel_core._errors import NotChanged
 from gekernel_core._registry import Registry
 from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses
+from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.inference import Inference
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, Value
@@ -46,13 +47,14 @@ class Interpreter:
         skip_ops: Collection[str],
         visited: Visited,
         rewriter: Rewriter,
+        budget: WorkBudget,
     ) -> None:
         self._skip_ops = skip_ops
         self._visited = visited
         # The nodes that run are copies, so what is said of them stays out of the report.
         self._diagnostics = diagnostics = Diagnostics(strict=False)
         self._inference = Inference(model, registry, diagnostics)
-        self._dispatcher = Dispatcher(model, registry, diagnostics)
+        self._dispatcher = Dispatcher(model, registry, diagnostics, budget)
         self._rewriter = rewriter
         self._live: dict[Graph, LiveBody] = {}
         self._spent = dict.fromkeys(_BOUNDS, 0)
@@ -136,6 +138,8 @@ class Interpreter:
             raise self._exhausted
         if kept and kept.cause is Cause.FAILED:
             raise Failure(kept.reason, kept.traceback)
+        if kept and kept.cause is Cause.OVER_BUDGET:
+            raise OverBudget(_blame(node, kept.reason))
         if results is None and not node.bodies and (not kept or kept.cause is Cause.NO_KERNEL):
             results = self._rewritten(node, rules, frame, depth)
         if results is None or not all(

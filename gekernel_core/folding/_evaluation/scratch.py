@@ -43,6 +43,10 @@ class Scratch:
         self._file.flush()
         return FileConstant(self._file, offset, array.dtype, array.shape)
 
+    def another(self) -> "Scratch":
+        """A scratch file in the same place, for results that need not last as long."""
+        return Scratch(self._folder)
+
     def close(self) -> None:
         if self._file is not None:
             self._file.close()

@@ -6,14 +6,14 @@ from dataclasses import replace
 from gekernel_core._registry import Registry
 from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics
+from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.evaluator import Bypass
 from gekernel_core.folding._evaluation.inference import Inference
 from gekernel_core.folding._evaluation.interpreter import Interpreter, is_constant
-from gekernel_core.folding._evaluation.lazy import Materializer
+from gekernel_core.folding._evaluation.lazy import Materializer, lazy_bytes
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._ir.cloning import clone
-from gekernel_core.folding._ir.constants import LARGE
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, Value
 from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
@@ -22,7 +22,7 @@ from gekernel_core.folding._passes.builder import Surroundings
 from gekernel_core.folding._passes.control import ControlForwarding, inherited
 from gekernel_core.folding._passes.cse import ValueTable
 from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
-from gekernel_core.folding._passes.growth import GrowthLimit, OverBudget
+from gekernel_core.folding._passes.growth import GrowthLimit
 from gekernel_core.folding._passes.rewriting import Rewriter
 from gekernel_core.folding._report import Cause
 
@@ -33,10 +33,7 @@ _DEEPEST_TRIAL = 3
 
 
 class ForwardPass:
-    """Learns what it can of every value. What is written is left to the size planner.
-
-    A result of more than `largest` bytes is not built even as an intermediate.
-    """
+    """Learns what it can of every value. What is written is left to the size planner."""
 
     def __init__(
         self,
@@ -44,7 +41,7 @@ class ForwardPass:
         registry: Registry,
         options: Options,
         scratch: Scratch,
-        largest: int,
+        budget: WorkBudget,
         limit: GrowthLimit,
     ) -> None:
         self.diagnostics = Diagnostics(options.strict)
@@ -52,13 +49,13 @@ class ForwardPass:
         self._model = model
         self._options = options
         self._scratch = scratch
-        self._largest = largest
+        self._budget = budget
         self._registry = registry
         self._limit = limit
         self._trial_depth = 0
         self._inference = Inference(model, registry, self.diagnostics)
-        self._dispatcher = Dispatcher(model, registry, self.diagnostics)
-        self._materializer = Materializer(self._dispatcher, scratch)
+        self._dispatcher = Dispatcher(model, registry, self.diagnostics, budget)
+        self._materializer = Materializer(self._dispatcher, scratch, budget)
         self._control = ControlForwarding()
         self._table = ValueTable()
         self._surroundings = Surroundings(model, options.skip_ops, self._table, limit)
@@ -66,7 +63,7 @@ class ForwardPass:
             self._surroundings, options.groups, self.diagnostics, self.visited, limit
         )
         self._interpreter = Interpreter(
-            model, registry, options.skip_ops, self.visited, self.rewriter
+            model, registry, options.skip_ops, self.visited, self.rewriter, budget
         )
 
     def run(self) -> None:
@@ -139,7 +136,7 @@ class ForwardPass:
             return [Value() for _ in body.outputs]
         options = replace(self._options, strict=False, fuse=False, unroll_loops=False, groups=())
         trial = ForwardPass(
-            self._model, self._registry, options, self._scratch, self._largest, GrowthLimit(0)
+            self._model, self._registry, options, self._scratch, self._budget, GrowthLimit(0)
         )
         trial._trial_depth = self._trial_depth + 1
         trial.rewriter.sees_all_scopes = False
@@ -228,7 +225,13 @@ class ForwardPass:
         nbytes = 0
         if all(value.constant is not None for value in node.operands):
             nbytes = sum((v.desc and v.desc.nbytes) or 0 for v in node.results)
-        large = nbytes > LARGE and all(v.desc and v.desc.nbytes is not None for v in node.results)
+            if (needed := lazy_bytes(node.operands)) > self._budget.operand_bytes:
+                reason = f"its inputs would take {needed:,} bytes, far more than the model holds"
+                self.diagnostics.add(node, Cause.OVER_BUDGET, reason)
+                return False
+        large = nbytes > self._budget.eager_bytes and all(
+            v.desc and v.desc.nbytes is not None for v in node.results
+        )
         results = self._dispatcher.evaluate(node, rules, computes=not large)
         if results is not None and self._bypass(node, results):
             is_gone = True
@@ -287,7 +290,7 @@ class ForwardPass:
         return True
 
     def _defer(self, node: Node, rules: OpRules, nbytes: int, graph: Graph) -> bool:
-        if nbytes > self._largest:
+        if nbytes > self._budget.result_bytes:
             reason = f"its result would take {nbytes:,} bytes, far more than the model may grow"
             self.diagnostics.add(node, Cause.OVER_BUDGET, reason)
             return False
@@ -303,6 +306,7 @@ class ForwardPass:
                 continue
             if folded:
                 value.constant = self._scratch.keep(result.array)
+                self._budget.count_eager(value.constant.nbytes)
             elif result.elements is not None:
                 value.elements = result.elements
             elif result.constant is not None and result.constant.nbytes <= 1024:

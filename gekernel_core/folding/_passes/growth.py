@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from math import inf
 
-from gekernel_core._errors import NotChanged
+from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._ir.graph import Node, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._passes.dce import Visited
@@ -18,10 +18,6 @@ _BYTES_PER_COPY = 16
 # What a format may spend on numbering a name, and on declaring an input or output of a body.
 _SUFFIX_BYTES = 3
 _PORT_BYTES = 24
-
-
-class OverBudget(NotChanged):
-    """A change would make the model too large."""
 
 
 class GrowthLimit:

@@ -13,10 +13,11 @@ from gekernel_core._errors import NotChanged, ParamInvalid, describe
 from gekernel_core._opset import RuleInfo
 from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses, call
+from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 from gekernel_core.folding._passes.builder import Builder, Surroundings
 from gekernel_core.folding._passes.dce import Visited
-from gekernel_core.folding._passes.growth import GrowthLimit, GrowthMeter, OverBudget
+from gekernel_core.folding._passes.growth import GrowthLimit, GrowthMeter
 from gekernel_core.folding._passes.suspension import Suspensions, Verdict
 from gekernel_core.folding._passes.unrolling import Unrolling
 from gekernel_core.folding._report import Cause

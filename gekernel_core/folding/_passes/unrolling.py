@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.folding._ir.graph import Graph, Node, Value
-from gekernel_core.folding._passes.growth import GrowthLimit, GrowthMeter, OverBudget
+from gekernel_core.folding._passes.growth import GrowthLimit, GrowthMeter
 
 _CHANGE = "unrolling it"
 # A runtime's shape inference does not read the constants of the graphs around a body.

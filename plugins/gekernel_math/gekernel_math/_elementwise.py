@@ -26,6 +26,7 @@ from gekernel_math._common import (
 
 # Larger results are computed in pieces, so temporaries stay in the cache and never add up.
 _BLOCK = 2**15
+_WIDENING_STEPS = 4
 _BOOL = np.dtype(bool)
 
 
@@ -48,6 +49,8 @@ class Elementwise(Kernel):
     neutral: Mapping[str, float] = field(default_factory=dict)
     """For each family, the value of input 1 that leaves every bit of input 0 as it is."""
     symbolic: Callable[..., int | Dim | None] | None = None
+    steps: int = 0
+    """What an element costs beyond its reading and writing; see `Kernel.estimate_cost`."""
 
     @property
     def dtypes(self) -> str:
@@ -55,6 +58,10 @@ class Elementwise(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         return [self._output(op, inputs)]
+
+    def estimate_cost(self, op: OpDesc, inputs: Sequence[Tensor]) -> float:
+        steps = self.steps + _WIDENING_STEPS * (op.input_desc(0).dtype.itemsize == 2)
+        return steps and steps * prod(self._output(op, inputs).static_shape or ())
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         output = self._output(op, inputs)

@@ -27,6 +27,10 @@ from gekernel_math._common import (
 # Multiply-adds that take about a second on one core: with BLAS, and in numpy's integer loop.
 _MAX_FLOAT_WORK = 2**34
 _MAX_INTEGER_WORK = 2**27
+# The steps of a multiply-add, for each byte of the dtype, and of starting on a matrix of a batch.
+_FLOAT_STEPS = 1 / 128
+_INTEGER_STEPS = 1 / 2
+_STEPS_PER_MATRIX = 64
 
 
 class MatMul(Kernel):
@@ -34,6 +38,17 @@ class MatMul(Kernel):
 
     def infer(self, op: OpDesc, inputs: Known) -> list[TensorDesc]:
         return [self._plan(op, inputs)[0]]
+
+    def estimate_cost(self, op: OpDesc, inputs: Sequence[Tensor]) -> float:
+        output, transpose_a, _ = self._plan(op, inputs)
+        shape: Any = output.shape
+        work: int = prod(shape) * inputs[0].array.shape[-2 if transpose_a else -1]
+        # Past its own limit `compute` declines at once, and no larger budget would help.
+        if not 0 < work <= _most_work(output.dtype):
+            return 0
+        per_byte = _INTEGER_STEPS if output.dtype.kind in "iu" else _FLOAT_STEPS
+        matrices: int = prod(shape[:-2])
+        return work * working(output.dtype).itemsize * per_byte + matrices * _STEPS_PER_MATRIX
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         output, transpose_a, transpose_b = self._plan(op, inputs)
@@ -46,10 +61,9 @@ class MatMul(Kernel):
             zeros = empty(shape, dtype)
             zeros[...] = 0
             return [Tensor(zeros)]
-        is_integer = dtype.kind in "iu"
-        if work > (limit := _MAX_INTEGER_WORK if is_integer else _MAX_FLOAT_WORK):
+        if work > (limit := _most_work(dtype)):
             raise NotChanged(f"{work:,} multiply-adds are over the limit of {limit:,} for {dtype}")
-        if is_integer:
+        if dtype.kind in "iu":
             return [Tensor(_integer_product(a, b))]
         result = np.asarray(_for_blas(a) @ _for_blas(b), dtype)
         require_finite(result, lambda: _finite_along(a, -1) @ _finite_along(b, max(b.ndim - 2, 0)))
@@ -79,6 +93,10 @@ def _described(dtype: DType, a: Shape, b: Shape) -> TensorDesc:
     if a[-1] != inner and a[-1] is not None and inner is not None:
         raise NotChanged(f"the inner dims of {list(a)} and {list(b)} differ")
     return TensorDesc(dtype, guards.broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns)
+
+
+def _most_work(dtype: DType) -> int:
+    return _MAX_INTEGER_WORK if dtype.kind in "iu" else _MAX_FLOAT_WORK
 
 
 def _transposed(shape: Shape) -> Shape:

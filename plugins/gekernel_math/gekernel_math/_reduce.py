@@ -27,6 +27,8 @@ from gekernel_math._common import (
 )
 from gekernel_math._functions import truncate_div
 
+# numpy starts its inner loop anew for each result, which tells when the axes are short.
+_STEPS_PER_RESULT = 24
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -45,6 +47,9 @@ class Reduce(Kernel):
         if not keep:
             raise NotChanged("the value of the axes is unknown")
         return [TensorDesc(x.dtype, [1 if dim == 1 else None for dim in ranked(x)])]
+
+    def estimate_cost(self, op: OpDesc, inputs: Sequence[Tensor]) -> float:
+        return _STEPS_PER_RESULT * prod(self.infer(op, inputs)[0].static_shape or ())
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         _, axes, keep = self._plan(op, inputs)

@@ -20,6 +20,7 @@ _INTEGER_ONE = dict.fromkeys(INTEGERS, 1)
 _NEGATIVE_ZERO = dict.fromkeys(NUMBERS, -0.0)  # Adding 0.0 would turn -0.0 into 0.0.
 
 _unary = partial(row, 1)
+_transcendental = partial(row, 1, steps=12)
 _binary = partial(row, 2)
 _compare = partial(row, 2, predicate=True)
 _classify = partial(row, 1, FLOATS + TINY_FLOATS, predicate=True)
@@ -36,7 +37,12 @@ ELEMENTWISE = {
     "FloorMod": _binary(NUMBERS, f.floor_mod, symbolic=dims.floor_mod),
     "TruncateMod": _binary(NUMBERS, f.truncate_mod, symbolic=dims.truncate_mod),
     "Pow": _binary(
-        NUMBERS, f.power, second=NUMBERS, neutral=_ONE, pole=lambda a, b: (a == 0) & (b < 0)
+        NUMBERS,
+        f.power,
+        second=NUMBERS,
+        neutral=_ONE,
+        pole=lambda a, b: (a == 0) & (b < 0),
+        steps=16,
     ),
     "Maximum": _binary(NUMBERS, np.maximum, symbolic=Dim.maximum),
     "Minimum": _binary(NUMBERS, np.minimum, symbolic=Dim.minimum),
@@ -67,14 +73,14 @@ ELEMENTWISE = {
     "Sqrt": _unary(FLOATS, np.sqrt),
     "Rsqrt": _unary(FLOATS, lambda x: np.reciprocal(np.sqrt(x))),
     "Reciprocal": _unary(FLOATS, np.reciprocal, pole=lambda x: x == 0),
-    "Exp": _unary(FLOATS, np.exp),
-    "Log": _unary(FLOATS, np.log, pole=lambda x: x == 0),
-    "Log1p": _unary(FLOATS, np.log1p, pole=lambda x: x == -1),
-    "Sin": _unary(FLOATS, np.sin),
-    "Cos": _unary(FLOATS, np.cos),
-    "Tanh": _unary(FLOATS, np.tanh),
-    "Sigmoid": _unary(FLOATS, f.sigmoid),
-    "Erf": _unary(FLOATS, f.erf),
+    "Exp": _transcendental(FLOATS, np.exp),
+    "Log": _transcendental(FLOATS, np.log, pole=lambda x: x == 0),
+    "Log1p": _transcendental(FLOATS, np.log1p, pole=lambda x: x == -1),
+    "Sin": _transcendental(FLOATS, np.sin),
+    "Cos": _transcendental(FLOATS, np.cos),
+    "Tanh": _transcendental(FLOATS, np.tanh),
+    "Sigmoid": _transcendental(FLOATS, f.sigmoid),
+    "Erf": _transcendental(FLOATS, f.erf),
     "Floor": _unary(FLOATS, np.floor),
     "Ceil": _unary(FLOATS, np.ceil),
     "Round": _unary(FLOATS, np.rint),

@@ -14,6 +14,11 @@ class _Reference(Kernel):
     def __init__(self, dtypes: str) -> None:
         self.dtypes = dtypes
 
+    def estimate_cost(self, op: OpDesc, inputs: Sequence[Tensor]) -> float:
+        from gekernel_onnx_reference._evaluate import cost
+
+        return cost(op, inputs, self.dtypes)
+
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:
         from gekernel_onnx_reference._evaluate import evaluate
 

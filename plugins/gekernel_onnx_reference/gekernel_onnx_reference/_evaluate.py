@@ -1,6 +1,7 @@
 """The checks that stand before and after every call of the library."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import isfinite, prod
 
 import numpy as np
@@ -18,27 +19,45 @@ _FLAGS = frozenset(
     onesided periodic select_last_index sorted storage_order transA transB""".split()  # noqa: SIM905
 )
 _EXACT_IN_FLOAT64 = 2**53
+_NANOSECONDS_PER_STEP = 1000
+
+
+def cost(op: OpDesc, inputs: Sequence[Tensor | None], dtypes: str) -> float:
+    """The nanoseconds that the op's rule expects the library to take."""
+    with _declining():
+        return _NANOSECONDS_PER_STEP * _admitted(op, inputs, dtypes).steps
 
 
 def evaluate(op: OpDesc, inputs: Sequence[Tensor | None], dtypes: str) -> list[Tensor]:
     """The outputs of an op whose first input must be of `dtypes`."""
-    require(inputs and inputs[0] is not None, "needs input 0")
-    arrays = [None if tensor is None else tensor.array for tensor in inputs]
-    try:
-        call = _library.read(op, arrays, computes=dtypes != ANY)
-        if call.computes:
-            guards.dtype(Tensor(call[0]), *dtypes.split(", "))
-        _admit(call)
+    with _declining():
+        call = _admitted(op, inputs, dtypes)
         if all(y.nbytes == 0 for y in call.outputs):
             return [Tensor(np.empty(y.static_shape or (), y.dtype)) for y in call.outputs]
         _require_usable_inputs(call)
         return [Tensor(result) for result in _results(call)]
+
+
+@contextmanager
+def _declining() -> Iterator[None]:
+    try:
+        yield
     except NotChanged:
         raise
     except Exception as error:
         # The library has no exception of its own for what it lacks or finds malformed.
         cause = " ".join(str(error).split())
         raise NotChanged(f"onnx cannot compute it: {type(error).__name__}: {cause:.200}") from None
+
+
+def _admitted(op: OpDesc, inputs: Sequence[Tensor | None], dtypes: str) -> Call:
+    require(inputs and inputs[0] is not None, "needs input 0")
+    arrays = [None if tensor is None else tensor.array for tensor in inputs]
+    call = _library.read(op, arrays, computes=dtypes != ANY)
+    if call.computes:
+        guards.dtype(Tensor(call[0]), *dtypes.split(", "))
+    _admit(call)
+    return call
 
 
 def _admit(call: Call) -> None:
