@@ -6,22 +6,22 @@ API is this module's `__all__` and those of `gekernel_core.guards`,
 `gekernel_core.testing`, `gekernel_core.folding` and `gekernel_core.checking`.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gekernel_core._dims import Dim
-from gekernel_core._discovery import discover
-from gekernel_core._dtypes import DataType
-from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid
-from gekernel_core._frontend import Frontend
-from gekernel_core._hookspecs import RegisterFrontend, RegisterKernel, RegisterOps, hookimpl
-from gekernel_core._kernel import Kernel
-from gekernel_core._op import OpDesc
-from gekernel_core._opset import OpSet
-from gekernel_core._registry import Registry
-from gekernel_core._result import Result, Status
-from gekernel_core._tensor import Format, Tensor, TensorDesc
-
 if TYPE_CHECKING:
+    from gekernel_core._dims import Dim
+    from gekernel_core._discovery import discover
+    from gekernel_core._dtypes import DataType
+    from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid
+    from gekernel_core._frontend import Frontend
+    from gekernel_core._hookspecs import RegisterFrontend, RegisterKernel, RegisterOps, hookimpl
+    from gekernel_core._kernel import Kernel
+    from gekernel_core._op import OpDesc
+    from gekernel_core._opset import OpSet
+    from gekernel_core._registry import Registry
+    from gekernel_core._result import Result, Status
+    from gekernel_core._tensor import Format, Tensor, TensorDesc
     from gekernel_core.folding import Inspection, Report, fold, inspect
 
 __all__ = [
@@ -52,14 +52,30 @@ __all__ = [
     "inspect",
 ]
 
+_MODULES = {
+    "_dims": "Dim",
+    "_discovery": "discover",
+    "_dtypes": "DataType",
+    "_errors": "FoldError GekernelError NotChanged ParamInvalid",
+    "_frontend": "Frontend",
+    "_hookspecs": "RegisterFrontend RegisterKernel RegisterOps hookimpl",
+    "_kernel": "Kernel",
+    "_op": "OpDesc",
+    "_opset": "OpSet",
+    "_registry": "Registry",
+    "_result": "Result Status",
+    "_tensor": "Format Tensor TensorDesc",
+    "folding": "Inspection Report fold inspect",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # A program that only computes does not pay for importing the folder.
-        if name in ("Inspection", "Report", "fold", "inspect"):
-            from gekernel_core import folding
-
-            return getattr(folding, name)
+        # A program that only computes does not pay for the folder, nor `--help` for numpy.
+        for module, names in _MODULES.items():
+            if name in names.split():
+                found = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

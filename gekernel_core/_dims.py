@@ -106,6 +106,8 @@ class Dim:
     @staticmethod
     def equal(a: _Int, b: _Int) -> _Int:
         """1 where `a` and `b` are equal at run time, else 0."""
+        if a == b:
+            return 1
         difference = a - b
         low, high = Dim.bounds(difference)
         if low > 0 or high < 0 or isinstance(difference, int):
@@ -143,7 +145,8 @@ class Dim:
         if a == 1:
             return b
         for size in (a, b):
-            if Dim.equal(size, 1) == 0:
+            low, high = Dim.bounds(size)
+            if low > 1 or high < 1:
                 return size
         old, new = _broadcast_operands(a), _broadcast_operands(b)
         # A size gives way only when it is 1. Another that is then 1 too never matters.
@@ -170,7 +173,7 @@ class Dim:
         return _applied(Dim.truncated_quotient, (a, b), bounds)
 
     def __add__(self, other: _Int) -> _Int:
-        return _of_terms([*self._terms.items(), *_terms(other)])
+        return self if other == 0 else _of_terms([*self._terms.items(), *_terms(other)])
 
     __radd__ = __add__
 
@@ -178,12 +181,18 @@ class Dim:
         return self * -1
 
     def __sub__(self, other: _Int) -> _Int:
-        return _of_terms([*self._terms.items(), *((m, -c) for m, c in _terms(other))])
+        if other == 0:
+            return self
+        return _of_terms([*self._terms.items(), *[(m, -c) for m, c in _terms(other)]])
 
     def __rsub__(self, other: int) -> _Int:
         return -self + other
 
     def __mul__(self, other: _Int) -> _Int:
+        if isinstance(other, int):
+            return (
+                self if other == 1 else _of_terms([(m, c * other) for m, c in self._terms.items()])
+            )
         return _of_terms(
             (tuple(sorted(m + n, key=_order)), c * d)
             for m, c in self._terms.items()
@@ -377,6 +386,9 @@ def _unordered(a: _Int, b: _Int) -> tuple[_Int, _Int]:
 
 def _ordered(a: _Int, b: _Int) -> tuple[_Int, _Int] | None:
     """The smaller and the larger, if that is the same at every size."""
+    (low_a, high_a), (low_b, high_b) = Dim.bounds(a), Dim.bounds(b)
+    if high_a <= low_b or high_b <= low_a:
+        return (a, b) if high_a <= low_b else (b, a)
     difference = b - a
     if _is_never_negative(difference):
         return a, b
@@ -421,8 +433,8 @@ def _divided(a: _Int, b: _Int) -> tuple[_Int, _Int]:
 
 
 def _floordiv(a: _Int, b: _Int) -> _Int:
-    if b == 0:
-        return Dim.unknown()
+    if b in (0, 1):
+        return a if b == 1 else Dim.unknown()
     if isinstance(a, int) and isinstance(b, int):
         return a // b
     quotient, rest = _divided(a, b)

@@ -17,7 +17,7 @@ from gekernel_core._registry import Registry
 from gekernel_core._rulebook import Offer, OpSets, offers
 
 if TYPE_CHECKING:
-    from importlib_metadata import EntryPoint
+    from importlib.metadata import EntryPoint
 
 _HOOKS = ("gekernel_register_kernels", "gekernel_register_ops", "gekernel_register_frontends")
 
@@ -64,7 +64,7 @@ def _known(names: Iterable[str], installed: set[str]) -> set[str]:
 
 def _installed() -> "list[tuple[PluginInfo, EntryPoint | Exception]]":
     """Each distribution is read on its own: `entry_points()` gives up at one damaged file."""
-    from importlib_metadata import distributions
+    from importlib.metadata import distributions
 
     found: list[tuple[PluginInfo, EntryPoint | Exception]] = []
     seen = set()

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Sequence
+from typing import NoReturn
 
 import click
 
@@ -18,6 +19,11 @@ class Stopped(KeyboardInterrupt):
 
     def __init__(self, cause: signal.Signals) -> None:
         self.signal = cause
+
+
+def stop(number: int, frame: object) -> NoReturn:
+    """A handler for a signal to end."""
+    raise Stopped(signal.Signals(number))
 
 
 @click.group(

@@ -45,6 +45,8 @@ _BEYOND_ANY_SIZE = 2**62
 def sizes(dims: Iterable[int | Dim]) -> Shape:
     """The shape that these elements spell."""
     shape = tuple(dims)
+    if all(Dim.bounds(dim)[0] >= 0 for dim in shape):
+        return shape
     if any(Dim.bounds(dim)[1] < 0 for dim in shape):
         raise NotChanged("a dim is negative")
     return tuple(Dim.maximum(dim, 0) for dim in shape)
