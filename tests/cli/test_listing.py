@@ -10,7 +10,7 @@ import pytest
 def test_version_and_help(gekernel):
     assert gekernel("--version").out == f"gekernel {version('gekernel-core')}\n"
     commands = re.findall(r"^  (\w+)  ", gekernel("--help").out, re.M)
-    assert commands == ["fold", "kernels", "new", "plugins"]
+    assert commands == ["fold", "inspect", "kernels", "new", "plugins"]
     for command in commands:
         assert gekernel(command, "-h").out.startswith(f"Usage: gekernel {command}")
     bare = gekernel()

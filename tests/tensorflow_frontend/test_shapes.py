@@ -120,8 +120,8 @@ def test_a_recorded_shape_that_is_wrong_is_dropped(fold):
 
 
 @pytest.mark.parametrize(
-    ("shapes", "cause"), [({"z": [4, 3]}, "no input 'z'"), ({"x": [4, 5]}, "does not fit 'x'")]
+    ("shapes", "cause"), [({"z": [4, 3]}, "no input 'z'"), ({"x": [4, 5]}, "size 3 built in")]
 )
 def test_a_wrong_input_shape_lists_the_inputs(fold, shapes, cause):
-    with pytest.raises(FoldError, match=rf"{cause}; the inputs are 'x' \[\?, 3\]"):
+    with pytest.raises(FoldError, match=rf"{cause}.*; the inputs are 'x' \[\?, 3\]"):
         fold(placeholder("x", [None, 3]), "s = Shape x", input_shapes=shapes)
