@@ -50,6 +50,9 @@ class Model(ABC):
         """Whether op rules apply: the node is well formed, and means what its type says."""
         return True
 
+    def visit(self, node: Node) -> None:  # noqa: B027
+        """Take note of a node before its rules run, for an analysis of the format's own."""
+
     @abstractmethod
     def infer(self, node: Node) -> None:
         """Set the `dtype` and `shape` of the node's outputs as far as they are certain."""
@@ -72,7 +75,8 @@ class Model(ABC):
         """Make the nodes that a rewrite built fit the format, or raise `NotChanged`.
 
         Each has its `type`, `domain`, ports and `attrs`; a copy also has the `name` and `source` of
-        its model. Set the `source`, `key` and `version`, and whatever else the writer needs.
+        its model. Set the `source`, `key` and `version`, and whatever else the writer needs. It
+        may append nodes, and make their results the replacement's outputs.
 
         Args:
             old: The node that is replaced.

@@ -1,8 +1,7 @@
 """TensorFlow inlines a call and then prunes it. An Assert must fail just when it did."""
 
 import pytest
-
-from support.tensorflow_runs import fold, run, tf
+from tensorflow_differential.runs import fold, run, tf
 
 v1 = tf.compat.v1
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tensorflow_differential.runs import fold, run, tf
 
 from gekernel_core import FoldError
-from support.tensorflow_runs import fold, run, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 FEWER = settings(max_examples=settings().max_examples // 2)

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tensorflow_differential.cases import CASES, Data, Draw
+from tensorflow_differential.runs import assert_same, fold, run, tf
 
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._lowering import LOWERINGS
-from support.tensorflow_cases import CASES, Data, Draw
-from support.tensorflow_runs import assert_same, fold, run, tf
 
+LOWERED = {rule.type for ops in _ops.OPS for rule in ops.rules if rule.kind == "lower"}
 SEEDS = st.integers(0, 2**32)
 REFUSED = (tf.errors.OpError, ValueError, TypeError)
 FEWER = settings(max_examples=max(settings().max_examples // 10, 25))
@@ -60,27 +60,27 @@ def compare(graph, fetched, feeds, registry):
 
 
 def test_every_pure_op_has_cases():
-    assert CASES.keys() == _ops.PURE.keys() - {"NoOp"}
-    assert LOWERINGS.keys() <= {*CASES, "PlaceholderWithDefault"}
+    assert CASES.keys() == _ops.PURE - {"NoOp"}
 
 
 @pytest.mark.parametrize("op", _ops.KNOWN)
-def test_a_row_agrees_with_the_op_definition(op):
-    row, defined = _ops.KNOWN[op], definition(op)
+def test_a_signature_agrees_with_the_op_definition(op):
+    ours, defined = _ops.KNOWN[op], definition(op)
     defaults = {attr.name: attr.default_value.type for attr in defined.attr}
-    for (name, default, count), output in zip(
-        _ops._parsed(row.outputs), defined.output_arg, strict=True
-    ):
-        assert (name, count) == (output.type_attr or output.type_list_attr, output.number_attr)
-        assert default == (defaults[name] if name else output.type)
-        assert not output.is_ref
-    assert row.inputs in (None, len(defined.input_arg))
+    ports = [*defined.input_arg, *defined.output_arg]
+    for argument, port in zip([*ours.inputs, *ours.outputs], ports, strict=True):
+        assert argument.type_attr == (port.type_attr or port.type_list_attr)
+        assert argument.count_attr == port.number_attr
+        assert argument.is_list == bool(port.number_attr or port.type_list_attr)
+        assert argument.type_attr or argument.default == port.type
+        assert not port.is_ref
+    assert all(each.default == defaults[each.type_attr] for each in ours.outputs if each.type_attr)
     if op in _ops.PURE:
         assert not defined.is_stateful
-        assert defaults.keys() <= _ops.PURE_ATTRS
+        assert defaults.keys() <= ours.attrs
 
 
-@pytest.mark.parametrize("op", sorted(LOWERINGS.keys() & CASES.keys()))
+@pytest.mark.parametrize("op", sorted(LOWERED & CASES.keys()))
 def test_values(op, registry):
     outcomes = Counter()
 

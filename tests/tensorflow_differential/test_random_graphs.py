@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from support.tensorflow_runs import assert_same, fold, session_of, tf
+from tensorflow_differential.runs import assert_same, fold, session_of, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch

@@ -2,7 +2,7 @@ import pytest
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 import gekernel_core as core
-from support.installed import gekernel  # noqa: F401
+from support.installed import gekernel, site  # noqa: F401
 from support.tensorflow_graphs import Folded, graph
 
 

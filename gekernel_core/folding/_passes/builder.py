@@ -207,7 +207,8 @@ class Builder:
                 raise NotChanged(f"the model cannot store a constant of {value.dtype}")
         drafts = Graph(self._drafts, outputs, self._constants)
         self._surroundings.model.spell(self._old, drafts)
-        return Graph(self._nodes, outputs, drafts.constants), self._drafts
+        nodes = self._nodes + [node for node in drafts.nodes if node not in made]
+        return Graph(nodes, drafts.outputs, drafts.constants), drafts.nodes
 
     def _add(self, draft: Node) -> None:
         self._nodes.append(draft)

@@ -41,11 +41,12 @@ class ValueTable:
         first = self._first.setdefault((node.key, frozenset(node.after), *node.inputs), node)
         if first is node or not isinstance(first, Node) or first in unavailable:
             return False
-        if len(first.outputs) != len(node.outputs):
+        unlisted = len(first.outputs) - len(node.outputs)
+        if unlisted < 0 or (unlisted and not node.open_ended):
             return False
         if any(value.unique for value in node.results) and first.results[0].constant is not None:
             return False
-        for value, earlier in zip(node.results, first.results, strict=True):
+        for value, earlier in zip(node.results, first.results, strict=not unlisted):
             value.replacement = earlier.resolved()
         return True
 

@@ -111,6 +111,7 @@ class ForwardPass:
 
     def _simplify(self, node: Node, graph: Graph, free: bool) -> bool:
         """Whether other nodes have taken this one's place."""
+        self._model.visit(node)
         rules = self._inference.rules(node)
         if node.bodies:
             if free and self._rewrite(node, rules, graph):

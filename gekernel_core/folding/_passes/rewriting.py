@@ -14,6 +14,7 @@ from gekernel_core._opset import RuleInfo
 from gekernel_core._rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses, call
 from gekernel_core.folding._evaluation.budget import OverBudget
+from gekernel_core.folding._evaluation.inference import extend_outputs
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 from gekernel_core.folding._passes.builder import Builder, Surroundings
 from gekernel_core.folding._passes.dce import Visited
@@ -300,6 +301,8 @@ def _built(rule: RuleInfo, node: Node, build: Builder) -> tuple[Graph, list[Node
         raise Failure(f"{rule} changed the node's inputs in place; return build.copy(node, ...)")
     if answer is None:
         return None
+    if isinstance(answer, list | tuple):
+        extend_outputs(build._surroundings.model, node, len(answer))
     outputs = _outputs(rule, node, answer)
     with _blaming(rule):
         return build._finish(outputs)

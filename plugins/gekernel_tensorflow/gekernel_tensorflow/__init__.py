@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gekernel_core import Frontend, RegisterFrontend, Registry, hookimpl
+from gekernel_core import Frontend, RegisterFrontend, RegisterOps, Registry, hookimpl
 from gekernel_tensorflow import _formats
 
 if TYPE_CHECKING:
@@ -29,3 +29,8 @@ class _TensorFlowFrontend(Frontend):
 @hookimpl
 def gekernel_register_frontends(register: RegisterFrontend) -> None:
     register(_TensorFlowFrontend())
+
+
+@hookimpl
+def gekernel_register_ops(register: RegisterOps) -> None:
+    register("gekernel_tensorflow._ops:OPS", domain="tensorflow")

@@ -1,10 +1,15 @@
 """Takes the branch of a Switch whose predicate is constant, and drops the Merge that ends it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+from tensorboard.compat.proto.attr_value_pb2 import AttrValue
+from tensorboard.compat.proto.types_pb2 import DT_INT32
+
 from gekernel_core.folding import Graph, Node, Value
-from gekernel_tensorflow._builder import Builder
+from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._spelling import Speller, draft
 
 _MOST_FOLLOWED = 16
 _MAY_GIVE_DEAD = ("Switch", "SwitchN", "Recv", "Enter")
@@ -13,8 +18,8 @@ _MAY_GIVE_DEAD = ("Switch", "SwitchN", "Recv", "Enter")
 class Branches:
     """Follows the values that are dead: those that a run never computes."""
 
-    def __init__(self, outputs: Collection[str]) -> None:
-        self._outputs = outputs
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         # With each, the effects that run before its branch begins, and so must not be lost.
         self._dead: dict[Value, dict[Value, None]] = {}
         # The values that a run may leave dead.
@@ -33,21 +38,20 @@ class Branches:
         if is_dead:
             self._mark(node.results, node)
 
-    def switch(self, node: Node, build: Builder) -> Graph | None:
+    def switch(self, node: Node) -> Graph | None:
         data, predicate = node.operands
-        if predicate.shape != () or predicate.dtype != bool:
+        if predicate.constant is None or predicate.shape != () or predicate.dtype != bool:
             return None
         is_true = bool(predicate.array)
-        taken = build.node("Identity", data, after=(*node.after, predicate), role="taken")
+        taken = self._taken(node, data, (*node.after, predicate))
         # The dead output keeps a Switch, in case it, or a node on that side, is wanted by name.
         outputs = [replace(value, after=()) for value in node.results]
-        build.graph.nodes.append(
-            replace(node, outputs=[*outputs], key=None, pinned="one of its branches never runs")
-        )
+        rest = replace(node, outputs=[*outputs], key=None, pinned="one of its branches never runs")
         self._mark([outputs[not is_true]], node)
-        return build.giving(*((outputs[0], taken) if is_true else (taken, outputs[1])), taken)
+        outputs[is_true] = outputs[2] = taken.results[0]
+        return Graph([taken, rest], outputs)
 
-    def merge(self, node: Node, build: Builder) -> Graph | None:
+    def merge(self, node: Node) -> Graph | None:
         live = [at for at, value in enumerate(node.operands) if not self._is_dead(value)]
         if len(live) != 1 or node.after or any(map(is_back_edge, node.operands)):
             return None
@@ -57,10 +61,18 @@ class Branches:
         effects = [e for e in self._effects(others) if e is not value and e not in value.after]
         if not self._conditional.isdisjoint(effects):
             return None
-        index = build.constant(live[0], "value_index", [value, *effects])
-        if node.name in self._outputs:
-            return build.giving(*build.identities(value, index, after=effects))
-        return build.giving(build.node("Identity", value, after=effects, role="taken"), index)
+        speller = Speller(node, self._reader)
+        index = speller.constant(Value.of(np.int32(live[0]), "value_index"), [value, *effects])
+        if node.name not in self._reader.outputs:
+            taken = self._taken(node, value, effects)
+            return Graph([taken], [*taken.results, index], [index])
+        types = AttrValue(list={"type": [node.source.attr["T"].type, DT_INT32]})
+        both = speller.node(draft("IdentityN", value, index, count=2, T=types), effects)
+        return Graph([both], both.results, [index])
+
+    def _taken(self, node: Node, value: Value, waits: Sequence[Value]) -> Node:
+        identity = draft("Identity", value, T=node.source.attr["T"])
+        return Speller(node, self._reader).node(identity, waits, "taken")
 
     def _is_dead(self, value: Value) -> bool:
         return value in self._dead or any(wait in self._dead for wait in value.after)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from tensorboard.compat.proto.op_def_pb2 import OpDef
 
-from gekernel_tensorflow._ops import MOST_OUTPUTS
+from gekernel_tensorflow._signatures import MOST_OUTPUTS
 
 _RESULT_ATTRS = {
     **dict.fromkeys(("While", "StatelessWhile"), "T"),

@@ -8,7 +8,15 @@ from gekernel_core.folding import Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import flag, integer, integers, text
-from gekernel_tensorflow._shapes import arrays, layers
+from gekernel_tensorflow._ops import (
+    common,
+    elementwise,
+    indexing,
+    joining,
+    layers,
+    reductions,
+    views,
+)
 from gekernel_tensorflow._tensors import dims_of
 
 CALLS = "Case If PartitionedCall StatefulPartitionedCall StatelessCase StatelessIf".split()  # noqa: SIM905
@@ -16,11 +24,11 @@ CALLS = "Case If PartitionedCall StatefulPartitionedCall StatelessCase Stateless
 
 _UNCONSTRAINED = {
     *CALLS,
-    *_ops.UNARY.split(),
+    *elementwise.UNARY.split(),
     *"""Assert Cast CheckNumerics Const Enter Exit Identity IdentityN IsFinite IsInf IsNan LeakyRelu
-    LogicalNot Merge NextIteration NoOp PreventGradient Print Rank Shape ShapeN Size Snapshot
-    StopGradient StringFormat""".split(),  # noqa: SIM905
-} - {"LogSoftmax", "Softmax"}
+    LogicalNot Merge NextIteration NoOp OnesLike PreventGradient Print Rank Shape ShapeN Size
+    Snapshot StopGradient StringFormat ZerosLike""".split(),  # noqa: SIM905
+}
 
 
 def takes_any_shape(node: Node) -> bool:
@@ -32,7 +40,7 @@ def takes_any_shape(node: Node) -> bool:
 def fits(node: Node) -> bool | None:
     """Whether a known op accepts its inputs, as far as they are known. `None` if that is unsure."""
     rule = _ops.KNOWN[node.type].rule
-    check = _CHECKS.get(node.type, _broadcast if rule is layers.broadcast else None)
+    check = _CHECKS.get(node.type, _broadcast if rule is common.broadcast else None)
     try:
         verdict = check(node) if check else None
         if verdict and rule and all(value.shape is not None for value in node.operands):
@@ -76,7 +84,7 @@ def _matmul(node: Node) -> bool:
     )
     if min(len(a), len(b)) < 2 or (node.type == "MatMul" and len(a) + len(b) > 4):
         return False
-    flip_a, flip_b = layers.transposed_operands(node)
+    flip_a, flip_b = reductions.transposed_operands(node)
     inner = _agree(a[-2 if flip_a else -1], b[-1 if flip_b else -2])
     if node.type == "BatchMatMul":
         return inner and _alike(v.shape and v.shape[:-2] for v in node.operands)
@@ -160,13 +168,13 @@ def _reshape(node: Node) -> bool | None:
 
 
 def _concat(node: Node) -> bool:
-    parts, axis = arrays.concat_arguments(node)
+    parts, axis = joining.concat_arguments(node)
     known = [part.shape for part in parts if part.shape is not None]
-    return not known or _succeeds(shapes.concat, known, arrays.one(axis))
+    return not known or _succeeds(shapes.concat, known, common.one(axis))
 
 
 def _pack(node: Node) -> bool:
-    return _same_shapes(node) and _succeeds(arrays.pack, node)
+    return _same_shapes(node) and _succeeds(joining.packed, node)
 
 
 def _axis_of(value: Value, axis: int, check: Callable[[int], bool] = lambda size: True) -> bool:
@@ -183,13 +191,13 @@ def _unpack(node: Node) -> bool:
 
 def _split(node: Node) -> bool:
     count = len(node.outputs)
-    return _axis_of(node.input(1), arrays.one(node.input(0)), lambda size: size % count == 0)
+    return _axis_of(node.input(1), common.one(node.input(0)), lambda size: size % count == 0)
 
 
 def _along_axis(node: Node) -> bool | None:
     """For an op whose last input is an axis of its first."""
     axis = node.operands[-1]
-    return _axis_of(node.input(0), arrays.one(axis)) if axis.shape == () else None
+    return _axis_of(node.input(0), common.one(axis)) if axis.shape == () else None
 
 
 def _per_axis(node: Node) -> bool | None:
@@ -207,13 +215,13 @@ def _slice(node: Node) -> bool:
 
 
 def _squeeze(node: Node) -> bool:
-    return not node.attrs.get("squeeze_dims") or _succeeds(arrays.squeeze, node)
+    return not node.attrs.get("squeeze_dims") or _succeeds(views.squeezed, node)
 
 
 def _strided_slice(node: Node) -> bool | None:
     """An index that drops its axis must be in range. Slices are clipped."""
     shape, begin, strides = node.input(0).known_shape, node.input(1).dims, node.input(3).ints
-    ellipsis, new_axis, shrink = (integer(node, mask) for mask in arrays.MASKS[2:])
+    ellipsis, new_axis, shrink = (integer(node, mask) for mask in indexing.MASKS[2:])
     named = [at for at in range(len(begin)) if not (ellipsis | new_axis) >> at & 1]
     if len(named) > len(shape):
         return False
@@ -257,7 +265,7 @@ def _each(
 
 
 _CHECKS = {
-    **_each(f"AddN {_ops.GRADIENTS}", _same_shapes),
+    **_each(f"AddN {elementwise.GRADIENTS}", _same_shapes),
     **_each("Equal NotEqual", lambda node: _broadcast(node) or None),
     **_each("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", _matmul),
     **_each("Conv2D Conv3D DepthwiseConv2dNative", _convolution),
@@ -265,14 +273,14 @@ _CHECKS = {
     **_each("AvgPool AvgPool3D MaxPool MaxPool3D", _pooling),
     **_each("LRN ResizeBilinear ResizeBicubic ResizeNearestNeighbor", _takes_images),
     **_each("Softmax LogSoftmax", lambda node: node.input(0).shape != ()),
-    **_each("Sum Prod Mean Max Min All Any", lambda node: _succeeds(layers.reduction, node)),
+    **_each("Sum Prod Mean Max Min All Any", lambda node: _succeeds(reductions.reduced, node)),
     **_each("ArgMax ArgMin GatherV2", _along_axis),
     **_each("Concat ConcatV2", _concat),
     **_each("Pad PadV2 Tile Transpose", _per_axis),
     **_each("RandomUniform RandomStandardNormal TruncatedNormal", _ranks(1)),
     **_each("EnsureShape PlaceholderWithDefault", _declared),
     "BiasAdd": _per_channel,
-    "ExpandDims": lambda node: _succeeds(arrays.expand_dims, node),
+    "ExpandDims": lambda node: _succeeds(views.expanded, node),
     "Fill": _ranks(1, 0),
     "Gather": lambda node: _axis_of(node.input(0), 0),
     "LoopCond": _ranks(0),

@@ -13,8 +13,8 @@ from gekernel_core.folding import Node, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._branches import is_back_edge
 from gekernel_tensorflow._constraints import CALLS, fits, takes_any_shape
+from gekernel_tensorflow._ops import common, elementwise
 from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._shapes import arrays
 
 _Guards: TypeAlias = frozenset[tuple[Value, int]]
 """The predicates, each with a side of its Switch, on which it depends whether a value exists."""
@@ -26,7 +26,7 @@ _SHAPED_BY_ATTRS = {
     *(f"TensorArray{verb}V3" for verb in ("", "Read", "Scatter", "Size", "Write")),
 }
 # TensorFlow takes a dim of the result from any input that has it, and our rules from one.
-_UNIFYING = {"AddN", "Einsum", "Pack", "Select", *_ops.GRADIENTS.split()}
+_UNIFYING = {"AddN", "Einsum", "Pack", "Select", *elementwise.GRADIENTS.split()}
 
 
 class Misfits:
@@ -72,7 +72,7 @@ class Misfits:
                 continue
             if node.origin is None and self._exposed.isdisjoint(sources):
                 continue
-            verdict = fits(node) if node in self._reader.rows else None
+            verdict = fits(node) if node in self._reader.signatures else None
             is_clear = self._opaque.isdisjoint((*self._inputs[origin], *node.operands))
             is_sure = verdict and is_clear and not doubts_all
             if verdict is False or (self._guards[origin.results[0]] and not is_sure):
@@ -106,19 +106,23 @@ class Misfits:
     def _is_literal(self, node: Node) -> bool:
         if node.type == "Const":
             return True
-        row = self._reader.rows.get(node)
-        if not row or node.type not in _ops.PURE or not self._literals >= {*self._inputs[node]}:
+        signature = self._reader.signatures.get(node)
+        if (
+            not signature
+            or node.type not in _ops.PURE
+            or not self._literals >= {*self._inputs[node]}
+        ):
             return False
         # The length of some results is known only once they are computed.
         is_float_range = node.type == "Range" and node.input(0).dtype not in ("int32", "int64")
-        return row.rule not in (None, arrays.vectors) and not is_float_range
+        return signature.rule not in (None, common.vectors) and not is_float_range
 
     def _reveals(self, node: Node, is_bypassed: bool) -> bool:
         if not is_bypassed and all(v.resolved() is v and not v.constant for v in node.results):
             return False
         if node.type == "Switch":  # TensorFlow may not look through it for values.
             return bool(node.input(0).constant or node.input(0).elements is not None)
-        if node.type in _COPIES and node in self._reader.rows:
+        if node.type in _COPIES and node in self._reader.signatures:
             x, result = node.input(0).resolved(), node.results[0].resolved()
             return result.elements is not None and result is not x
         twin = node.results[0].resolved().producer
@@ -151,7 +155,9 @@ class Misfits:
             and not is_index
         ):
             return False
-        if node not in self._reader.rows or not self._opaque.isdisjoint(self._shape_sources(node)):
+        if node not in self._reader.signatures or not self._opaque.isdisjoint(
+            self._shape_sources(node)
+        ):
             return True
         if node.type in _ops.CONTROL_FLOW or node.type in _COPIES:
             return is_index and any(v.constant or v.elements is not None for v in node.operands[:1])

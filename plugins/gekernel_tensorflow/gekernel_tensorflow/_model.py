@@ -23,13 +23,10 @@ from gekernel_core.folding import (
 )
 from gekernel_tensorflow import _files, _ops
 from gekernel_tensorflow._branches import Branches
-from gekernel_tensorflow._builder import Builder
-from gekernel_tensorflow._custom import unread_outputs
 from gekernel_tensorflow._entries import Entry, tensor_bytes, token
-from gekernel_tensorflow._lowering import LOWERINGS
 from gekernel_tensorflow._misfits import Misfits
 from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._rewrites import REWRITES
+from gekernel_tensorflow._spelling import Speller
 from gekernel_tensorflow._tensors import DType, to_tensorflow
 from gekernel_tensorflow._writer import Writer
 
@@ -55,60 +52,52 @@ class TensorFlowModel(Model):
         self._rest = proto
         self._entries: list[Entry] = []
         self._output_bytes = 0
-        self._branches = Branches(self._reader.outputs)
-        self._rewrites = {
-            **REWRITES,
-            "Const": (self._waiting_constant,),
-            "Merge": (self._branches.merge,),
-            "Switch": (self._branches.switch,),
-        }
+        self._branches = Branches(self._reader)
         self._is_pruned_only = False
         self._misfits = Misfits(self._reader, options.skip_ops)
         self._hidden: dict[str, str] = {}
         self._revisions = 0
         self.graph = self._reader.graph
 
-    def infer(self, node: Node) -> None:
+    def accepts(self, node: Node) -> bool:
+        if node.open_ended and node.name in self._reader.named:
+            # Were it bypassed, its name would need an Identity of its input's dtype.
+            return all(value.dtype is not None for value in node.operands)
+        return node.open_ended or node in self._reader.signatures
+
+    def visit(self, node: Node) -> None:
         self._branches.follow(node)
-        row = self._reader.rows.get(node)
-        if row is None and not (node.ordered or node.type in self._options.skip_ops):
-            unread = unread_outputs(node, self._registry)
-            node.outputs += unread
-            self.graph.outputs += unread if node.name in self._reader.outputs else ()
-        if row is None or row.rule is None:
-            return
-        with suppress(NotChanged):
-            found = row.rule(node)
-            shapes = found if isinstance(found, list) else [found] * len(node.outputs)
-            if len(shapes) == len(node.outputs):
-                for value, shape in zip(node.results, shapes, strict=True):
-                    value.shape = shape
+
+    def infer(self, node: Node) -> None:
+        """The reader has set all that the attrs say."""
 
     def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
-        if node not in self._reader.rows:
-            if node.type in _ops.KNOWN:
-                raise NotChanged(f"its inputs or attrs are not those of {node.type}")
+        if node.type not in _ops.KNOWN:
             raise NoKernel(node.domain, node.type)
-        if node.type == "NoOp":
-            return [token()]
-        if node.type in LOWERINGS:
-            results = LOWERINGS[node.type](node, ge)
-            return [results] if isinstance(results, Value) else results
+        if node not in self._reader.signatures:
+            raise NotChanged(f"its inputs or attrs are not those of {node.type}")
+        if node.type == "PlaceholderWithDefault":  # It is pinned unless it is frozen.
+            return [ge.bypass("Identity", node.input(0))]
         raise NoKernel(node.domain, node.type) if node.type in _ops.PURE else NotConstant
 
     def rewrite(self, node: Node) -> Graph | None:
-        for rewrite in self._rewrites.get(node.type, ()) if node in self._reader.rows else ():
-            with suppress(NotChanged):
-                if simpler := rewrite(node, Builder(node, self._reader, self._options.skip_ops)):
-                    return simpler
+        """What op rules cannot do, since it takes more of the graph than a node's neighbours."""
+        if node in self._reader.tensors:
+            # A Const with control dependencies is a node until those have been visited.
+            value = replace(node.results[0], constant=self._reader.tensors[node], producer=None)
+            return Graph(outputs=[value], constants=[value])
+        with suppress(NotChanged):
+            if node.type == "Switch" and node in self._reader.signatures:
+                return self._branches.switch(node)
+            if node.type == "Merge" and node in self._reader.signatures:
+                return self._branches.merge(node)
         return None
 
-    def _waiting_constant(self, node: Node, build: Builder) -> Graph | None:
-        """A Const with control dependencies is a node until those have been visited."""
-        if node not in self._reader.tensors:
-            return None
-        value = replace(node.results[0], constant=self._reader.tensors[node], producer=None)
-        return Graph(outputs=[value], constants=[value])
+    def spell(self, old: Node, replacement: Graph) -> None:
+        Speller(old, self._reader).replacement(replacement)
+
+    def add_output(self, node: Node) -> None:
+        self._reader.add_output(node)
 
     def can_store(self, dtype: DType) -> bool:
         return bool(to_tensorflow(dtype)) or dtype == token().dtype

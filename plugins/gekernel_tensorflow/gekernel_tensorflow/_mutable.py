@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from gekernel_core.folding import Node
-from gekernel_tensorflow._ops import Op
+from gekernel_tensorflow._signatures import Signature
 
 _IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 
 
-def pin_mutable(nodes: Sequence[Node], rows: Mapping[Node, Op], functions: Collection[str]) -> None:
+def pin_mutable(
+    nodes: Sequence[Node], known: Mapping[Node, Signature], functions: Collection[str]
+) -> None:
     """Pin each node that reads such a tensor, or one that may share its memory."""
 
     def may_share(node: Node) -> bool:
-        return node not in rows or not rows[node].allocates
+        return node not in known or not known[node].allocates
 
     # A reference variable has no inputs, and any unknown op without them may be one.
-    unknown = [node for node in nodes if node.ordered and node not in rows]
+    unknown = [node for node in nodes if node.ordered and node not in known]
     pending = [node for node in unknown if not node.inputs and node.type not in functions]
     updated = [value for node in unknown if node.type in _IN_PLACE for value in node.operands[:1]]
     seen = set()

@@ -16,11 +16,12 @@ from gekernel_tensorflow._attributes import Attributes
 from gekernel_tensorflow._calls import result_types
 from gekernel_tensorflow._links import CONTROL, Links
 from gekernel_tensorflow._mutable import pin_mutable
+from gekernel_tensorflow._signatures import BY_OUTPUT, DOMAIN, Signature
 from gekernel_tensorflow._tensors import Stored, dims_of, shape_proto, stored, to_numpy
 
 # Until this version of GraphDef, a placeholder's shape of [] meant an unknown one.
 _LAST_WITHOUT_SCALAR_INPUTS = 21
-_MOST_KERNEL_OUTPUTS = 2**10
+_MOST_CUSTOM_OUTPUTS = 2**10
 _MERE_NOTES = ("_output_shapes", "_user_specified_name")
 _EAGER = ("Merge", "ControlTrigger", "Send", "Recv")
 _DIRECTIVES = ("_kernel", "_grappler_do_not_remove", "_XlaSharding")
@@ -47,7 +48,7 @@ def merge_key(proto: NodeDef) -> Hashable:
 def _anchor_type(proto: NodeDef, port: int, called: list[int] | None) -> int:
     if called:
         return called[port]
-    typed = ("T", "dtype", "tensor_type") if proto.op in _ops.BY_OUTPUT else ()
+    typed = ("T", "dtype", "tensor_type") if proto.op in BY_OUTPUT else ()
     return next((proto.attr[name].type for name in typed if name in proto.attr), 0)
 
 
@@ -56,8 +57,8 @@ class Reader:
 
     def __init__(self, proto: GraphDef, options: Options, registry: Registry) -> None:
         self.nodes: dict[str, Node] = {}
-        self.rows: dict[Node, _ops.Op] = {}
-        """The nodes whose meaning is known."""
+        self.signatures: dict[Node, Signature] = {}
+        """The nodes of known ops that fit their signatures."""
         self.tensors: dict[Node, Stored] = {}
         self.names = Names()
         self.version: int = proto.versions.producer
@@ -72,7 +73,8 @@ class Reader:
         """The placeholders that the user pinned, each with its NodeDef as the file has it."""
         wanted = links.wanted(self.pins)
         self.outputs = dict.fromkeys(name for name, _ in links.outputs)
-        self._named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
+        self.named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
+        """The nodes whose names must survive."""
         read: defaultdict[str, set[int]] = defaultdict(set)
         for source, port in (*links.outputs, *(i for name in wanted for i in links.inputs[name])):
             read[source].add(port)
@@ -81,7 +83,7 @@ class Reader:
         self.graph = Graph(outputs=[v for name in self.outputs for v in self.nodes[name].results])
         for node in self.nodes.values():
             self._connect(node)
-        pin_mutable(self.graph.nodes, self.rows, self._functions)
+        pin_mutable(self.graph.nodes, self.signatures, self._functions)
         self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
 
     def _pin_inputs(self) -> dict[str, NodeDef]:
@@ -92,7 +94,7 @@ class Reader:
         replace(self._options, input_shapes=shapes).pinned(inputs)
         originals = {name: deepcopy(nodes[name]) for name in shapes}
         for name, shape in shapes.items():
-            nodes[name].attr["shape"].shape.CopyFrom(shape_proto(map(int, shape)))  # type: ignore[arg-type]
+            nodes[name].attr["shape"].shape.CopyFrom(shape_proto(shape))
         return originals
 
     def _declared(self, proto: NodeDef) -> list[int | None] | None:
@@ -103,47 +105,78 @@ class Reader:
         return None if is_legacy and not dims else dims
 
     def _node(self, proto: NodeDef, read: set[int]) -> Node:
+        name = proto.name
+        inputs = [Value() for _, port in self._links.inputs[name] if port != CONTROL]
+        node = Node(proto.op, DOMAIN, [*inputs], [])
+        # A sink must not gain another's readers.
+        is_sink = name in self.outputs and not self._options.outputs
+        self._describe(node, proto, read - {CONTROL}, may_merge=not is_sink)
+        self._ports.update(((name, value.source.index_), value) for value in node.results)
+        self._ports.setdefault((name, CONTROL), node.results[0])
+        return node
+
+    def adopt(self, node: Node, proto: NodeDef, may_merge: bool) -> None:
+        """Describe a node that a rewrite made, as if the file had it."""
+        has_outputs = proto.op not in _ops.KNOWN or _ops.KNOWN[proto.op].outputs
+        self._describe(node, proto, set(range(len(node.outputs) if has_outputs else 0)), may_merge)
+
+    def add_output(self, node: Node) -> None:
+        """Add a port that nothing reads, and that a GraphDef therefore has no trace of."""
+        first = node.results[0]
+        port = Port(node.source, len(node.outputs))
+        value = Value(node.name, source=port, producer=node, device=first.device)
+        value.after = (value,) if node.ordered else first.after
+        node.outputs.append(value)
+        if node.name in self.outputs and self.nodes[node.name] is node:
+            self.graph.outputs.append(value)
+
+    def _describe(self, node: Node, proto: NodeDef, read: set[int], may_merge: bool) -> None:
         name, op = proto.name, proto.op
-        row = _ops.known(proto, sum(port != CONTROL for _, port in self._links.inputs[name]))
-        is_frozen = op == "PlaceholderWithDefault" and self._options.freeze_defaults
+        node.name, node.version, node.source = name, self.version, proto
+        node.attrs = Attributes(proto)
+        rules = self._registry.find_rules(op, domain=DOMAIN, version=self.version)
         called = result_types(proto, self._functions)
-        if row is None:
-            kernel = self._registry.find(op, domain=_ops.DOMAIN, version=self.version)
+        signature, is_pure, types = _ops.KNOWN.get(op), False, []
+        if signature is None:
+            is_pure = rules.pure or bool(
+                self._registry.find(op, domain=DOMAIN, version=self.version)
+            )
             count = len(called) if called else max({0, *read}) + 1
-            is_pure = bool(kernel) and op not in _ops.KNOWN and count <= _MOST_KERNEL_OUTPUTS
-            ports = list(range(count)) if is_pure else sorted(read - {CONTROL})
-            types = [0] * len(ports)
-        else:
-            is_pure = op in _ops.PURE or op == "Const" or is_frozen
-            types = _ops.output_types(proto)
-            ports = list(range(len(types)))
-        for port in sorted(read - {CONTROL, *(ports if called is None else range(len(called)))}):
+            is_plain = called is None and op not in BY_OUTPUT
+            node.open_ended = (
+                is_pure or (any(rules) and is_plain)
+            ) and count <= _MOST_CUSTOM_OUTPUTS
+            is_pure &= node.open_ended
+            types = [0] * count if node.open_ended else []
+        elif signature.fits(proto, len(node.inputs)):
+            self.signatures[node] = signature
+            is_frozen = op == "PlaceholderWithDefault" and self._options.freeze_defaults
+            is_pure = rules.pure or op == "Const" or is_frozen
+            types = signature.output_types(proto)
+        is_described = node.open_ended or node in self.signatures
+        ports = list(range(len(types))) if is_described else sorted(read)
+        for port in sorted(read - {*(ports if called is None else range(len(called)))}):
             raise FoldError(
                 f"the {op} node {name!r} has no output {port}; check --output, or export the "
                 "graph again"
             )
-        sources = [Port(proto, port, _anchor_type(proto, port, called)) for port in ports]
-        values = [
-            Value(name, to_numpy(number), source=source, device=proto.device)
-            for source, number in zip(sources, types, strict=True)
-        ]
-        self._ports.update(((name, port), v) for port, v in zip(ports, values, strict=True))
         # Most nodes have run just when their first output exists. The others get one that says so.
-        if not values or not (is_pure or (row and op not in _ops.BY_OUTPUT)):
-            values.append(Value(name, source=Port(proto, CONTROL), device=proto.device))
-        self._ports[name, CONTROL] = values[-1 if values[-1].source.index_ == CONTROL else 0]
-        node = Node(op, _ops.DOMAIN, [], [*values], name, self.version, Attributes(proto))
-        node.source = proto
-        node.ordered = not is_pure and (op not in _ops.INPUTS or op in _ops.BY_OUTPUT)
+        if not ports or not (is_pure or (is_described and op not in BY_OUTPUT)):
+            ports.append(CONTROL)
+        node.outputs += [Value(producer=node) for _ in ports[len(node.outputs) :]]
+        types += [0] * (len(ports) - len(types))
+        for value, port, number in zip(node.results, ports, types, strict=True):
+            anchor_type = 0 if port == CONTROL else _anchor_type(proto, port, called)
+            value.name, value.dtype, value.device = name, to_numpy(number), proto.device
+            value.source = Port(proto, port, anchor_type)
+        node.ordered = not is_pure and (op not in _ops.INPUTS or op in BY_OUTPUT)
         node.eager = op.endswith(_EAGER) or called is not None
-        if row is not None:
-            self.rows[node] = row
-            self._describe(node, is_pure)
-        return node
+        if is_described:
+            self._limit(node, is_pure, may_merge)
 
-    def _describe(self, node: Node, is_pure: bool) -> None:
+    def _limit(self, node: Node, is_pure: bool, may_merge: bool) -> None:
+        """Say what the folder may do with a node."""
         proto, op = node.source, node.type
-        is_sink = node.name in self.outputs and not self._options.outputs
         if op == "Const":
             self._take_tensor(node)
         elif op in _ops.INPUTS and not is_pure:
@@ -152,14 +185,16 @@ class Reader:
                 node.results[0].shape = tuple(Dim.size() if d is None else d for d in dims)
             if op == "PlaceholderWithDefault":
                 node.pinned = "it can be fed; if you never feed it, pass --freeze-defaults"
-        elif op in _ops.STATEFUL:
+        elif op in _ops.STATEFUL and not is_pure:
             node.pinned = "it is random, or has state or an effect"
         elif op in ("Enter", "Exit", "NextIteration", "LoopCond"):
             node.pinned = "it is part of a loop's frame"
         elif directive := next((name for name in _DIRECTIVES if name in proto.attr), ""):
             node.pinned = f"it has the attr {directive}"
-        # No node can stand in for a Switch, and a sink must not gain another's readers.
-        elif (is_pure and not is_sink) or (op == "Switch" and node.name not in self._named):
+        elif op == "Switch" or (is_pure and node.open_ended):
+            # No node can stand in for one whose outputs may be dead, or are not all known.
+            node.key = None if node.name in self.named else merge_key(proto)
+        elif is_pure and may_merge:
             node.key = merge_key(proto)
 
     def _take_tensor(self, node: Node) -> None:

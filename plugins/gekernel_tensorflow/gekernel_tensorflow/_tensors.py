@@ -71,8 +71,11 @@ def dims_of(shape: TensorShapeProto) -> list[int | None] | None:
     return None if shape.unknown_rank else [d.size if d.size >= 0 else None for d in shape.dim]
 
 
-def shape_proto(dims: Iterable[int]) -> TensorShapeProto:
-    return TensorShapeProto(dim=[{"size": size} for size in dims])
+def shape_proto(dims: Iterable[object]) -> TensorShapeProto:
+    """Whatever is not a size is an unknown dim."""
+    return TensorShapeProto(
+        dim=[{"size": d if isinstance(d, int | np.integer) else -1} for d in dims]
+    )
 
 
 class Stored(Constant):

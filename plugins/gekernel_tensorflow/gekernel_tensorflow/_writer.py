@@ -7,12 +7,11 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core.folding import Node, NotConstant, Options, Value
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import colocated
-from gekernel_tensorflow._builder import recast
 from gekernel_tensorflow._entries import Entry, is_token
 from gekernel_tensorflow._naming import Naming
 from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._spelling import recast
 from gekernel_tensorflow._tensors import dims_of, to_tensorflow
 
 
@@ -78,8 +77,11 @@ class Writer:
         proto = recast(node.source, "Identity" if len(values) == 1 else "IdentityN")
         proto.attr.pop("_output_shapes", None)
         proto.attr.pop("T", None)
-        types = _ops.output_types(node.source) if node in self._reader.rows else []
-        types = types or [to_tensorflow(value.dtype) for value in values]
+        signature = self._reader.signatures.get(node)
+        types = (signature and signature.output_types(node.source)) or [
+            to_tensorflow(old.dtype if new.dtype is None else new.dtype)
+            for old, new in zip(node.results, values, strict=False)
+        ]
         if len(values) == 1:
             proto.attr["T"].type = types[0]
         else:

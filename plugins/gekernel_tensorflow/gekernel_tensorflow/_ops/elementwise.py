@@ -1,0 +1,165 @@
+"""Arithmetic, activations, casts and selections."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from gekernel_core import NotChanged, guards
+from gekernel_core.folding import Evaluator, Node, NotConstant, Value
+from gekernel_core.folding.shapes import Shape
+from gekernel_tensorflow._attributes import flag, text
+from gekernel_tensorflow._ops.common import (
+    Family,
+    broadcast,
+    dtype_of,
+    is_constant,
+    is_float,
+    require_normal,
+    require_wide_totals,
+    same,
+)
+
+ops = Family()
+
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Invert
+    Log Log1p Neg Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus
+    Softsign Sqrt Square Tan Tanh"""
+_BINARY = """Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Div DivNoNan FloorDiv FloorMod
+    LeftShift Maximum Minimum Mod Mul MulNoNan Pow RealDiv RightShift SquaredDifference Sub
+    TruncateDiv TruncateMod Xdivy Xlogy"""
+GRADIENTS = """EluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad
+    SoftplusGrad SqrtGrad TanhGrad"""
+
+ops.define(UNARY, "T", allocates=True)(same)
+ops.define(_BINARY, "T T", allocates=True)(broadcast)
+ops.define(GRADIENTS, "T T", allocates=True)(same)
+ops.define("LeakyRelu", "T", "T=FLOAT", "alpha", allocates=True)(same)
+ops.define("IsFinite IsInf IsNan", "T", "=BOOL", allocates=True)(same)
+ops.define("Greater GreaterEqual Less LessEqual", "T T", "=BOOL", allocates=True)(broadcast)
+ops.define("LogicalNot", "=BOOL", "=BOOL", allocates=True)(same)
+ops.define("LogicalAnd LogicalOr", "=BOOL =BOOL", "=BOOL", allocates=True)(broadcast)
+ops.define("ClipByValue", "T T T")(same)
+
+
+@ops.define("Equal NotEqual", "T T", "=BOOL", "incompatible_shape_error", allocates=True)
+def _compared(node: Node) -> Shape:
+    operands = {value.known_shape for value in node.operands} - {()}
+    if len(operands) > 1 and not flag(node, "incompatible_shape_error", True):
+        raise NotChanged("shapes that do not broadcast give a scalar")
+    return broadcast(node)
+
+
+_SAME_NAME = """Abs Add BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Equal Exp Floor FloorDiv
+    FloorMod Greater GreaterEqual Invert IsFinite IsInf IsNan LeftShift Less LessEqual Log
+    LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual RealDiv Reciprocal Relu
+    RightShift Round Rsqrt Sigmoid Sign Sin Sqrt Square SquaredDifference Sub Tanh TruncateDiv
+    TruncateMod"""
+_KERNELS = {name: name for name in _SAME_NAME.split()}
+_KERNELS |= {"AddV2": "Add", "Mod": "TruncateMod", "Rint": "Round"}
+_COMMUTATIVE = ("Add", "Mul", "LogicalAnd", "LogicalOr")
+
+
+def _elementwise(kernel: str, node: Node, ge: Evaluator) -> Value:
+    operands = node.operands
+    require_normal(node)
+    if kernel in _COMMUTATIVE and operands[1].constant is None and operands[0].constant:
+        operands.reverse()  # A kernel looks for its neutral element in input 1.
+    return ge.run(kernel, *operands)
+
+
+@ops.lower(*_KERNELS)
+def _by_table(node: Node, ge: Evaluator) -> Value:
+    return _elementwise(_KERNELS[node.type], node, ge)
+
+
+@ops.lower("Div")
+def _div(node: Node, ge: Evaluator) -> Value:
+    return _elementwise("RealDiv" if is_float(node.input(0)) else "TruncateDiv", node, ge)
+
+
+@ops.lower("Pow")
+def _pow(node: Node, ge: Evaluator) -> Value:
+    if not is_float(node.input(1)) and (node.input(1).array < 0).any():
+        raise NotChanged("TensorFlow refuses negative powers of integers")
+    return _elementwise("Pow", node, ge)
+
+
+@ops.lower("Erf")
+def _erf(node: Node, ge: Evaluator) -> Value:
+    x = node.input(0).array
+    if x.dtype == np.float64 and (abs(x) > 1e150).any():
+        raise NotChanged("where a float64's square overflows, TensorFlow gives NaN on some devices")
+    return _elementwise("Erf", node, ge)
+
+
+ops.define("AddN", "T*N")(same)
+
+
+@ops.lower("AddN")
+def _add_n(node: Node, ge: Evaluator) -> Value:
+    if len(node.inputs) > 1:
+        require_normal(node)
+        if len({value.known_shape for value in node.operands}) > 1 or not is_constant(node):
+            raise NotConstant
+    if len(node.inputs) > 2:
+        require_wide_totals(node)
+    return reduce(partial(ge.run, "Add"), node.operands)
+
+
+ops.define("BiasAdd", "T T", attrs="data_format", allocates=True)(same)
+
+
+@ops.lower("BiasAdd")
+def _bias_add(node: Node, ge: Evaluator) -> Value:
+    x, bias = node.operands
+    if not is_constant(node):
+        raise NotConstant
+    require_normal(node)
+    rank = len(x.known_shape)
+    axis = 1 if text(node, "data_format", "NHWC") == "NCHW" else rank - 1
+    if rank < 2 or bias.shape != (x.known_shape[axis],):
+        raise NotChanged(f"the bias {bias.desc} does not fit {x.desc}")
+    return ge.run("Add", x, ge.run("Reshape", bias, [*bias.static_shape, *[1] * (rank - 1 - axis)]))
+
+
+ops.define("Cast", "SrcT", "DstT", "Truncate")(same)
+
+
+@ops.lower("Cast")
+def _cast(node: Node, ge: Evaluator) -> Value:
+    x, target = node.input(0), dtype_of(node.results[0])
+    source = dtype_of(x)
+    if source == target:
+        return ge.bypass("Cast", x)
+    if x.constant is not None:
+        if flag(node, "Truncate"):
+            raise NotChanged("no kernel truncates a mantissa")
+        if any(t.kind == "V" and t.name != "bfloat16" for t in (source, target)):
+            raise NotChanged("TensorFlow's rounding of types under 16 bits is not followed")
+        if target != np.float16:
+            require_normal(node)
+        if guards.kind(target) == "float" and target.itemsize == 2 and source.itemsize > 2:
+            x = ge.run("Cast", x, dst_type=np.dtype(np.float32))  # TensorFlow rounds twice.
+    return ge.run("Cast", x, dst_type=target)
+
+
+ops.define("Select", "=BOOL T T")(lambda node: node.input(1).shape)
+ops.define("SelectV2", "=BOOL T T")(broadcast)
+
+
+@ops.lower("Select", "SelectV2")
+def _select(node: Node, ge: Evaluator) -> Value:
+    condition, a, b = node.operands
+    if condition.constant is not None and condition.constant.nbytes:
+        chosen = a if condition.array.all() else None if condition.array.any() else b
+        shape = node.results[0].shape
+        if chosen is not None and shape is not None and chosen.shape == shape:
+            return ge.bypass("SelectV2", chosen)
+    if node.type == "Select":
+        # The old op lines its condition up with the first dims.
+        shape, given = a.static_shape, condition.static_shape
+        if b.static_shape != shape or given not in (shape, shape[:1], ()):
+            raise NotChanged("the shapes of the condition and the choices do not fit")
+        if given != shape and condition.constant is not None:
+            condition = ge.run("Reshape", condition, [*given, *[1] * (len(shape) - len(given))])
+    return ge.run("SelectV2", condition, a, b)

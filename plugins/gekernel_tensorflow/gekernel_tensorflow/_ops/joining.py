@@ -1,0 +1,113 @@
+"""Ops that join, split, repeat or pad tensors."""
+
+from gekernel_core import NotChanged, guards
+from gekernel_core.folding import Evaluator, Node, Value, shapes
+from gekernel_core.folding.shapes import Shape
+from gekernel_tensorflow._attributes import integer, text
+from gekernel_tensorflow._ops.common import Family, as_it_is, one
+
+ops = Family()
+
+
+def concat_arguments(node: Node) -> tuple[list[Value], Value]:
+    """The parts and the axis, which Concat takes first and ConcatV2 last."""
+    if node.type == "Concat":
+        return node.operands[1:], node.input(0)
+    return node.operands[:-1], node.input(len(node.inputs) - 1)
+
+
+@ops.define("Concat", "=INT32 T*N")
+@ops.define("ConcatV2", "T*N Tidx")
+def _joined(node: Node) -> Shape:
+    parts, axis = concat_arguments(node)
+    return shapes.concat([part.known_shape for part in parts], one(axis))
+
+
+@ops.lower("Concat", "ConcatV2")
+def _concat(node: Node, ge: Evaluator) -> Value:
+    parts, axis = concat_arguments(node)
+    filled = [part for part in parts if part.shape is None or 0 not in part.shape]
+    if (
+        len(filled) == 1
+        and filled[0].shape is not None
+        and filled[0].shape == node.results[0].shape
+    ):
+        parts = filled
+    return ge.run("ConcatV2", *parts, axis)
+
+
+ops.define("ConcatOffset", "=INT32 shape_type*N", "shape_type=INT32*N")(
+    lambda node: node.input(1).shape
+)
+ops.lower("ConcatOffset")(lambda node, ge: as_it_is(node, ge, N=len(node.outputs)))
+
+
+@ops.define("Pack", "T*N", attrs="axis")
+def packed(node: Node) -> Shape:
+    shape = node.input(0).known_shape
+    axis = guards.axis(integer(node, "axis"), len(shape) + 1)
+    return (*shape[:axis], len(node.inputs), *shape[axis:])
+
+
+@ops.lower("Pack")
+def _pack(node: Node, ge: Evaluator) -> list[Value]:
+    return as_it_is(node, ge, axis=integer(node, "axis"), N=len(node.inputs))
+
+
+@ops.define("Unpack", "T", "T*num", "axis")
+def _unpacked(node: Node) -> Shape:
+    return shapes.reduced(node.input(0).known_shape, [integer(node, "axis")], keep_dims=False)
+
+
+@ops.lower("Unpack")
+def _unpack(node: Node, ge: Evaluator) -> list[Value]:
+    return as_it_is(node, ge, axis=integer(node, "axis"), num=len(node.outputs))
+
+
+@ops.define("Split", "=INT32 T", "T*num_split")
+def _equal_parts(node: Node) -> Shape:
+    shape = node.input(1).known_shape
+    axis = guards.axis(one(node.input(0)), len(shape))
+    return shapes.replaced(shape, axis, shape[axis] // len(node.outputs))
+
+
+@ops.lower("Split")
+def _split(node: Node, ge: Evaluator) -> list[Value]:
+    axis, x = node.operands
+    if len(node.outputs) == 1:
+        return ge.run_all("SplitV", x, [-1], axis)
+    shape = node.results[0].static_shape
+    return ge.run_all("SplitV", x, [shape[one(axis)]] * len(node.outputs), axis)
+
+
+@ops.define("SplitV", "T Tlen =INT32", "T*num_split")
+def _parts(node: Node) -> list[Shape | None]:
+    shape, sizes = node.input(0).known_shape, node.input(1).ints
+    axis = guards.axis(one(node.input(2)), len(shape))
+    if len(sizes) != len(node.outputs):
+        raise NotChanged("needs one size for each output")
+    lengths = shapes.sizes(shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes)
+    return [shapes.replaced(shape, axis, length) for length in lengths]
+
+
+@ops.define("Tile", "T Tmultiples")
+def _tiled(node: Node) -> Shape:
+    return shapes.tiled(node.input(0).known_shape, node.input(1).dims)
+
+
+ops.lower("SplitV", "Tile")(as_it_is)
+
+
+@ops.define("Pad", "T Tpaddings")
+@ops.define("PadV2", "T Tpaddings T")
+@ops.define("MirrorPad", "T Tpaddings", attrs="mode")
+def _padded(node: Node) -> Shape:
+    pads = shapes.sizes(node.input(1).dims)
+    return shapes.padded(node.input(0).known_shape, list(zip(pads[::2], pads[1::2], strict=False)))
+
+
+@ops.lower("MirrorPad", "Pad", "PadV2")
+def _pad(node: Node, ge: Evaluator) -> Value:
+    if min(node.input(1).ints, default=0) < 0:
+        raise NotChanged("TensorFlow refuses negative paddings")
+    return ge.run("PadV3", *node.operands, mode=text(node, "mode", "CONSTANT").lower())

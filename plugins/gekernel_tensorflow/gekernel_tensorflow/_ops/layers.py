@@ -1,0 +1,104 @@
+"""The layers of neural networks. They give shapes, and are not computed."""
+
+from functools import partial
+
+from gekernel_core import Dim, NotChanged
+from gekernel_core.folding import Node, shapes
+from gekernel_core.folding.shapes import Shape, Window
+from gekernel_tensorflow._attributes import integers, text
+from gekernel_tensorflow._ops.common import Family, same, spelled
+
+ops = Family()
+
+_WINDOW = "strides padding explicit_paddings data_format"
+_CONVOLUTION = f"{_WINDOW} dilations use_cudnn_on_gpu"
+_NORM = "epsilon exponential_avg_factor data_format is_training"
+_RESIZE = "align_corners half_pixel_centers"
+
+ops.define("Softmax LogSoftmax", "T", allocates=True)(same)
+ops.define("LRN", "T", "T=FLOAT", "depth_radius bias alpha beta", allocates=True)(same)
+
+
+@ops.define("FusedBatchNorm", "T T T T T", "T T T T T", _NORM)
+@ops.define("FusedBatchNormV2", "T U U U U", "T U U U U", _NORM)
+@ops.define("FusedBatchNormV3", "T U U U U", "T U U U U U", _NORM)
+def _batch_norm(node: Node) -> list[Shape | None]:
+    return [node.input(0).shape, *[None] * (len(node.outputs) - 1)]
+
+
+@ops.define("ResizeBilinear ResizeBicubic", "T =INT32", "=FLOAT", _RESIZE)
+@ops.define("ResizeNearestNeighbor", "T =INT32", "T", _RESIZE)
+def _resized(node: Node) -> Shape:
+    shape, size = node.input(0).known_shape, shapes.sizes(node.input(1).dims)
+    if (len(shape), len(size)) != (4, 2):
+        raise NotChanged("needs a batch of images, a height and a width")
+    return (shape[0], *size, shape[3])
+
+
+@ops.define("Conv2D Conv3D DepthwiseConv2dNative", "T T", attrs=_CONVOLUTION, allocates=True)
+def _convolution(node: Node) -> Shape:
+    kernel = node.input(1).known_shape
+    if len(kernel) < 4:
+        raise NotChanged("the filter has too few dims")
+    depthwise = node.type == "DepthwiseConv2dNative"
+    return _windowed(node, kernel[:-2], kernel[-1] * kernel[-2] if depthwise else kernel[-1])
+
+
+@ops.define("Conv2DBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
+def _deconvolution(node: Node) -> Shape:
+    shape = shapes.sizes(node.input(0).dims)
+    if len(shape) != 4:
+        raise NotChanged("only the height and the width are given")
+    return shape
+
+
+ops.define("Conv2DBackpropFilter", "T =INT32 T", attrs=_CONVOLUTION, allocates=True)(
+    partial(spelled, position=1)
+)
+
+
+@ops.define("AvgPool AvgPool3D MaxPool3D", "T", attrs=f"{_WINDOW} ksize", allocates=True)
+@ops.define("MaxPool", "T", "T=FLOAT", f"{_WINDOW} ksize", allocates=True)
+def _pooling(node: Node) -> Shape:
+    return _windowed(node, tuple(spatial(node, integers(node, "ksize"))), None)
+
+
+def _channels_first(node: Node) -> bool:
+    layout = text(node, "data_format", "NHWC")
+    if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
+        raise NotChanged(f"the layout {layout} is not understood")
+    return layout[1] == "C"
+
+
+def spatial(node: Node, per_axis: list[int]) -> list[int]:
+    """The entries of the spatial axes, if those of the batch and the channels do nothing."""
+    entries = per_axis[2:] if _channels_first(node) else per_axis[1:-1]
+    if min(per_axis, default=0) < 1 or sum(per_axis) != sum(entries) + 2:
+        raise NotChanged("the window moves across the batch or the channels")
+    return entries
+
+
+def window_counts(node: Node, window: Shape) -> Shape:
+    """How many places the window takes on each spatial axis. Less than 1 if it is too large."""
+    shape, padding = node.input(0).known_shape, text(node, "padding")
+    rank, first = len(shape), _channels_first(node)
+    strides = spatial(node, integers(node, "strides"))
+    dilations = spatial(node, integers(node, "dilations") or [1] * rank)
+    pads = integers(node, "explicit_paddings") if padding == "EXPLICIT" else [0, 0] * rank
+    counts = {len(window), len(strides), len(dilations), rank - 2, len(pads) / 2 - 2}
+    if len(counts) != 1 or padding not in ("SAME", "VALID", "EXPLICIT"):
+        raise NotChanged("the attrs do not fit the input")
+    dims = []
+    for axis, row in enumerate(zip(window, strides, dilations, strict=True), 2 if first else 1):
+        moving = Window(*row, *pads[2 * axis : 2 * axis + 2])
+        count = moving.positions_if_same if padding == "SAME" else moving.positions
+        dims.append(count(shape[axis]))
+    return tuple(dims)
+
+
+def _windowed(node: Node, window: Shape, channels: int | Dim | None) -> Shape:
+    shape, dims = node.input(0).known_shape, window_counts(node, window)
+    first = _channels_first(node)
+    if channels is None:
+        channels = shape[1] if first else shape[-1]
+    return shapes.sizes((shape[0], channels, *dims) if first else (shape[0], *dims, channels))
