@@ -45,6 +45,12 @@ An op folds only in the op sets that the installed `onnx` package also knows.
 |---|---|---|---|
 {onnx}
 
+These are of `ai.onnx.ml`:
+
+| Plugin | Ops | Dtypes of input 0 | Op sets |
+|---|---|---|---|
+{ml}
+
 ## onnxruntime's own ops
 
 [`gekernel-onnx-microsoft`](../plugins/gekernel_onnx_microsoft/README.md) gives these their dtypes
@@ -68,6 +74,7 @@ def render() -> str:
         newest=NEWEST,
         lowered=textwrap.fill(_names(LOWERED), 100),
         onnx=_rows(registry, "ai.onnx"),
+        ml=_rows(registry, "ai.onnx.ml"),
         microsoft=_rule_rows(registry, "onnx_microsoft"),
     )
 

@@ -91,7 +91,7 @@ def revisions(registry):
     """Each served op with the first served op set of each of its revisions."""
     found = {}
     for entry in registry.kernels:
-        if entry.plugin and entry.plugin.name == "onnx_reference":
+        if entry.plugin and entry.plugin.name == "onnx_reference" and entry.domain == "ai.onnx":
             for version in (v for v in entry.versions if not shortfall(entry.type, v)):
                 since = defs.get_schema(entry.type, version).since_version
                 found.setdefault((entry.type, since), version)

@@ -27,7 +27,10 @@ _RUNTIME_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")
 def for_kernel(domain: str, op_type: str) -> str:
     if domain == "ge":
         return next((name for name, ops in GE_OPS.items() if op_type in ops.split()), "")
-    return "gekernel-onnx-reference" if domain == ONNX and defs.has(op_type) else ""
+    is_standard = domain in (ONNX, "ai.onnx.ml") and defs.has(
+        op_type, "" if domain == ONNX else domain
+    )
+    return "gekernel-onnx-reference" if is_standard else ""
 
 
 def for_shape(domain: str, op_type: str) -> str:

@@ -27,5 +27,5 @@ class _Reference(Kernel):
 
 @hookimpl
 def gekernel_register_kernels(register: RegisterKernel) -> None:
-    for op_type, dtypes, versions in rows():
-        register(op_type, _Reference(dtypes), domain="ai.onnx", versions=versions)
+    for domain, op_type, dtypes, versions in rows():
+        register(op_type, _Reference(dtypes), domain=domain, versions=versions)

@@ -27,6 +27,8 @@ class Call:
     """A node that fits its definition. `attrs` holds the defaults of its own op set."""
 
     type: str
+    domain: str
+    """As the onnx package spells it."""
     version: int
     inputs: list[Array | None]
     attrs: dict[str, Any]

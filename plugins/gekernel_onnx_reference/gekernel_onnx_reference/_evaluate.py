@@ -64,7 +64,8 @@ def _admit(call: Call) -> None:
     for name in _FLAGS.intersection(call.attrs):
         call.require_choice(name, 0, 1)
     for name, value in call.attrs.items():
-        require(not isinstance(value, float) or isfinite(value), f"{name} is not finite")
+        is_usable = not (call.computes and isinstance(value, float)) or isfinite(value)
+        require(is_usable, f"{name} is not finite")
     shapes = [x.shape for x in call.inputs if x is not None]
     shapes += [y.static_shape or () for y in call.outputs]
     # A loop over a vast dim takes its time even if another dim is 0.

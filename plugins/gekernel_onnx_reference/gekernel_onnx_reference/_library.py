@@ -11,17 +11,18 @@ from onnx.reference import ReferenceEvaluator
 
 from gekernel_core import OpDesc, Tensor, TensorDesc
 from gekernel_onnx_reference._call import Array, Call, require
-from gekernel_onnx_reference._table import NEWEST, OLDEST_ONNX
+from gekernel_onnx_reference._table import ML, NEWEST_BY_DOMAIN, OLDEST_ONNX, ONNX
 
 _LONGEST_ARGUMENT = 64
+_INSTALLED = {ONNX: defs.onnx_opset_version(), ML: defs.onnx_ml_opset_version()}
 _RELEASE = tuple(map(int, onnx.__version__.split(".")[:2]))
 # `catch_warnings` swaps global state, which two threads would restore in the wrong order.
 _WARNINGS = Lock()
 
 
-def shortfall(op_type: str, version: int) -> str:
+def shortfall(op_type: str, version: int, domain: str = ONNX) -> str:
     """Why the installed onnx cannot be trusted with the op; empty if it can."""
-    if version > defs.onnx_opset_version():
+    if version > _INSTALLED[domain]:
         return f"onnx {onnx.__version__} does not know op set {version}; upgrade onnx"
     if (oldest := OLDEST_ONNX.get(op_type, _RELEASE)) > _RELEASE:
         return f"onnx.reference is not reliable for it before {oldest[0]}.{oldest[1]}; upgrade onnx"
@@ -30,10 +31,10 @@ def shortfall(op_type: str, version: int) -> str:
 
 def read(op: OpDesc, inputs: list[Array | None], computes: bool) -> Call:
     """The call that an op stands for. Raises if the op does not fit its definition."""
-    version = op.version or min(NEWEST, defs.onnx_opset_version())
-    reason = shortfall(op.type, version)
+    version = op.version or min(NEWEST_BY_DOMAIN[op.domain], _INSTALLED[op.domain])
+    reason = shortfall(op.type, version, op.domain)
     require(not reason, reason)
-    schema = defs.get_schema(op.type, version)
+    schema = defs.get_schema(op.type, version, "" if op.domain == ONNX else op.domain)
     count = max(schema.min_output, 1) if op.outputs is None else len(op.outputs)
     attrs = {
         name: _plain(helper.get_attribute_value(attribute.default_value))
@@ -49,15 +50,16 @@ def read(op: OpDesc, inputs: list[Array | None], computes: bool) -> Call:
         for name, x in given.items()
         if x.ndim <= 1 and x.size <= _LONGEST_ARGUMENT and x.dtype.kind in "iuf"
     }
-    opsets = [helper.make_opsetid("", version)]
+    opsets = [helper.make_opsetid(schema.domain, version)]
     found = shape_inference.infer_node_outputs(schema, node, types, arguments, None, opsets)
     outputs = [_desc(found.get(name, TypeProto()), inputs[0]) for name in node.output]
-    return Call(op.type, version, inputs, attrs, outputs, computes)
+    return Call(op.type, schema.domain, version, inputs, attrs, outputs, computes)
 
 
 def run(call: Call, inputs: Sequence[Array | None]) -> list[Array]:
     """The library's results for the call on these inputs."""
-    node = _node(defs.get_schema(call.type, call.version), inputs, call.attrs, len(call.outputs))
+    schema = defs.get_schema(call.type, call.version, call.domain)
+    node = _node(schema, inputs, call.attrs, len(call.outputs))
     feeds = _by_name(node, inputs)
     # Given a bare node, the evaluator would take the newest op set.
     graph = helper.make_graph(
@@ -67,7 +69,7 @@ def run(call: Call, inputs: Sequence[Array | None]) -> list[Array]:
         [helper.make_empty_tensor_value_info(name) for name in node.output],
     )
     with _WARNINGS, warnings.catch_warnings(action="ignore"):
-        results = ReferenceEvaluator(graph, opsets={"": call.version}).run(None, feeds)
+        results = ReferenceEvaluator(graph, opsets={call.domain: call.version}).run(None, feeds)
     return [call.finish(Tensor(result).array) for result in results]
 
 
@@ -76,6 +78,7 @@ def _node(
 ) -> NodeProto:
     node = NodeProto(
         op_type=schema.name,
+        domain=schema.domain,
         input=["" if x is None else f"input{i}" for i, x in enumerate(inputs)],
         output=[f"output{i}" for i in range(outputs)],
     )
@@ -83,7 +86,8 @@ def _node(
     for name, value in attrs.items():
         require(name in declared, f"has the unknown attr {name!r:.40}")
         kind: Any = int(declared[name].type)
-        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+        content = numpy_helper.from_array(value.array) if isinstance(value, Tensor) else value
+        node.attribute.append(helper.make_attribute(name, content, attr_type=kind))
     return node
 
 

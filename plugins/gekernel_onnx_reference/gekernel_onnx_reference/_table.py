@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+ONNX, ML = "ai.onnx", "ai.onnx.ml"
 NEWEST = 29
+NEWEST_BY_DOMAIN = {ONNX: NEWEST, ML: 5}
 ANY = "any"
 """The op only moves elements, so their values do not matter."""
 
@@ -53,7 +55,22 @@ _OPS = {
         26: "BitCast",
     },
 }
-_WITHDRAWN_AFTER = {"Scatter": 10, "Upsample": 9}
+# Those of `ai.onnx.ml`. Of the others, SVMClassifier has ties and probabilities that the standard
+# leaves open, and the rest take or give maps.
+_ML_OPS = {
+    "int, float": {
+        1: """Binarizer FeatureVectorizer LinearClassifier LinearRegressor Normalizer SVMRegressor
+            Scaler TreeEnsembleClassifier TreeEnsembleRegressor""",
+    },
+    "float": {5: "TreeEnsemble"},
+    ANY: {1: "ArrayFeatureExtractor CategoryMapper Imputer LabelEncoder OneHotEncoder"},
+}
+_WITHDRAWN_AFTER = {
+    "Scatter": 10,
+    "Upsample": 9,
+    "TreeEnsembleClassifier": 4,
+    "TreeEnsembleRegressor": 4,
+}
 
 # Before these releases of onnx, its code for the op is missing, wrong or far slower than priced.
 _REPAIRED_IN = {
@@ -68,9 +85,11 @@ _REPAIRED_IN = {
 OLDEST_ONNX = {name: release for release, names in _REPAIRED_IN.items() for name in names.split()}
 
 
-def rows() -> Iterator[tuple[str, str, range]]:
-    """Each op's type, dtypes and op sets."""
-    for dtypes, by_version in _OPS.items():
-        for first, names in by_version.items():
-            for name in names.split():
-                yield name, dtypes, range(first, _WITHDRAWN_AFTER.get(name, NEWEST) + 1)
+def rows() -> Iterator[tuple[str, str, str, range]]:
+    """Each op's domain, type, dtypes and op sets."""
+    for domain, ops in ((ONNX, _OPS), (ML, _ML_OPS)):
+        for dtypes, by_version in ops.items():
+            for first, names in by_version.items():
+                for name in names.split():
+                    last = _WITHDRAWN_AFTER.get(name, NEWEST_BY_DOMAIN[domain])
+                    yield domain, name, dtypes, range(first, last + 1)

@@ -4,6 +4,7 @@ A rule declines what the library gets wrong and what ONNX leaves to the runtime,
 old form of the op in the form that the library knows.
 """
 
-from gekernel_onnx_reference._rules import _arithmetic, _data, _layers, _sampling, _windows
+from gekernel_onnx_reference._rules import _arithmetic, _data, _layers, _ml, _sampling, _windows
 
 RULES = _arithmetic.RULES | _data.RULES | _layers.RULES | _sampling.RULES | _windows.RULES
+RULES |= _ml.RULES
