@@ -115,7 +115,7 @@ def fold_model(
     started = perf_counter()
     before = dict(model.count_ops())
     notes = require_groups(model, registry, options)
-    allowance = model.nbytes // 100 + 2**16 if options.max_growth is None else options.max_growth
+    allowance = options.allowance(model.nbytes)
     growth, suspended = GrowthLimit(allowance), Suspensions()
     with closing(Scratch(target and target.parent)) as scratch:
         while True:

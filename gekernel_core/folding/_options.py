@@ -140,6 +140,10 @@ class Options:
                 raise FoldError(f"the dim {dim!r} is pinned to {choices}; choose one size")
         return {name: shape and [sizes.get(d, d) for d in shape] for name, shape in shapes.items()}
 
+    def allowance(self, nbytes: int) -> int:
+        """The bytes that a model of `nbytes` may grow by: `max_growth`, or 1% plus 64 KiB."""
+        return nbytes // 100 + 2**16 if self.max_growth is None else self.max_growth
+
     def value_for(self, name: str, dtype: DType, shape: _Declared) -> Array:
         """The entry of `values` for an input, as an array that the input could be fed.
 

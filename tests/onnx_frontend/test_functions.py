@@ -1,9 +1,10 @@
 """A model's local functions."""
 
 import pytest
+from onnx import helper, numpy_helper
 
 import gekernel_core as core
-from support.folded import parse, ramp
+from support.folded import noise, parse, ramp
 
 X = {"x": ramp(2)}
 HEADER = '<domain: "local", opset_import: ["": 21, "local": 1]>'
@@ -114,3 +115,52 @@ def test_functions_are_kept_where_inlining_would_nest_too_deep_for_protobuf(fold
 def test_functions_that_double_at_each_level_are_kept(fold):
     folded = fold(tower(40, "t = INNER(v, c) r = INNER(t, c)"), valid=False)
     assert folded.report.nodes_after == 2**40 - 1
+
+
+def doubling(height, leaf, call="INNER(v)", attributes=""):
+    """One call of a function that calls the one below it twice."""
+    body = f"t = {call} r = {call.replace('(v)', '(t)')}"
+    levels = "".join(
+        f"{HEADER} F{i + 1} {attributes} (v) => (r) {{ {body.replace('INNER', f'local.F{i}')} }}"
+        for i in range(height)
+    )
+    return local(f"""
+        g (float[2] x) => (float[2] y) {{ y = local.F{height}(x) }}
+        {HEADER} F0 {attributes} (v) => (r) {{ {leaf} }} {levels}""")
+
+
+@pytest.mark.parametrize("height", [13, 40])
+@pytest.mark.parametrize("leaf", ["r = Sin(v)", "r = Constant<value = float[2] {1, 2}>()"])
+def test_inlining_is_not_tried_past_its_limit_on_nodes(fold, height, leaf):
+    folded = fold(doubling(height, leaf), valid=False)
+    assert folded.model.graph.node == folded.original.graph.node
+    assert "inlining them would copy more than" in folded.report.notes[0]
+
+
+def test_copies_that_fold_away_may_outnumber_what_the_model_could_hold(fold):
+    folded = fold(doubling(9, "r = Constant<value = float[2] {1, 2}>()"), max_growth=0)
+    assert folded.constant("y").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("is_passed_down", [False, True])
+def test_inlining_is_not_tried_past_its_limit_on_bytes(fold, is_passed_down):
+    leaf = "c = Constant<value: tensor = @w>() m = ReduceMax(c) r = Add(v, m)"
+    model = doubling(9, leaf, "INNER<w: tensor = @w>(v)", "<w>")
+    weight = numpy_helper.from_array(noise(2**17))
+    if is_passed_down:
+        model.graph.node[0].attribute.append(helper.make_attribute("w", weight))
+    else:
+        model.functions[0].node[0].attribute[0].CopyFrom(helper.make_attribute("value", weight))
+    folded = fold(model, valid=False)
+    assert folded.model.graph.node == folded.original.graph.node
+    assert "bytes; a larger --max-growth allows more" in folded.report.notes[0]
+
+
+def test_a_default_graph_that_calls_its_own_function_is_not_inlined(fold):
+    text = f"""
+        g (bool c) => (float y) {{ y = local.F(c) }}
+        {HEADER} F <b: graph = inner () => (float z) {{ z = local.F(c) }}> (c) => (r) {{
+            r = If(c) <then_branch: graph = @b, else_branch: graph = @b>
+        }}"""
+    folded = fold(local(text), valid=False)
+    assert folded.model.graph.node == folded.original.graph.node

@@ -2,11 +2,12 @@
 
 from collections.abc import Container, Hashable
 from contextlib import suppress
+from functools import cache
 
 from gekernel_core.folding._evaluation.lazy import LazyConstant
 from gekernel_core.folding._evaluation.partial import name_elements
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
-from gekernel_core.folding._passes.fingerprint import fingerprint
+from gekernel_core.folding._passes.fingerprint import digest, fingerprint, is_conclusive
 
 _SHAPE_ARGUMENT_BYTES = 128
 
@@ -16,6 +17,7 @@ class ValueTable:
 
     def __init__(self) -> None:
         self._first: dict[Hashable, Node | Value] = {}
+        self._digest = cache(digest)
 
     def mark(self) -> int:
         """A point that `rewind` can return to."""
@@ -58,7 +60,19 @@ class ValueTable:
         # A runtime's shape inference does not read the constants of the graphs around a body.
         scope = graph if constant.nbytes <= _SHAPE_ARGUMENT_BYTES else None
         with suppress(NotConstant):
-            self._number(value, (fingerprint(constant), scope))
+            key: Hashable = (fingerprint(constant), scope)
+            if not is_conclusive(constant):
+                # Only constants that begin alike are read to the end, and each of them once.
+                first = self._first.setdefault(key, value)
+                if first is value:
+                    return
+                assert isinstance(first, Value) and first.constant is not None
+                with suppress(NotConstant):
+                    self._first.setdefault(
+                        _placed((key, self._digest(first.constant)), first), first
+                    )
+                key = (key, self._digest(constant))
+            self._number(value, key)
 
     def number(self, value: Value) -> None:
         """Value-number a shape vector, so that a second `Shape(x)[0]` reuses the first."""
@@ -69,13 +83,17 @@ class ValueTable:
 
     def find(self, wanted: Value) -> Value | None:
         """An earlier value with the same symbolic elements."""
-        first = self._first.get((_elements_key(wanted), wanted.device, frozenset(wanted.after)))
+        first = self._first.get(_placed(_elements_key(wanted), wanted))
         return first.resolved() if isinstance(first, Value) else None
 
     def _number(self, value: Value, key: Hashable) -> None:
-        first = self._first.setdefault((key, value.device, frozenset(value.after)), value)
+        first = self._first.setdefault(_placed(key, value), value)
         if first is not value and isinstance(first, Value):
             value.replacement = first
+
+
+def _placed(key: Hashable, value: Value) -> Hashable:
+    return key, value.device, frozenset(value.after)
 
 
 def _elements_key(value: Value) -> Hashable:

@@ -10,37 +10,53 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
 from gekernel_core import FoldError
 from gekernel_onnx import _opsets
 from gekernel_onnx._attributes import subgraphs
+from gekernel_onnx._storage import raw_size
 
 _Key: TypeAlias = tuple[str, str, str]
 
 _DEEPEST_CALLS = 64
 # Protobuf reads 100 levels of messages, and a subgraph takes three.
 _DEEPEST_SUBGRAPHS = 30
-_MOST_NODES = 2_000_000
+_MOST_COPIES = 2_000_000
+# Copies may fold away, so inlining is tried well past what the size limit could hold.
+_FREE_COPIES = 10_000
+_FREE_BYTES = 64 * 2**20
+_LARGEST_EXPANSION = 16
+_BYTES_PER_COPY = 16
 
 
 @dataclass
 class Census:
-    """Nodes other than Constant by type, and how deep they nest."""
+    """Nodes other than Constant by type, how deep they nest, and the work of inlining them."""
 
     ops: Counter[str] = field(default_factory=Counter)
     depth: int = 0
     subgraph_depth: int = 0
+    copies: int = 0
+    """The nodes of functions, calls and Constants too, counted for each time that they are read."""
+    copied_bytes: int = 0
+    references: int = 0
+    """How many attributes of those copies take their value from a call."""
 
     def add(self, inner: "Census", *, is_subgraph: bool) -> None:
         self.ops.update(inner.ops)
         self.depth = max(self.depth, inner.depth + 1)
         self.subgraph_depth = max(self.subgraph_depth, inner.subgraph_depth + is_subgraph)
+        self.copies += inner.copies
+        self.copied_bytes += inner.copied_bytes
+        self.references += inner.references
 
-    @property
-    def fits_a_model(self) -> bool:
-        return self.ops.total() <= _MOST_NODES and self.subgraph_depth <= _DEEPEST_SUBGRAPHS
+    def add_copy(self, node: NodeProto) -> None:
+        self.copies += 1
+        self.copied_bytes += sum(map(_payload_bytes, node.attribute)) + node.ByteSize()
+        self.references += sum(bool(attribute.ref_attr_name) for attribute in node.attribute)
 
 
 class Functions:
     """The functions of one model."""
 
     def __init__(self, model: ModelProto) -> None:
+        self._graph = model.graph
         self._by_key = {_key(function): function for function in model.functions}
         self._censuses: dict[_Key, Census] = {}
 
@@ -49,24 +65,48 @@ class Functions:
             return None
         return self._by_key.get((node.domain, node.op_type, node.overload))
 
-    def census(self, nodes: Iterable[NodeProto], depth: int = 0) -> Census:
+    def census(self, nodes: Iterable[NodeProto], depth: int = 0, *, copied: bool = False) -> Census:
         """What these nodes amount to once every call is inlined."""
         found = Census()
         for node in nodes if depth <= _DEEPEST_CALLS else ():
+            if copied:
+                found.add_copy(node)
             if function := self.callee(node):
                 if (key := _key(function)) not in self._censuses:
-                    self._censuses[key] = self.census(function.node, depth + 1)
+                    self._censuses[key] = self.census(function.node, depth + 1, copied=True)
                 found.add(self._censuses[key], is_subgraph=False)
             elif node.op_type != "Constant":
                 found.ops[node.op_type] += 1
             for graph in subgraphs(node):
-                found.add(self.census(graph.node, depth + 1), is_subgraph=True)
+                found.add(self.census(graph.node, depth + 1, copied=copied), is_subgraph=True)
         if depth + found.depth > _DEEPEST_CALLS:
             raise FoldError(
                 f"subgraphs and function calls nest more than {_DEEPEST_CALLS} deep, or a function "
                 "calls itself; flatten the model when exporting it"
             )
         return found
+
+    def obstacle(self, inlined: Census, nbytes: int, allowance: int) -> str:
+        """Why the functions of a model of `nbytes` are too much work to inline, if they are."""
+        if not self._by_key:
+            return ""
+        if inlined.subgraph_depth > _DEEPEST_SUBGRAPHS:
+            return f"inlined, subgraphs would nest more than {_DEEPEST_SUBGRAPHS} deep"
+        if inlined.copies > _MOST_COPIES:
+            return f"inlining them would copy more than {_MOST_COPIES:,} nodes"
+        bodies = [self._graph.node, *(function.node for function in self._by_key.values())]
+        nodes = [node for body in bodies for node in all_nodes(body)]
+        most = _FREE_COPIES + _LARGEST_EXPANSION * len(nodes) + allowance // _BYTES_PER_COPY
+        remedy = "a larger --max-growth allows more"
+        if inlined.copies > most:
+            return f"inlining them would copy more than {most:,} nodes; {remedy}"
+        given = [each for node in nodes if self.callee(node) for each in node.attribute]
+        given += [each for function in self._by_key.values() for each in function.attribute_proto]
+        largest = max((each.ByteSize() + _payload_bytes(each) for each in given), default=0)
+        most = _FREE_BYTES + _LARGEST_EXPANSION * nbytes + allowance
+        if inlined.copied_bytes + inlined.references * largest > most:
+            return f"inlining them would copy more than {most:,} bytes; {remedy}"
+        return ""
 
     def drop_unused(self, old: ModelProto, new: ModelProto) -> None:
         """Remove from `new` the functions that `old` called and that nothing calls now."""
@@ -128,6 +168,12 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
         yield node
         for graph in subgraphs(node):
             yield from all_nodes(graph.node)
+
+
+def _payload_bytes(attribute: AttributeProto) -> int:
+    """The elements of its tensors, which the message may leave in the file."""
+    tensors = [attribute.t] if attribute.HasField("t") else attribute.g.initializer
+    return sum(raw_size(tensor.data_type, tuple(tensor.dims)) or 0 for tensor in tensors)
 
 
 def _key(function: FunctionProto) -> _Key:

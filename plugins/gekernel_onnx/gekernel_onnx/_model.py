@@ -60,11 +60,14 @@ class OnnxModel(Model):
         self._path = path
         self._writer: Writer | None = None
         self._files = Files()
-        inlined = Functions(proto).census(proto.graph.node)
+        functions = Functions(proto)
+        inlined = functions.census(proto.graph.node)
         self._ops_before = inlined.ops
-        self._functions_outgrow = False
-        if proto.functions and not inlined.fits_a_model:
-            self._functions_outgrow = not options.keep_functions
+        self._why_functions_stay = ""
+        if not options.keep_functions:
+            allowance = options.allowance(storage.nbytes)
+            self._why_functions_stay = functions.obstacle(inlined, storage.nbytes, allowance)
+        if self._why_functions_stay:
             options = replace(options, keep_functions=True)
         self._options = options
         self._cut = cut = plan_cut(proto, options, self._inferred)
@@ -158,7 +161,7 @@ class OnnxModel(Model):
         model = type(self)(
             self._proto, self._storage, self._options, self._registry, self._path, revision
         )
-        model._functions_outgrow = self._functions_outgrow
+        model._why_functions_stay = self._why_functions_stay
         return model
 
     def retreat(self) -> Self | None:
@@ -166,7 +169,7 @@ class OnnxModel(Model):
             return None
         options = replace(self._options, keep_functions=True)
         model = type(self)(self._proto, self._storage, options, self._registry, self._path)
-        model._functions_outgrow = True
+        model._why_functions_stay = "inlined, they would make the model too large"
         return model
 
     def size_of(self, item: Value | Node) -> int:
@@ -205,8 +208,8 @@ class OnnxModel(Model):
 
     def notes(self) -> Sequence[str]:
         notes = [*self._cut.notes] if self._cut else []
-        if self._functions_outgrow:
-            notes.append("Functions are kept: inlined, they would make the model too large.")
+        if self._why_functions_stay:
+            notes.append(f"Functions are kept: {self._why_functions_stay}.")
         if self._writer and (names := self._writer.corrected_outputs):
             notes.append(f"The declared shape was wrong and is corrected for: {', '.join(names)}.")
         names = [] if self._options.trust_shapes else shared_names(self._reader.interface.inputs)

@@ -301,6 +301,7 @@ class Reader:
             or _opsets.is_runtime_domain(call.domain)
             or _opsets.ONNX not in self.opsets | _opsets.versions(function.opset_import)
             or subgraphs(call)
+            or any(default.HasField("g") or default.graphs for default in function.attribute_proto)
             or len(call.output) > len(function.output)
             or not fits_opsets(function, self.opsets)
         )
