@@ -46,7 +46,7 @@ def test_a_body_that_reads_an_input_stays_without_a_reason(fold):
         ({"condition": '""', "ending": "on = Not(go)"}, "runtimes disagree"),
         ({"update": "r = RandomUniformLike(v) next = Add(v, r)"}, "it is random"),
         ({"update": "next = acme.Step(v)"}, "kernel for acme::Step"),
-        ({"update": "nothing = Sub(v, v) next = Div(v, nothing)"}, "the Div node 'next'"),
+        ({"update": "nothing = Sub(v, v) next = Div(nothing, nothing)"}, "the Div node 'next'"),
         (
             {
                 "update": "many = Constant<value_ints = [50000000, 2]>() big = Expand(v, many) "

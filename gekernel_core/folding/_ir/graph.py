@@ -209,12 +209,12 @@ class Node:
     @property
     def operands(self) -> list[Value]:
         """The inputs that are not omitted."""
-        return [value for value in self.inputs if value is not None]
+        return [*filter(None, self.inputs)]
 
     @property
     def results(self) -> list[Value]:
         """The outputs that are not omitted."""
-        return [value for value in self.outputs if value is not None]
+        return [*filter(None, self.outputs)]
 
     @property
     def label(self) -> str:
@@ -259,8 +259,14 @@ class Graph:
                 if source in waiting and not (is_back_edge and is_back_edge(source, node)):
                     yield source
 
+        def is_ready(node: Node) -> bool:
+            return waiting.isdisjoint([v and v.producer for v in (*node.inputs, *node.after)])
+
         ordered = []
         for first in self.nodes:
+            if first in waiting and not first.bodies and is_ready(first):
+                ordered.append(first)
+                waiting.remove(first)
             path = {first: producers(first)} if first in waiting else {}
             while path:
                 producer = next(next(reversed(path.values())), None)

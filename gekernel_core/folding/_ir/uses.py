@@ -1,6 +1,7 @@
 """Who reads each value of a graph that holds no dead code."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 
@@ -11,29 +12,38 @@ class Uses:
     def __init__(self, main: Graph) -> None:
         self.graph_of: dict[Node, Graph] = {}
         """Every live node, with the graph that holds it."""
-        self._users: defaultdict[Value, list[Node | None]] = defaultdict(list)
+        self._users: defaultdict[Value, dict[Node | None, int]] = defaultdict(dict)
         graphs = [main]
         while graphs:
             graph = graphs.pop()
             for value in graph.outputs:
-                self._users[value].append(None)
+                self._add(value, None)
             for node in graph.nodes:
                 self.graph_of[node] = graph
                 graphs += node.bodies
                 for value in _reads(node):
-                    self._users[value].append(node)
+                    self._add(value, node)
 
-    def of(self, value: Value) -> list[Node | None]:
-        """An entry for each use: the reader, or `None` where the value is a graph's output."""
-        return self._users.get(value, [])
+    def of(self, value: Value) -> Collection[Node | None]:
+        """The value's readers, and `None` if it is a graph's output."""
+        return self._users.get(value, ())
+
+    def count(self, value: Value) -> int:
+        """How often the value is used. A node that reads it twice counts twice."""
+        return sum(self._users.get(value, {}).values())
 
     def replace(self, node: Node, graph: Graph) -> None:
         """Move the uses of those of the node's outputs that now have a replacement."""
         for old in node.results:
             if (new := old.resolved()) is not old and (users := self._users.pop(old, None)):
-                self._users[new] += users
+                for user, times in users.items():
+                    self._add(new, user, times)
                 self._acquire(new, graph)
         self._release(node)
+
+    def _add(self, value: Value, user: Node | None, times: int = 1) -> None:
+        users = self._users[value]
+        users[user] = users.get(user, 0) + times
 
     def _acquire(self, value: Value, graph: Graph) -> None:
         pending = [value]
@@ -43,7 +53,7 @@ class Uses:
             if value.constant is None and node is not None and node not in self.graph_of:
                 self.graph_of[node] = graph
                 for operand in _reads(node):
-                    self._users[operand].append(node)
+                    self._add(operand, node)
                     pending.append(operand)
 
     def _release(self, node: Node) -> None:
@@ -54,7 +64,7 @@ class Uses:
             if is_used or node.essential or self.graph_of.pop(node, None) is None:
                 continue
             for operand in _reads(node):
-                self._users[operand] = [user for user in self.of(operand) if user is not node]
+                self._users[operand].pop(node, None)
                 if operand.producer is not None:
                     pending.append(operand.producer)
 

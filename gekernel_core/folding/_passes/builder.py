@@ -91,11 +91,11 @@ class Builder:
 
     def use_count(self, value: Value) -> int:
         """How often the value is read, by a node or as a graph's output."""
-        return len(self._uses().of(value))
+        return self._uses().count(value)
 
     def readers(self, value: Value) -> list[Node]:
         """The nodes that read the value. One that comes later has not been simplified yet."""
-        return [node for node in dict.fromkeys(self._uses().of(value)) if node is not None]
+        return [node for node in self._uses().of(value) if node is not None]
 
     def find(self, dims: "Sequence[int | Dim] | Dim", dtype: DType) -> Value | None:
         """A vector or scalar with these symbolic elements that is computed already, if any is."""
@@ -234,7 +234,9 @@ class Builder:
         uses = self._uses()
         if value.constant is None and uses.graph_of.get(producer) is not uses.graph_of[self._old]:
             return False
-        return len(uses.of(value)) == sum(len(uses.of(each)) for each in producer.results) == 1
+        return (
+            len(uses.of(value)) == 1 == uses.count(value) == sum(map(uses.count, producer.results))
+        )
 
     def _uses(self) -> Uses:
         if self._surroundings.uses is None:

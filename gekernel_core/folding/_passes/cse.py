@@ -40,7 +40,7 @@ class ValueTable:
         """Replace the node's outputs by those of an equal earlier node, if there is one."""
         if node.key is None:
             return False
-        first = self._first.setdefault((node.key, frozenset(node.after), *node.inputs), node)
+        first = self._first.setdefault((node.key, _waits(node.after), *node.inputs), node)
         if first is node or not isinstance(first, Node) or first in unavailable:
             return False
         unlisted = len(first.outputs) - len(node.outputs)
@@ -93,7 +93,12 @@ class ValueTable:
 
 
 def _placed(key: Hashable, value: Value) -> Hashable:
-    return key, value.device, frozenset(value.after)
+    return key, value.device, _waits(value.after)
+
+
+def _waits(after: tuple[Value, ...]) -> Hashable:
+    # An empty set takes 216 bytes, which every node would pay.
+    return after and frozenset(after)
 
 
 def _elements_key(value: Value) -> Hashable:

@@ -168,8 +168,10 @@ class ForwardPass:
 
     def _revisit(self, node: Node, graph: Graph, uses: Uses, changed: set[Node | None]) -> bool:
         """Whether other nodes have taken this one's place."""
-        is_changed = any(value.producer in changed or value.replacement for value in node.operands)
-        if is_changed:
+        news = [value for value in node.operands if value.producer in changed or value.replacement]
+        # A change further up may complete a pattern, but gives a kernel nothing new.
+        is_known_better = any(v.replacement or v.constant or v.elements is not None for v in news)
+        if news:
             changed.add(node)
             node.inputs = [value and value.resolved() for value in node.inputs]
             self._control.follow(node)
@@ -179,14 +181,16 @@ class ForwardPass:
         if not node.bodies and self._is_free(node):
             if self._table.merge(node, ()):
                 node.essential = False
-            elif is_changed or node in self.rewriter.waiting:
+            elif news or node in self.rewriter.waiting:
                 rules = self._inference.rules(node)
-                if not (is_changed and self._evaluate(node, rules, graph)):
+                if not (is_known_better and self._evaluate(node, rules, graph)):
                     is_replaced = self._rewrite(node, rules, graph)
+        is_gone = False
         for value in node.results:
             if value.replacement is None and value.constant is None:
                 self._table.number(value)
-        if any(value.replacement or value.constant for value in node.results):
+            is_gone |= not (value.replacement is None and value.constant is None)
+        if is_gone:
             changed.add(node)
             uses.replace(node, graph)
         return is_replaced

@@ -11,6 +11,7 @@ from gekernel_core import NotChanged, Tensor
 from gekernel_core.folding import Value
 from gekernel_onnx._storage import Storage
 
+_ATTRIBUTE = NodeProto.DESCRIPTOR.fields_by_name["attribute"]
 _LITERAL_DTYPES = {"int": np.int64, "float": np.float32, "string": object}
 
 
@@ -19,6 +20,7 @@ class Attributes(Mapping[str, Any]):
 
     def __init__(self, protos: Sequence[AttributeProto], storage: Storage) -> None:
         self._protos = {proto.name: proto for proto in protos}
+        self.signature = tuple([(proto.name, proto.type) for proto in protos])
         self._storage = storage
         self._values: dict[str, Any] = {}
 
@@ -52,12 +54,26 @@ class Attributes(Mapping[str, Any]):
         return value
 
 
+def attributes_of(node: NodeProto) -> list[AttributeProto]:
+    """A node's attributes."""
+    # Reading `node.attribute` when it is empty ties half a KiB to the node for good.
+    for field, value in node.ListFields():
+        if field is _ATTRIBUTE:
+            found: list[AttributeProto] = value[:]
+            return found
+    return []
+
+
 def subgraphs(node: NodeProto) -> list[GraphProto]:
     """The graphs among a node's attributes, in order."""
+    return graphs_among(node.attribute[:])
+
+
+def graphs_among(attributes: Sequence[AttributeProto]) -> list[GraphProto]:
     return [
         graph
-        for attribute in node.attribute
-        for graph in ([attribute.g] if attribute.HasField("g") else attribute.graphs)
+        for attribute in attributes
+        for graph in ([attribute.g] if attribute.HasField("g") else attribute.graphs[:])
     ]
 
 

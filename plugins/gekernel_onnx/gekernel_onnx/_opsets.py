@@ -6,6 +6,7 @@ from functools import cache
 from onnx import OperatorSetIdProto, TensorProto, TypeProto, defs
 
 from gekernel_core.folding import Node
+from gekernel_onnx._attributes import Attributes
 
 ONNX = "ai.onnx"
 """The name by which kernels know the default domain."""
@@ -114,8 +115,8 @@ def is_well_formed(node: Node) -> bool:
     if node.outputs[0] is None and node.type not in RECURRENT:
         return False
     omitted = tuple([value is None for value in node.inputs])
-    attributes = tuple([(attribute.name, attribute.type) for attribute in node.source.attribute])
-    return _conforms(node.type, node.version, omitted, len(node.outputs), attributes)
+    assert isinstance(node.attrs, Attributes)
+    return _conforms(node.type, node.version, omitted, len(node.outputs), node.attrs.signature)
 
 
 @cache

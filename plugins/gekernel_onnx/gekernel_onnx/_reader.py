@@ -3,10 +3,12 @@
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from sys import intern
 from typing import TypeAlias
 
 import numpy as np
 from onnx import (
+    AttributeProto,
     FunctionProto,
     GraphProto,
     ModelProto,
@@ -20,7 +22,7 @@ from onnx import (
 from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_onnx import _opsets, _ports
-from gekernel_onnx._attributes import Attributes, literal, subgraphs
+from gekernel_onnx._attributes import Attributes, attributes_of, graphs_among, literal, subgraphs
 from gekernel_onnx._dtypes import to_numpy
 from gekernel_onnx._functions import Functions, bound_body, fits_opsets
 from gekernel_onnx._interface import Interface, is_differentiated
@@ -60,6 +62,7 @@ class Reader:
         self._registry = registry
         self._functions = Functions(model)
         self._attributes: dict[Hashable, Attributes] = {}
+        self._keys: dict[Hashable, Hashable] = {}
         self.interface = interface
         self._symbols: dict[str, Dim] = {}
         symbols = self._symbols if options.trust_shapes else None
@@ -164,7 +167,8 @@ class Reader:
         local = scope.maps[0]
         literals: dict[int, Value] = {}
         ambiguous = set()
-        # Outputs first, so that the nodes may come in any order.
+        # Outputs first, so that the nodes may come in any order. Protobuf slices a list twice as
+        # fast as it iterates over one.
         for position, proto in enumerate(protos):
             is_literal = proto.op_type == "Constant" and proto.domain in ("", _opsets.ONNX)
             constant = literal(proto, self._storage) if is_literal and not pinned else None
@@ -175,7 +179,7 @@ class Reader:
                         raise _defined_twice(constant.name)
                     ambiguous.add(first)
                 continue
-            for name in filter(None, proto.output):
+            for name in filter(None, proto.output[:]):
                 if name in local:
                     raise _defined_twice(name)
                 local[name] = given.get(name) or Value(name)
@@ -184,8 +188,8 @@ class Reader:
                 if constant in ambiguous:
                     graph.nodes.append(self._redefinition(proto, constant, scope))
                 continue
-            inputs = [self._lookup(name, scope, proto) for name in proto.input]
-            outputs = [local[name] if name else None for name in proto.output]
+            inputs = [self._lookup(name, scope, proto) for name in proto.input[:]]
+            outputs = [local[name] if name else None for name in proto.output[:]]
             function = self._functions.callee(proto)
             if function is not None and not pinned and self._can_inline(proto, function):
                 self._inline(proto, function, inputs, outputs, graph)
@@ -222,20 +226,21 @@ class Reader:
         pinned: str,
     ) -> Node:
         # How many outputs these list, omitted or not, decides what they compute.
-        counts_outputs = proto.op_type in ("Split", "BatchNormalization")
+        op_type = intern(proto.op_type)
+        counts_outputs = op_type in ("Split", "BatchNormalization")
         for ports in (inputs,) if counts_outputs else (inputs, outputs):
             while ports and ports[-1] is None:
                 ports.pop()
         domain = proto.domain or _opsets.ONNX
-        node = Node(proto.op_type, domain, inputs, outputs, proto.name, self.opsets.get(domain))
+        node = Node(op_type, domain, inputs, outputs, proto.name, self.opsets.get(domain))
         node.source = proto
-        self.describe(node)
+        bodies = self.describe(node)
         if pinned:
             node.pinned, node.essential = pinned, True
         if node.type in _opsets.QUANTIZERS:
             node.pinned = node.pinned or _opsets.PINNED[node.type]
             _keep_constants_apart(node)
-        if bodies := subgraphs(proto):
+        if bodies:
             rules = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
             # An unknown op may give the names and nodes of its graphs a meaning of its own.
             is_known = rules.enter is not None or self.definition(node) is not None
@@ -253,8 +258,8 @@ class Reader:
         """The standard's definition of the node's op, if it has one."""
         return None if self.is_call(node) else _opsets.schema(node.type, node.domain, node.version)
 
-    def describe(self, node: Node) -> None:
-        """Set the node's attrs, and what may be done to it, from its message."""
+    def describe(self, node: Node) -> list[GraphProto]:
+        """Set the node's attrs, and what may be done to it, from its message. Gives its graphs."""
         proto: NodeProto = node.source
         if (definition := self.definition(node)) is None:
             if node.domain == _opsets.ONNX and self._registry.find(node.type, domain=""):
@@ -266,16 +271,19 @@ class Reader:
         else:
             pure = _opsets.is_mergeable(node, definition)
             node.pinned = _opsets.PINNED.get(node.type, "") if node.domain == _opsets.ONNX else ""
-        if subgraphs(proto):
-            node.attrs = Attributes(proto.attribute, self._storage)
-            return
-        encoded = tuple(sorted([attribute.SerializeToString() for attribute in proto.attribute]))
+        attributes = attributes_of(proto)
+        if attributes and (bodies := graphs_among(attributes)):
+            node.attrs = Attributes(attributes, self._storage)
+            return bodies
+        encoded = tuple(sorted(map(AttributeProto.SerializeToString, attributes)))
         if encoded not in self._attributes:
-            self._attributes[encoded] = Attributes(proto.attribute, self._storage)
+            self._attributes[encoded] = Attributes(attributes, self._storage)
         node.attrs = self._attributes[encoded]
         if pure:
             omitted = tuple([value is None for value in node.outputs])
-            node.key = (node.type, node.domain, proto.overload, encoded, omitted)
+            key = (node.type, node.domain, proto.overload, encoded, omitted)
+            node.key = self._keys.setdefault(key, key)
+        return []
 
     def _is_declared_pure(self, node: Node) -> bool:
         if self._has_kernel(node.type, node.domain, node.version):

@@ -12,7 +12,7 @@ _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip 
     Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
 _ELEMENTWISE = frozenset([*BROADCASTING, *_UNARY.split()])
 
-_MOST_VALUES = 64
+_MOST_VALUES = 32
 # A second copy of such a constant takes less room than the nodes that go.
 _NEGLIGIBLE_BYTES = 32
 
@@ -52,28 +52,36 @@ class Region:
 
 
 def region_before(node: Node, build: Builder, is_source: Callable[[Value], bool]) -> Region | None:
-    """The elementwise nodes that lead from some sources to `node`, and to nothing else."""
+    """The elementwise nodes that lead from some sources to `node`, and to nothing else.
+
+    A source is the result of an op that is not elementwise.
+    """
     on_the_way: list[Node] = []
-    seen: dict[Value, bool] = {}
-
-    def leads_from_source(value: Value) -> bool:
-        producer = value.producer
-        if producer is None or value.constant is not None:
-            return False
-        if value not in seen and len(seen) < _MOST_VALUES:
-            seen[value] = is_source(value)
-            if not seen[value] and producer.type in _ELEMENTWISE:
-                seen[value] = sum(map(leads_from_source, producer.operands)) > 0
-                if seen[value]:
-                    on_the_way.append(producer)
-        return seen.get(value, False)
-
-    leads_from_source(node.input(0))
+    _leads_from_source(node.input(0), is_source, {}, on_the_way)
     inside = [node]
     for each in reversed(on_the_way):
         if build.match(each.results[0], each.type) and build.goes_with(each, inside):
             inside.append(each)
     return Region(inside[:0:-1]) if len(inside) > 1 else None
+
+
+def _leads_from_source(
+    value: Value, is_source: Callable[[Value], bool], seen: dict[Value, bool], found: list[Node]
+) -> bool:
+    """Whether a value is a source or elementwise in one. `found` gathers the nodes between."""
+    producer = value.producer
+    if producer is None or value.constant is not None:
+        return False
+    if value not in seen and len(seen) < _MOST_VALUES:
+        seen[value] = False
+        if producer.type not in _ELEMENTWISE:
+            seen[value] = is_source(value)
+        else:
+            for operand in producer.operands:
+                seen[value] |= _leads_from_source(operand, is_source, seen, found)
+            if seen[value]:
+                found.append(producer)
+    return seen.get(value, False)
 
 
 def follows_elementwise(node: Node) -> bool:
