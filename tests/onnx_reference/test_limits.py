@@ -138,3 +138,17 @@ def test_discovery_does_not_import_onnx():
         "assert 'onnx' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        call("Atanh", np.float32([1, -1, 0.5, np.nan, np.inf] * 5)),
+        call("ReduceLogSum", np.float32([[0, 0], [1, 2]]), int64([1])),
+        call("ReduceLogSumExp", noise(2, 0), int64([1])),
+    ],
+)
+def test_an_exact_infinity_is_computed(registry, node):
+    (y,) = node.compute(registry).outputs
+    assert np.isinf(y.array).any()
+    np.testing.assert_allclose(y.array, node.run_in_onnxruntime()[0], 1e-6)

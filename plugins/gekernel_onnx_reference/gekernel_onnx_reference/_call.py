@@ -37,6 +37,9 @@ class Call:
     computes: bool
     """Whether values matter. If so they must be finite, and narrow floats are widened."""
     takes_empty: bool = False
+    takes_non_finite: bool = False
+    is_exact: Callable[[Array], Array] = field(default=np.isfinite)
+    """Marks the elements of a float result that may be kept. No overflow is among them."""
     may_overflow: bool = False
     """Whether the op does arithmetic in an integer dtype."""
     masks: Sequence[int] = ()

@@ -78,7 +78,7 @@ def _require_usable_inputs(call: Call) -> None:
         if x is None:
             continue
         require(x.size or call.takes_empty, f"input {position} is empty")
-        if call.computes and _is_float(x):
+        if call.computes and _is_float(x) and not call.takes_non_finite:
             usable = x < np.inf if position in call.masks else np.isfinite(x)
             require(usable.all(), f"input {position} is not finite, where runtimes differ")
 
@@ -88,7 +88,7 @@ def _results(call: Call) -> list[Array]:
         results = _library.run(call, call.inputs)
     else:
         wide = _library.run(call, [_widened(x) for x in call.inputs])
-        results = [_narrowed(y, desc) for y, desc in zip(wide, call.outputs, strict=True)]
+        results = [_narrowed(call, y, desc) for y, desc in zip(wide, call.outputs, strict=True)]
     for y, desc in zip(results, call.outputs, strict=True):
         require(_fits(y, desc), f"onnx.reference gives {Tensor(y).desc}, but ONNX infers {desc}")
     if call.may_overflow and not _is_float(call[0]):
@@ -105,10 +105,10 @@ def _widened(x: Array | None) -> Array | None:
     return x.astype(np.float32) if x is not None and _is_float(x) and x.itemsize < 4 else x
 
 
-def _narrowed(y: Array, desc: TensorDesc) -> Array:
+def _narrowed(call: Call, y: Array, desc: TensorDesc) -> Array:
     if guards.kind(y.dtype) == guards.kind(desc.dtype):
         y = y.astype(desc.dtype, copy=False)
-    require(not _is_float(y) or np.isfinite(y).all(), f"the result is not finite in {y.dtype}")
+    require(not _is_float(y) or call.is_exact(y).all(), f"the result is not finite in {y.dtype}")
     return y
 
 

@@ -14,7 +14,6 @@ from gekernel_onnx_reference._call import Array, Call, require
 from gekernel_onnx_reference._table import ML, NEWEST_BY_DOMAIN, OLDEST_ONNX, ONNX
 
 _LONGEST_ARGUMENT = 64
-_INSTALLED = {ONNX: defs.onnx_opset_version(), ML: defs.onnx_ml_opset_version()}
 _RELEASE = tuple(map(int, onnx.__version__.split(".")[:2]))
 # `catch_warnings` swaps global state, which two threads would restore in the wrong order.
 _WARNINGS = Lock()
@@ -22,16 +21,20 @@ _WARNINGS = Lock()
 
 def shortfall(op_type: str, version: int, domain: str = ONNX) -> str:
     """Why the installed onnx cannot be trusted with the op; empty if it can."""
-    if version > _INSTALLED[domain]:
+    if version > _newest_installed(domain):
         return f"onnx {onnx.__version__} does not know op set {version}; upgrade onnx"
     if (oldest := OLDEST_ONNX.get(op_type, _RELEASE)) > _RELEASE:
         return f"onnx.reference is not reliable for it before {oldest[0]}.{oldest[1]}; upgrade onnx"
     return ""
 
 
+def _newest_installed(domain: str) -> int:
+    return defs.onnx_ml_opset_version() if domain == ML else defs.onnx_opset_version()
+
+
 def read(op: OpDesc, inputs: list[Array | None], computes: bool) -> Call:
     """The call that an op stands for. Raises if the op does not fit its definition."""
-    version = op.version or min(NEWEST_BY_DOMAIN[op.domain], _INSTALLED[op.domain])
+    version = op.version or min(NEWEST_BY_DOMAIN[op.domain], _newest_installed(op.domain))
     reason = shortfall(op.type, version, op.domain)
     require(not reason, reason)
     schema = defs.get_schema(op.type, version, "" if op.domain == ONNX else op.domain)

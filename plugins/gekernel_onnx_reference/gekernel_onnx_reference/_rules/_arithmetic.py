@@ -2,6 +2,8 @@
 
 from math import log2, prod
 
+import numpy as np
+
 from gekernel_core import guards
 from gekernel_onnx_reference._call import ELEMENT, PRODUCT, SLOW_PRODUCT, Call, require, table
 
@@ -11,6 +13,21 @@ MOST_INTEGER_TERMS = 2**31 // 255**2
 
 def _elementwise(call: Call) -> None:
     call.spend(ELEMENT * call[0].size)
+
+
+def _ieee_function(call: Call) -> None:
+    """IEEE 754 says what it gives at its poles, and for inf and NaN."""
+    _elementwise(call)
+    x, poles = call[0], {"Atanh": (-1, 1), "Expm1": (), "Log1p": (-1,)}[call.type]
+    call.takes_non_finite = True
+    call.is_exact = lambda y: np.isfinite(y) | ~np.isfinite(x) | np.isin(x, poles)
+
+
+def _logarithm_of_sum(call: Call) -> None:
+    """The logarithm of a sum of nothing, or of zeros, is exactly -inf."""
+    _reduction(call)
+    if not call[0].size or (call.type == "ReduceLogSum" and call[0].min() >= 0):
+        call.is_exact = lambda y: y < np.inf
 
 
 def _gelu(call: Call) -> None:
@@ -115,12 +132,14 @@ def _short_time_fourier(call: Call) -> None:
 
 
 RULES = table(
-    ("Acos Acosh Asin Asinh Atan Atanh Cosh Expm1 Log1p Sinh Tan", _elementwise),
+    ("Acos Acosh Asin Asinh Atan Cosh Sinh Tan", _elementwise),
+    ("Atanh Expm1 Log1p", _ieee_function),
     ("Celu Elu HardSigmoid HardSwish LeakyRelu Mish Selu Shrink", _elementwise),
     ("Softplus Softsign SwiGLU Swish ThresholdedRelu", _elementwise),
     ("GeGLU Gelu", _gelu),
     ("PRelu", _prelu),
-    ("ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", _reduction),
+    ("ReduceL1 ReduceL2 ReduceSumSquare", _reduction),
+    ("ReduceLogSum ReduceLogSumExp", _logarithm_of_sum),
     ("ArgMax ArgMin LogCumSumExp", _along_axis),
     ("Hardmax", _hardmax),
     ("TopK", _top_k),
