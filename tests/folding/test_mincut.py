@@ -25,4 +25,5 @@ def test_no_other_set_of_kept_nodes_stores_less(data):
         return sum(sizes[value] for value in read if value.producer not in kept), len(kept)
 
     choices = (kept for n in range(len(nodes) + 1) for kept in combinations(nodes, n))
-    assert cost(nodes_to_keep(needed, sizes.get, 0)) == min(map(cost, choices))
+    kept = nodes_to_keep(needed, sizes.get, 0, lambda node: node.operands)
+    assert cost(kept) == min(map(cost, choices))

@@ -1,5 +1,7 @@
 """The output stays within its size limit, which the `fold` fixture asserts of every fold."""
 
+from itertools import combinations, pairwise
+
 import numpy as np
 import pytest
 
@@ -122,3 +124,46 @@ def test_a_large_result_whose_kernel_declines_late_stays(fold):
 def test_a_negative_limit_is_refused(fold):
     with pytest.raises(core.FoldError, match="growth limit"):
         fold("g (float x) => (float y) { y = Neg(x) }", max_growth=-1)
+
+
+def masks(count):
+    """Each is a small table, whose differences make a mask of 600 KB."""
+    chains = " ".join(
+        f"""z{i} = ConstantOfShape<value = float[1] {{{i}}}>(shape)  t{i} = Add(z{i}, row)
+            a{i} = Unsqueeze(t{i}, one)  b{i} = Unsqueeze(t{i}, two)
+            d{i} = Sub(a{i}, b{i})  x{i + 1} = Add(x{i}, d{i})"""
+        for i in range(count)
+    )
+    constants = {"shape": np.int64([64, 49]), "one": np.int64([1]), "two": np.int64([2])}
+    text = f"g (float[1] x0) => (float[64, 49, 49] x{count}) {{ {chains} }}"
+    return parse(text, row=noise(49), **constants)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_start_of_a_chain_folds_when_its_end_is_over_the_limit(fold, count):
+    folded = fold(masks(count)).agrees({"x0": ramp(1)})
+    assert folded.ops == {"Sub": count, "Add": count}
+    assert folded.causes == {"Sub": "over_budget"}
+
+
+def test_the_starts_of_chains_fold_all_or_none(fold):
+    assert fold(masks(3)).agrees({"x0": ramp(1)}).ops["Unsqueeze"] == 6
+
+
+def test_the_start_of_a_chain_is_credited_with_the_weight_that_it_frees(fold):
+    text = """
+        g () => (float[4, 310, 400] y) <int64[4] pads = {0, 0, 10, 0}, int64[3] s = {4, 1, 1}> {
+            p = Pad(w, pads)
+            y = Expand(p, s)
+        }"""
+    assert fold(parse(text, w=noise(300, 400))).agrees().ops == {"Expand": 1}
+
+
+@pytest.mark.parametrize("sizes", list(combinations([1, 20, 40, 60, 80, 100, 130, 900], 3)))
+def test_a_second_fold_gets_no_further_along_a_chain(fold, sizes):
+    """The fixture folds twice. The sizes are in KB."""
+    pads = {f"p{i}": np.int64([0, 250 * (b - a)]) for i, (a, b) in enumerate(pairwise((0, *sizes)))}
+    steps = " ".join(f"n{i} = Neg(v{i}) v{i + 1} = Pad(n{i}, p{i})" for i in range(3))
+    folded = fold(parse(f"g () => (float[?] v3) {{ {steps} }}", v0=noise(2), **pads)).agrees()
+    if sizes[0] <= 60 and sizes[2] >= 130:
+        assert folded.ops["Pad"] == sum(size > 60 for size in sizes)

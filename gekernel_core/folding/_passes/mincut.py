@@ -12,11 +12,16 @@ _Vertex: TypeAlias = Value | Node | None
 _Network: TypeAlias = defaultdict[_Vertex, dict[_Vertex, float]]
 
 
-def nodes_to_keep(needed: Sequence[Value], size: Callable[[Value], int], free: int) -> set[Node]:
+def nodes_to_keep(
+    needed: Sequence[Value],
+    size: Callable[[Value], int],
+    free: int,
+    reads: Callable[[Node], Sequence[Value]],
+) -> set[Node]:
     """The fewest nodes to keep so that the stored constants take the least room.
 
     A constant of at most `free` bytes is always stored. This is a minimum cut: a needed value leads
-    to its producer, over an edge that costs its size to cut, and a kept node needs all its inputs.
+    to its producer, over an edge that costs its size to cut, and a kept node needs all it `reads`.
     """
     network: _Network = defaultdict(dict)
 
@@ -31,7 +36,7 @@ def nodes_to_keep(needed: Sequence[Value], size: Callable[[Value], int], free: i
             continue
         network[value][value.producer] = size(value)
         if value.producer is not None and value.producer not in network:
-            operands = costly([*value.producer.operands, *value.producer.captured])
+            operands = costly(reads(value.producer))
             network[value.producer] = dict.fromkeys(operands, inf)
             pending += operands
     source_side: set[_Vertex] = set()

@@ -1,7 +1,7 @@
 """Decides which known results are written, so that the model stays within its size limit."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,9 @@ from pathlib import Path
 from gekernel_core.folding._ir.graph import Node, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
+from gekernel_core.folding._passes.fold_groups import Group, KeptNodes
 from gekernel_core.folding._passes.mincut import nodes_to_keep
+from gekernel_core.folding._passes.sharing import SharedFolds
 
 # Constants up to the first size are stored without question; if they alone overrun, up to the next.
 _FREE_SIZES = (1024, 128, 0)
@@ -24,14 +26,6 @@ class Plan:
     left: dict[Node, str]
 
 
-@dataclass(frozen=True)
-class _Group:
-    """Nodes that fold together or not at all, and the net bytes that folding them adds."""
-
-    nodes: Sequence[Node]
-    growth: int
-
-
 class SizePlanner:
     """Fits a visited model into its own size plus `allowance` bytes."""
 
@@ -42,58 +36,57 @@ class SizePlanner:
         self._allowance = allowance
         self.limit = model.nbytes + allowance
         self._size = cache(model.size_of)
+        self._shared = SharedFolds(model.graph, visited)
 
     def fit(self) -> Plan:
         """Build the model's output. The plan is over the limit only if nothing would fit."""
         everything = plan = self._apply({})
-        for free in _FREE_SIZES if everything.nbytes > self.limit else ():
-            kept = nodes_to_keep(everything.stored, self._size, free)
+        if everything.nbytes <= self.limit:
+            return everything
+        wanted = [self._shared.canonical(value) for value in everything.stored]
+        for free in _FREE_SIZES:
+            kept = nodes_to_keep(wanted, self._size, free, self._shared.reads)
             plan = self._apply(dict.fromkeys(kept, ""))
             if plan.nbytes <= self.limit:
-                groups = list(self._groups(kept, everything.stored))
-                room = self.limit - plan.nbytes
-                plan = self._apply(self._leave(groups, room))
-                # Growth is an estimate, and only the built output tells.
-                return plan if plan.nbytes <= self.limit else self._apply(self._leave(groups, None))
+                return self._filled(kept, wanted, self.limit - plan.nbytes)
         return plan
 
+    def _filled(self, kept: Set[Node], wanted: Sequence[Value], room: int) -> Plan:
+        """Spend the room that the smallest plan leaves: on whole groups, then on their starts."""
+        folded = dict.fromkeys(value.producer for value in self._visited.constant_scope)
+        ordered = [node for node in folded if node is not None and node in kept]
+        nodes = KeptNodes(ordered, wanted, self._size, self._shared.reads)
+        groups = list(nodes.groups())
+        left, room = self._leave(groups, room)
+        most = max(room, self._allowance)
+        whole = (group for group in groups if left.keys() >= set(group.nodes))
+        starts = [each for group in whole if (each := nodes.prefix(group, most, self._allowance))]
+        admitted = {node for start in starts for node in start.nodes}
+        admitted -= self._leave(starts, room)[0].keys()
+        # Growth is an estimate, and only the built output tells.
+        for fewer in (admitted, set()) if admitted else (admitted,):
+            plan = self._apply({node: why for node, why in left.items() if node not in fewer})
+            if plan.nbytes <= self.limit:
+                return plan
+        return self._apply(self._leave(groups, -1)[0])
+
     def _apply(self, left: dict[Node, str]) -> Plan:
+        left = left | {
+            copy: why for node, why in left.items() for copy in self._shared.copies(node)
+        }
+        self._shared.restore()
         stored = eliminate_dead_code(self._model.graph, self._visited, left.keys())
+        stored = self._shared.merge(stored)
         return Plan(stored, self._model.apply(self._target), left)
 
-    def _groups(self, kept: Set[Node], wanted: Sequence[Value]) -> Iterator[_Group]:
-        ordered = [node for node in self._model.graph.all_nodes() if node in kept]
-        readers: defaultdict[Value, list[Node]] = defaultdict(list)
-        for node in ordered:
-            for value in node.operands:
-                readers[value].append(node)
-        stored_anyway = set(wanted)
-        grouped: set[Node] = set()
-        for first in ordered:
-            if first in grouped:
-                continue
-            nodes = _connected(first, kept, readers)
-            grouped.update(nodes)
-            results = [v for node in nodes for v in node.results if v in stored_anyway]
-            freed = {
-                value
-                for node in nodes
-                for value in node.operands
-                if value.constant is not None
-                and value.producer not in kept
-                and value not in stored_anyway
-                and all(reader in nodes for reader in readers[value])
-            }
-            growth = sum(map(self._size, results)) - sum(map(self._size, [*nodes, *freed]))
-            yield _Group(list(nodes), growth)
+    def _leave(self, groups: Sequence[Group], room: int) -> tuple[dict[Node, str], int]:
+        """Admit groups, the smallest first, and none if `room` is negative.
 
-    def _leave(self, groups: Sequence[_Group], room: int | None) -> dict[Node, str]:
-        """Admit groups, the smallest first, and give the reason for each that stays.
-
+        It gives the reason for each node that stays, and the room that is left.
         Those of one size class are admitted all or none. Otherwise a second fold, which has a fresh
         allowance, would admit some more.
         """
-        classes: defaultdict[int, list[_Group]] = defaultdict(list)
+        classes: defaultdict[int, list[Group]] = defaultdict(list)
         bounds = sorted({min(size, self._allowance) for size in (*_FREE_SIZES, self._allowance)})
         for position, group in enumerate(sorted(groups, key=lambda group: group.growth)):
             rank = sum(group.growth > bound for bound in bounds)
@@ -101,31 +94,14 @@ class SizePlanner:
         left = {}
         for members in classes.values():
             growth = sum(group.growth for group in members)
-            if room is not None and growth <= room:
+            if max(growth, 0) <= room:
                 room -= growth
                 continue
             company = f"with {len(members) - 1} like it, " if len(members) > 1 else ""
             for group in members:
                 reason = (
                     f"folding it would add {group.growth:,} bytes; {company}that is "
-                    f"{max(growth - (room or 0), 1):,} over the budget"
+                    f"{max(growth - max(room, 0), 1):,} over the budget"
                 )
                 left.update(dict.fromkeys(group.nodes, reason))
-        return left
-
-
-def _connected(
-    first: Node, kept: Set[Node], readers: defaultdict[Value, list[Node]]
-) -> dict[Node, None]:
-    """The kept nodes that feed or are fed by `first`, at any remove."""
-    found = {first: None}
-    pending = [first]
-    while pending:
-        node = pending.pop()
-        before = [value.producer for value in node.operands]
-        after = [reader for value in node.results for reader in readers[value]]
-        for neighbour in (*before, *after):
-            if neighbour is not None and neighbour in kept and neighbour not in found:
-                found[neighbour] = None
-                pending.append(neighbour)
-    return found
+        return left, room
