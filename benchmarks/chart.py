@@ -1,5 +1,7 @@
-"""Draws the time and memory of each tool on one model."""
+"""Draws each tool's time and memory: python -m benchmarks.chart TITLE JSON TARGET"""
 
+import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -25,3 +27,8 @@ def draw(title: str, costs: Mapping[str, Cost], target: Path) -> None:
         axes.tick_params(length=0)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(target, dpi=110)
+
+
+if __name__ == "__main__":
+    title, bars, target = sys.argv[1:]
+    draw(title, {tool: Cost(*each) for tool, each in json.loads(bars).items()}, Path(target))

@@ -14,6 +14,24 @@ _PUBLISHED = {
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "Kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
+_TOKENS = np.arange(1000, 1064).reshape(1, -1)
+_INPUTS = {
+    "MiniLM": {
+        "input_ids": _TOKENS,
+        "attention_mask": np.ones_like(_TOKENS),
+        "token_type_ids": np.zeros_like(_TOKENS),
+    },
+    "piper": {
+        "input": np.arange(10, 30).reshape(1, -1),
+        "input_lengths": np.array([20]),
+        "scales": np.array([0, 1, 0], np.float32),  # No noise, so that two runs agree.
+    },
+    "Kokoro": {
+        "input_ids": np.arange(43, 55).reshape(1, -1),
+        "style": np.linspace(-0.1, 0.1, 256, dtype=np.float32).reshape(1, -1),
+        "speed": np.ones(1, np.float32),
+    },
+}
 _SIDE = 4096  # A square of float32 this wide is 64 MiB.
 _LAYERS = 48
 _SWAP_DIMS = """
@@ -34,6 +52,7 @@ def fetch(name: str, target: str) -> None:
     from huggingface_hub import hf_hub_download
 
     shutil.copyfile(hf_hub_download(*_PUBLISHED[name]), target)
+    np.savez(Path(target).with_suffix(".npz"), **_INPUTS[name])
 
 
 def chain(nodes: str, target: str) -> None:
@@ -84,6 +103,13 @@ def count(path: str) -> None:
         total += body is None and node.op_type != "Constant"
         pending += body or [inner for a in node.attribute for inner in a.g.node]
     print(json.dumps(total))
+
+
+def is_dynamic(path: str) -> None:
+    """Print whether an input has a dim that is not a number."""
+    inputs = onnx.load(path, load_external_data=False).graph.input
+    dims = [dim for port in inputs for dim in port.type.tensor_type.shape.dim]
+    print(json.dumps(not all(dim.dim_value for dim in dims)))
 
 
 def _save(graph: GraphProto, target: str) -> None:

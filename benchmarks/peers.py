@@ -52,6 +52,7 @@ def _load_and_save(source: str, target: str) -> None:
     onnx.save(onnx.load(source), target)
 
 
+BARE = "onnx.load and save"
 PEERS = {
     "onnxruntime basic": _onnxruntime,
     "onnxscript fold_constants": _onnxscript("fold_constants"),
@@ -59,7 +60,7 @@ PEERS = {
     "onnxsim": _onnxsim,
     "onnxslim": _onnxslim,
     "polygraphy": _polygraphy,
-    "onnx.load and save": _load_and_save,
+    BARE: _load_and_save,
 }
 
 if __name__ == "__main__":

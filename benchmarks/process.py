@@ -27,6 +27,9 @@ class Cost:
     seconds: float
     mebibytes: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.mebibytes:,.0f} MiB"
+
 
 def python(module: str, *arguments: str | Path) -> Command:
     """The command that runs one of this package's modules."""
