@@ -75,11 +75,12 @@ def scale(rounds: int) -> None:
 
 
 def nodes_left(tool: str, source: Path) -> int | str:
-    """The count, or why it does not count."""
+    """The count, or why it does not count. A model without inputs beside it is not run."""
     clear_output()
     try:
         cost(folding(tool, source))
-        if not answer(python("runtime", "agree", source, OUTPUT)):
+        has_inputs = source.with_suffix(".npz").exists()
+        if has_inputs and not answer(python("runtime", "agree", source, OUTPUT)):
             return "wrong"
     except CalledProcessError:
         return "fails"

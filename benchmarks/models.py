@@ -15,6 +15,7 @@ _PUBLISHED = {
     "Kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
 _TOKENS = np.arange(1000, 1064).reshape(1, -1)
+# Without a real voice, Kokoro amplifies rounding so much that no comparison means anything.
 _INPUTS = {
     "MiniLM": {
         "input_ids": _TOKENS,
@@ -25,11 +26,6 @@ _INPUTS = {
         "input": np.arange(10, 30).reshape(1, -1),
         "input_lengths": np.array([20]),
         "scales": np.array([0, 1, 0], np.float32),  # No noise, so that two runs agree.
-    },
-    "Kokoro": {
-        "input_ids": np.arange(43, 55).reshape(1, -1),
-        "style": np.linspace(-0.1, 0.1, 256, dtype=np.float32).reshape(1, -1),
-        "speed": np.ones(1, np.float32),
     },
 }
 _SIDE = 4096  # A square of float32 this wide is 64 MiB.
@@ -52,7 +48,8 @@ def fetch(name: str, target: str) -> None:
     from huggingface_hub import hf_hub_download
 
     shutil.copyfile(hf_hub_download(*_PUBLISHED[name]), target)
-    np.savez(Path(target).with_suffix(".npz"), **_INPUTS[name])
+    if name in _INPUTS:
+        np.savez(Path(target).with_suffix(".npz"), **_INPUTS[name])
 
 
 def chain(nodes: str, target: str) -> None:

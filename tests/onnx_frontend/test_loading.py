@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import checker, helper
 
 from gekernel_core import FoldError
 from support.folded import noise, parse, ramp, session
@@ -20,6 +20,20 @@ def test_a_branch_that_never_runs_keeps_the_nodes_that_hide_its_misfit(fold):
     folded = fold(text).agrees({"x": ramp(6), "c": NO})
     assert folded.ops == {"If": 1, "Add": 2, "ConstantOfShape": 1, "Neg": 1}
     assert "does not fit" in folded.report.kept[0].reason
+    assert "3 node(s) are left as they are" in folded.report.notes[0]
+
+
+@pytest.mark.parametrize("signal", ["x", "flat"])
+def test_the_rank_2_signal_that_pytorch_gives_an_stft_stops_no_fold(fold, signal):
+    text = f"""g (float[2, n] x) => (float[?, ?, ?, ?] y)
+        <int64 step = {{3}}, int64 half = {{4}}, int64[1] row = {{1}}, int64[1] rest = {{-1}}> {{
+        target = Concat<axis = 0>(row, rest)
+        flat = Reshape(x, target)
+        length = Add(half, half)
+        y = STFT<onesided = 1>({signal}, step, "", length) }}"""
+    folded = fold(text, valid=False).agrees({"x": noise(2, 20)})
+    assert not {"Add", "Concat"} & folded.ops.keys()
+    checker.check_model(folded.model, full_check=True)
 
 
 def test_so_does_a_loop_of_no_iterations(fold):

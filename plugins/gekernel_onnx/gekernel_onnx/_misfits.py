@@ -45,6 +45,15 @@ class Misfits:
         hidden = [nodes[position] for position in sorted(revision.hidden)]
         self.hidden = hide_shapes(graph, hidden) if hidden else set()
 
+    def notes(self) -> list[str]:
+        if not self.hidden:
+            return []
+        first = self._nodes[min(self._revision.hidden)]
+        return [
+            f"{len(self.hidden)} node(s) are left as they are: {first.pinned}, and the model "
+            "might no longer load."
+        ]
+
     def revision(self) -> Revision | None:
         """What to change so that the output loads, or `None` if it does as it is."""
         found = list(self._find(self._graph, ()))

@@ -207,7 +207,7 @@ class OnnxModel(Model):
         )
 
     def notes(self) -> Sequence[str]:
-        notes = [*self._cut.notes] if self._cut else []
+        notes = [*(self._cut.notes if self._cut else ()), *self._misfits.notes()]
         if self._why_functions_stay:
             notes.append(f"Functions are kept: {self._why_functions_stay}.")
         if self._writer and (names := self._writer.corrected_outputs):

@@ -1,7 +1,7 @@
-"""The shapes of Fourier transforms and of their windows."""
+"""Fourier transforms and their windows."""
 
 from gekernel_core import Dim, NotChanged, guards
-from gekernel_core.folding import Node, Value, shapes
+from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._dtypes import to_numpy
 from gekernel_onnx._ops.common import flag, size_in, standard_ops
@@ -46,8 +46,9 @@ def _only(value: Value) -> int:
 @ops.shape("STFT")
 def _spectrogram(node: Node) -> Shape:
     signal, window, length = node.input(0).known_shape, node.optional(2), node.optional(3)
-    if len(signal) != 3 or (length is None and (window is None or len(window.known_shape) != 1)):
-        raise NotChanged("needs a signal of rank 3, and a window or a frame length")
+    has_size = length is not None or (window is not None and len(window.known_shape) == 1)
+    if len(signal) not in (2, 3) or not has_size:
+        raise NotChanged("needs a signal of rank 2 or 3, and a window or a frame length")
     size = node.input(2).known_shape[0] if length is None else size_in(length)
     slack, step = signal[1] - size, size_in(node.input(1))
     frames: int | Dim = Dim.size()
@@ -58,3 +59,12 @@ def _spectrogram(node: Node) -> Shape:
     bins = size // 2 + 1 if flag(node, "onesided", True) else size
     # Before 1.24 the onnx package infers with another default, and would refuse a true record.
     return signal[0], frames, bins if "onesided" in node.attrs else Dim.size(), 2
+
+
+@ops.rewrite("STFT")
+def _add_signal_axis(node: Node, build: Builder) -> Value | None:
+    """PyTorch exports a real signal without its last axis, which shape inference refuses."""
+    signal, *others = node.inputs
+    if signal is None or len(signal.known_shape) != 2:
+        return None
+    return build.copy(node, build.node("Unsqueeze", signal, [2]), *others)[0]
