@@ -63,6 +63,22 @@ def test_opposite_transposes_cancel(registry, random, dtype):
 
 
 @given(RANDOM, DTYPES)
+def test_inputs_that_are_transposed_alike_share_one_transpose(registry, random, dtype):
+    rank = random.randint(2, 4)
+    dims, order = random_dims(random, rank), random.sample(range(rank), rank)
+    other = order if random.random() < 0.7 else random.sample(range(rank), rank)
+    inner = [dims[axis] for axis in order]
+    thin = [random.choice([1, dim]) for dim in inner]
+    shape = [1 if dim == "N" else dim for dim in thin][random.randint(0, rank) :]
+    node = random.choice(["Sub(a, b)", "Max(b, a)", "Sum(a, k, b)"])
+    nodes = f"a = Transpose<perm = {order}>(xa) b = Transpose<perm = {other}>(xb) y = {node}"
+    inputs = {"xa": dims, "xb": [thin[axis] for axis in np.argsort(other)]}
+    constants = {"k": noise(*shape, dtype=dtype)}
+    left = ops_left(registry, inputs, nodes, sizes=SIZES, constants=constants, dtype=dtype)
+    assert left["Transpose"] <= 1 or other != order
+
+
+@given(RANDOM, DTYPES)
 def test_opposite_reshapes_cancel(registry, random, dtype):
     first, second, third = (random.randint(1, 3) for _ in range(3))
     outer = ["N", *random.choice([[first * second, third], [first, second, third]])]
@@ -145,9 +161,26 @@ def test_a_skipped_op_is_not_passed(registry, skipped):
     assert ops_left(registry, {"x": [2, 3]}, nodes, skip_ops=[skipped])["Transpose"] == 2
 
 
+def test_a_skipped_op_still_rearranges_a_constant(registry):
+    nodes = "t = Transpose(x) r = Add(t, k) y = Transpose(r)"
+    left = ops_left(
+        registry, {"x": [2, 3]}, nodes, constants={"k": noise(2)}, skip_ops=["Unsqueeze"]
+    )
+    assert left == {"Add": 1}
+
+
 def test_work_does_not_move_into_a_body(registry):
     nodes = """t = Transpose(x) r = Relu(t) c = Less(s, zero) y = If(c) <
         then_branch = a () => (float[2, 3] p) { p = Transpose(r) },
         else_branch = b () => (float[2, 3] q) { q = Neg(x) }>"""
     left = ops_left(registry, {"x": [2, 3], "s": []}, nodes, constants={"zero": np.float32(0)})
     assert left["Relu"] == 1
+
+
+@pytest.mark.parametrize(
+    ("opset", "node"), [(7, "Max(t, c)"), (13, "Clip(c, t)"), (13, "PRelu(c, t)")]
+)
+def test_an_operand_that_may_not_broadcast_keeps_its_rank(registry, opset, node):
+    nodes = f"t = Reshape(x, scalar) u = {node} y = Reshape(u, matrix)"
+    constants = {"scalar": np.zeros(0, np.int64), "matrix": [1, 1], "c": np.float32(-1)}
+    assert ops_left(registry, {"x": [1, 1]}, nodes, opset=opset, constants=constants).total() == 3

@@ -75,6 +75,47 @@ def test_dims_are_computed_as_the_vectors_that_are_needed(registry, random, opse
     assert opset < 15 or left["Gather"] <= 1
 
 
+@given(RANDOM, st.sampled_from([13, 14, 15]))
+def test_a_vector_that_is_cut_and_joined_again_keeps_its_dims(registry, random, opset):
+    def joined(names):
+        return f"Concat<axis = 0>({', '.join(names)})"
+
+    lines = ["s = Shape(x)", *(f"d{axis} = Gather(s, v{axis})" for axis in range(3))]
+    start = random.randrange(3)
+    lines += [
+        f"whole = {joined(random.choices(['d0', 'd1', 'd2', 'v2'], k=3))}",
+        f"cut = Slice(whole, v{start}, v{random.randint(start + 1, 3)})",
+        f"y = {joined(random.choices(['cut', 'd0', 'd1', 'd2'], k=random.randint(1, 3)))}",
+        f"target = {joined(random.sample(['d0', 'd1', 'd2'], 3))}",
+        f"y2 = Reshape{'<allowzero = 1>' * (opset > 13)}(x, target)",
+    ]
+    sizes = SIZES if opset > 13 else [SIZES[0], {"A": 1, "B": 2, "C": 1}]
+    inputs = {"x": ["A", "B", "C"]}
+    left = ops_left(registry, inputs, " ".join(lines), sizes=sizes, opset=opset, constants=NUMBERS)
+    assert "Slice" not in left
+
+
+@pytest.mark.parametrize(
+    ("nodes", "skipped"),
+    [
+        (nodes, op_type)
+        for nodes, op_types in {
+            "v = Concat<axis = 0>(x, x) y = Concat<axis = 0>(v, x)": "Concat",
+            "c = IsNaN(x) n = Not(c) y = Where(n, x, w)": "Not Where",
+            "p = Pad(x, pads) y = Conv(p, w)": "Pad Conv",
+            "s = Shape(x) y = Gather(s, v1)": "Shape Gather",
+        }.items()
+        for op_type in op_types.split()
+    ],
+)
+def test_a_skipped_op_takes_no_part_in_a_rewrite(registry, nodes, skipped):
+    constants = NUMBERS | {"w": np.float32([[[2]]]), "pads": [0, 0, 1, 0, 0, 1]}
+    given = {"inputs": {"x": [1, "A", 3]}, "sizes": [{"A": 1}], "constants": constants}
+    count = nodes.count(") ") + 1
+    assert ops_left(registry, nodes=nodes, **given).total() < count
+    assert ops_left(registry, nodes=nodes, skip_ops=[skipped], **given).total() == count
+
+
 @pytest.mark.parametrize(
     ("opset", "nodes", "expected"),
     [

@@ -12,6 +12,7 @@ _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip 
     Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
 _ELEMENTWISE = frozenset([*BROADCASTING, *_UNARY.split()])
 
+_VARIADICS_BROADCAST = 8
 _MOST_VALUES = 32
 # A second copy of such a constant takes less room than the nodes that go.
 _NEGLIGIBLE_BYTES = 32
@@ -74,7 +75,7 @@ def _leads_from_source(
         return False
     if value not in seen and len(seen) < _MOST_VALUES:
         seen[value] = False
-        if producer.type not in _ELEMENTWISE:
+        if not _is_elementwise(producer):
             seen[value] = is_source(value)
         else:
             for operand in producer.operands:
@@ -82,6 +83,18 @@ def _leads_from_source(
             if seen[value]:
                 found.append(producer)
     return seen.get(value, False)
+
+
+def _is_elementwise(node: Node) -> bool:
+    """Whether the op would also take its operands once the computed ones have another shape."""
+    if node.type in ("Clip", "PRelu") and node.operands:
+        # Only the first operand may decide the rank, and a single element would keep its own.
+        x, *others = node.operands
+        is_fixed = all(value.constant is not None for value in others)
+        return is_fixed or any(dim != 1 for dim in x.shape or ())
+    if node.type in ("Max", "Mean", "Min", "Sum"):
+        return (node.version or 0) >= _VARIADICS_BROADCAST
+    return node.type in _ELEMENTWISE
 
 
 def follows_elementwise(node: Node) -> bool:

@@ -36,7 +36,7 @@ def _cancel_reshapes(node: Node, build: Builder) -> Value | None:
             if (1,) * (len(outer) - len(leaf.known_shape)) + leaf.known_shape != shape:
                 if not region.may_rearrange(leaf, build):
                     return None
-                new[leaf] = build.node("Reshape", leaf, shape)
+                new[leaf] = build.compute("Reshape", leaf, shape)
     return region.copy(build, new)
 
 

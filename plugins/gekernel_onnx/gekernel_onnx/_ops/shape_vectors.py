@@ -39,7 +39,7 @@ def _compute_as_vector(node: Node, build: Builder) -> Value | None:
         return build.find(scalar.dims, INT64)
 
     region = region_before(node, build, lambda x: bool(existing(x) or build.match(x, "Gather")))
-    if region is None or any(each.type in ("Clip", "PRelu") for each in region.nodes):
+    if region is None:
         return None
     vectors, added = {}, 0
     for leaf in region.leaves:

@@ -101,6 +101,7 @@ def _permuted(value: Value, order: list[int], build: Builder) -> Value:
     """An operand of an elementwise op, as it must be once the result has its axes in this order."""
     if _order_of(value, build) == _inverse(order):
         return build.producer(value, "Transpose").input(0)
+    make = build.node if value.constant is None else build.compute
     if missing := len(order) - len(value.known_shape):
-        value = build.node("Unsqueeze", value, list(range(missing)))
-    return build.node("Transpose", value, perm=order)
+        value = make("Unsqueeze", value, list(range(missing)))
+    return make("Transpose", value, perm=order)
