@@ -1,26 +1,39 @@
-"""A conformance kit for kernel authors: give it a few cases, and it holds a kernel to the rules.
+"""A conformance kit for plugin authors: give it a few cases, and it checks kernels and op rules.
 
 >>> check_kernel(Scale(), [Case(op, inputs, expected)])
+>>> check_rules(ops, [Case(op, inputs, expected)])
 
-Under pytest, `kernel_checks` makes a test of each rule.
+Under pytest, `kernel_checks` and `rule_checks` make a test of each check.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from gekernel_core._kernel import Kernel
+from gekernel_core._opset import OpSet
+from gekernel_core._registry import Registry
 from gekernel_core.testing import _checks, _promises  # noqa: F401  # They fill CHECKS.
 from gekernel_core.testing._case import Case
+from gekernel_core.testing._rule_checks import RULE_CHECKS, RuleCheck, broken_rule
+from gekernel_core.testing._rule_trial import Bench, RuleTrial
 from gekernel_core.testing._trial import CHECKS, Check, Trial, Violation
 
-__all__ = ["Case", "check_kernel", "kernel_checks"]
+__all__ = ["Case", "check_kernel", "check_rules", "kernel_checks", "rule_checks"]
 
 
 def check_kernel(kernel: Kernel, cases: Iterable[Case], *, variadic: bool = False) -> None:
-    """Run every check on every case. Raises an `AssertionError` that states each broken rule.
+    """Run every check of a kernel on every case.
 
-    A number of inputs that no case computes with must be declined, unless the op is `variadic`.
+    Args:
+        kernel: The kernel. It need not be registered.
+        cases: Examples of its op, at least one with expected outputs.
+        variadic: Whether the op takes any number of inputs. Otherwise it must decline a number
+            that no case computes with.
+
+    Raises:
+        AssertionError: A check failed. The message states each broken requirement.
+        ValueError: No case has expected outputs.
     """
     __tracebackhide__ = True
     trials = _trials(kernel, cases, variadic)
@@ -44,6 +57,80 @@ def kernel_checks(kernel: Kernel, cases: Iterable[Case], *, variadic: bool = Fal
         pytest.param(partial(_require, check, trials), id=f"{op_type}-{check.__name__}")
         for check in CHECKS
     ]
+
+
+def check_rules(
+    ops: OpSet | Sequence[OpSet],
+    cases: Iterable[Case],
+    *,
+    registry: Registry | None = None,
+    opsets: Mapping[str, int] | None = None,
+) -> None:
+    """Check the shape rules, lowerings and rewrites of the ops that the cases name.
+
+    Each case is folded many times, with its inputs constant, symbolic or of unknown rank. If the op
+    has a kernel, the case is also tried at other sizes, against the kernel's outputs.
+
+    Args:
+        ops: The rules. They need not be registered.
+        cases: Examples of the ops, at least one with expected outputs.
+        registry: The kernels and other rules that compute what a lowering runs or a rewrite
+            builds; by default `discover()`.
+        opsets: The version of each domain, for nodes that have none; by default the newest that
+            an op's rules serve.
+
+    Raises:
+        AssertionError: A check failed, or a rule declined every case of its op.
+        ValueError: No case has expected outputs, or `ops` has no rule for any case.
+    """
+    __tracebackhide__ = True
+    checks, trials = _rule_trials(ops, cases, registry, opsets)
+    broken = [message for check in checks if (message := broken_rule(check, trials))]
+    if broken:
+        raise AssertionError("\n".join(broken))
+
+
+def rule_checks(
+    ops: OpSet | Sequence[OpSet],
+    cases: Iterable[Case],
+    *,
+    registry: Registry | None = None,
+    opsets: Mapping[str, int] | None = None,
+) -> list[Any]:
+    """The checks of `check_rules` as pytest parameters, to use as those of `kernel_checks`."""
+    import pytest
+
+    checks, trials = _rule_trials(ops, cases, registry, opsets)
+    return [
+        pytest.param(partial(_require_of_rules, check, trials), id=check.run.__name__)
+        for check in checks
+    ]
+
+
+def _rule_trials(
+    ops: OpSet | Sequence[OpSet],
+    cases: Iterable[Case],
+    registry: Registry | None,
+    opsets: Mapping[str, int] | None,
+) -> tuple[list[RuleCheck], list[RuleTrial]]:
+    bench = Bench(ops, registry, opsets or {})
+    trials = [RuleTrial(bench, case) for case in cases]
+    if not any(isinstance(trial.case.expected, tuple) for trial in trials):
+        raise ValueError("give at least one Case with expected outputs")
+    checks = [each for each in RULE_CHECKS if any(each.judged(trial.rules) for trial in trials)]
+    if not checks:
+        op = trials[0].op
+        raise ValueError(
+            f"there is no shape rule, lowering or rewrite for {op.domain}::{op.type}; give the "
+            "OpDesc the type, the domain and a version that the OpSet serves"
+        )
+    return checks, trials
+
+
+def _require_of_rules(check: RuleCheck, trials: list[RuleTrial]) -> None:
+    __tracebackhide__ = True
+    if message := broken_rule(check, trials):
+        raise AssertionError(message)
 
 
 def _trials(kernel: Kernel, cases: Iterable[Case], variadic: bool) -> list[Trial]:

@@ -1,4 +1,4 @@
-"""An example of what a kernel does."""
+"""An example of what an op does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +14,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, init=False)
 class Case:
-    """An op, a list of its inputs, and the list of outputs or the refusal that is `expected`.
+    """An op with inputs, and the outputs or the refusal that is expected.
 
-    Inputs and outputs are arrays or tensors; an omitted input is `None`. Dtypes and shapes must
-    match exactly, and so must values, except floats within `atol + rtol * abs(expected)`.
+    Dtypes and shapes must match exactly, and so must values, except floats within
+    `atol + rtol * abs(expected)`.
+
+    Args:
+        op: The op, with its domain and attrs.
+        inputs: An array or a tensor for each input, or `None` for an omitted one. Another case
+            stands for its first output, and a rewrite sees its op as the input's producer.
+        expected: An array for each output, or `Status.NOT_CHANGED` or `Status.PARAM_INVALID`.
+        rtol: The relative tolerance.
+        atol: The absolute tolerance.
+
+    Raises:
+        TypeError: An argument has another form.
     """
 
     op: OpDesc
@@ -25,11 +36,13 @@ class Case:
     expected: tuple[Tensor, ...] | Status
     rtol: float
     atol: float
+    producers: "tuple[Case | None, ...]"
+    """For each input, the case that computes it, if it was given as one."""
 
     def __init__(
         self,
         op: OpDesc,
-        inputs: "Sequence[ArrayLike | None]",
+        inputs: "Sequence[ArrayLike | Case | None]",
         expected: "Sequence[ArrayLike] | Status",
         *,
         rtol: float = 0.0,
@@ -51,8 +64,13 @@ class Case:
             expected=expected if isinstance(expected, Status) else tuple(map(_tensor, expected)),
             rtol=rtol,
             atol=atol,
+            producers=tuple(each if isinstance(each, Case) else None for each in inputs),
         )
 
 
-def _tensor(value: "ArrayLike") -> Tensor:
+def _tensor(value: "ArrayLike | Case") -> Tensor:
+    if isinstance(value, Case):
+        if isinstance(value.expected, Status):
+            raise TypeError("a case that feeds another needs expected outputs")
+        return value.expected[0]
     return value if isinstance(value, Tensor) else Tensor(value)

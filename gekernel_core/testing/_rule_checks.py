@@ -1,0 +1,116 @@
+"""The checks of op rules. Each yields the rules that answered on its case."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gekernel_core._opset import RuleInfo
+from gekernel_core._result import Status
+from gekernel_core._rulebook import OpRules
+from gekernel_core.folding import Graph, Value
+from gekernel_core.folding._ir.cloning import clone
+from gekernel_core.testing._case import Case
+from gekernel_core.testing._case_graph import CaseGraph, views
+from gekernel_core.testing._rule_trial import RuleTrial, require_true
+from gekernel_core.testing._trial import Violation
+
+_EVERYTHING = ("kernel", "infer", "lower", "rewrite")
+
+
+def true_shapes(trial: RuleTrial) -> Iterator[RuleInfo | None]:
+    for case, built, given in _variants(trial, alone=True):
+        trial.bench.fold(built.graph, {"infer"}, given, is_valid=_is_valid(case))
+        require_true(built.graph.outputs, case, built, given)
+        if any(y.dtype is not None or y.shape is not None for y in built.graph.outputs):
+            yield trial.rules.infer
+
+
+def true_lowering(trial: RuleTrial) -> Iterator[RuleInfo | None]:
+    for case, built, given in _variants(trial, alone=True):
+        report = trial.bench.fold(built.graph, {"infer", "lower"}, given, is_valid=_is_valid(case))
+        require_true(built.graph.outputs, case, built, given)
+        if not (built.graph.nodes or _is_valid(case)):
+            raise Violation(f"given {given}, it answered, but the case expects {case.expected!r}")
+        if not built.graph.nodes:
+            yield trial.rules.lower
+        elif case is trial.case and _is_valid(case) and not built.feeds:
+            reasons = "".join(f": {kept.reason}" for kept in report.kept)
+            raise Violation(f"given {given}, it declined{reasons}")
+
+
+def true_rewrites(trial: RuleTrial) -> Iterator[RuleInfo | None]:
+    for case, built, given in _variants(trial, alone=False):
+        report = trial.bench.fold(built.graph, _EVERYTHING, given, is_valid=_is_valid(case))
+        applied = [each.name for each in report.rewrites]
+        if applied and _is_valid(case):
+            given = f"{given}, after {' and '.join(applied)}"
+            require_true(built.graph.outputs, case, built, given)
+            require_true(_computed(trial, built, given), case, built, given)
+            yield from (rule for rule in trial.bench.own.rules if rule.name in applied)
+
+
+class RuleCheck(NamedTuple):
+    """A check, the rules of an op that it judges, and what it requires of them."""
+
+    run: Callable[[RuleTrial], Iterator[RuleInfo | None]]
+    judged: Callable[[OpRules], Sequence[RuleInfo]]
+    requirement: str
+
+
+RULE_CHECKS = (
+    RuleCheck(
+        true_shapes,
+        lambda rules: [rules.infer] if rules.infer else [],
+        "what a shape rule says is true of the outputs, however little it is told",
+    ),
+    RuleCheck(
+        true_lowering,
+        lambda rules: [rules.lower] if rules.lower else [],
+        "a lowering gives the outputs, and bypasses only a no-op",
+    ),
+    RuleCheck(
+        true_rewrites,
+        lambda rules: rules.rewrites,
+        "what a rewrite builds computes the outputs of the original",
+    ),
+)
+
+
+def broken_rule(check: RuleCheck, trials: Sequence[RuleTrial]) -> str:
+    """The message for the first violation, or for a rule that no case has put to the test."""
+    heading = f"{check.run.__name__}: {check.requirement}.\n  "
+    answered: set[RuleInfo | None] = set()
+    for number, trial in enumerate(trials):
+        try:
+            answered.update(check.run(trial) if check.judged(trial.rules) else ())
+        except Violation as violation:
+            return f"{heading}{trial.op.type}, case {number}: {violation}"
+    for rule in (rule for trial in trials for rule in check.judged(trial.rules)):
+        if rule not in answered:
+            return f"{heading}{rule} declined every case; add one that it serves"
+    return ""
+
+
+def _variants(trial: RuleTrial, *, alone: bool) -> Iterator[tuple[Case, CaseGraph, str]]:
+    """Each size and view of the case. If it is `alone`, the nodes that feed it are left out."""
+    for case in trial.cases():
+        node = Case(case.op, case.inputs, case.expected) if alone else case
+        source = "" if case is trial.case else " (a size for which the kernel gave the outputs)"
+        for view in views(node):
+            built = CaseGraph(node, view, trial.bench.version_of)
+            yield case, built, f"{built}{source}"
+
+
+def _computed(trial: RuleTrial, built: CaseGraph, given: str) -> list[Value]:
+    """The outputs of a rewritten graph on the case's inputs."""
+    inputs = {value: Value.of(x, value.name) for value, x in built.feeds.items()}
+    copy = clone(built.graph, dict(inputs), {})
+    graph = Graph(copy.nodes, copy.outputs, [*copy.constants, *inputs.values()])
+    report = trial.bench.fold(graph, {"kernel", "lower"}, given)
+    for node in graph.nodes:
+        reason = next((kept.reason for kept in report.kept), "it declined")
+        raise Violation(f"given {given}, its {node.type} node cannot be computed: {reason}")
+    return graph.outputs
+
+
+def _is_valid(case: Case) -> bool:
+    return not isinstance(case.expected, Status)

@@ -1,0 +1,171 @@
+"""Folds one case with some of a plugin's rules, and holds the outcome to the case."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gekernel_core._discovery import discover
+from gekernel_core._dtypes import Array
+from gekernel_core._entries import KernelInfo
+from gekernel_core._errors import FoldError, GekernelError
+from gekernel_core._opset import OpSet
+from gekernel_core._registry import Registry
+from gekernel_core._result import Status
+from gekernel_core._rulebook import OpRules
+from gekernel_core._tensor import Tensor
+from gekernel_core.folding import Cause, Graph, Options, Report, Value, fold_model
+from gekernel_core.testing._case import Case
+from gekernel_core.testing._case_graph import CaseGraph, NeutralModel, leaves, spelled
+from gekernel_core.testing._trial import Violation, require_equal
+
+_ANY_GROWTH = 2**31
+_RESIZINGS: tuple[Callable[[Array], Array], ...] = (
+    lambda x: x[:0],
+    lambda x: x[:1],
+    lambda x: x[..., :1],
+    lambda x: np.concatenate([x, x, x[:1]]),
+    lambda x: np.concatenate([x, x, x[..., :1]], -1),
+    lambda x: x[None],
+)
+
+
+class Bench:
+    """The rules under test, beside the kernels and the other rules that they rely on."""
+
+    def __init__(
+        self, ops: OpSet | Sequence[OpSet], others: Registry | None, opsets: Mapping[str, int]
+    ) -> None:
+        self.own = Registry()
+        self.own.register_ops(ops)
+        self._others = others
+        self._opsets = opsets
+
+    @cached_property
+    def others(self) -> Registry:
+        return discover() if self._others is None else self._others
+
+    def version_of(self, domain: str, op_type: str) -> int | None:
+        """The version that the caller named, or else the newest that the op's rules serve."""
+        if domain in self._opsets:
+            return self._opsets[domain]
+        for registry in (self.own, self.others):
+            rules = registry.find_rules(op_type, domain=domain)
+            for each in (rules.lower, rules.infer, *rules.rewrites):
+                if each and each.versions:
+                    versions = each.versions
+                    return versions[-1] if isinstance(versions, range) else max(versions)
+        kernel = self.others.find(op_type, domain=domain)
+        return min(kernel.versions) if kernel and isinstance(kernel.versions, frozenset) else None
+
+    def fold(
+        self, graph: Graph, kinds: Collection[str], given: object, *, is_valid: bool = True
+    ) -> Report:
+        """Fold with these kinds of rule, and with kernels for the plugin's ops if "kernel" is one.
+
+        Raises:
+            Violation: A rule failed, or called a valid node malformed.
+        """
+        groups = self.own.groups() if "rewrite" in kinds else []
+        options = Options(groups=groups, strict=is_valid, max_growth=_ANY_GROWTH)
+        try:
+            model = NeutralModel(graph, self.version_of)
+            _, report = fold_model(model, _Selection(self, kinds), options)
+        except FoldError as error:
+            cause = str(error).removesuffix(". Without --strict the node stays.")
+            lines = [f"given {given}, at the {cause}", *getattr(error, "__notes__", ())]
+            raise Violation("\n".join(lines)) from None
+        for kept in report.kept:
+            if kept.cause is Cause.FAILED:
+                raise Violation(f"given {given}, {kept.reason}\n{kept.traceback}".rstrip())
+        return report
+
+
+class _Selection(Registry):
+    """Some kinds of the rules under test, which hide an installed copy of themselves."""
+
+    def __init__(self, bench: Bench, kinds: Collection[str]) -> None:
+        super().__init__()
+        self._own, self._others, self._kinds = bench.own, bench.others, kinds
+
+    def groups(self, domain: str | None = None) -> list[str]:
+        return self._own.groups(domain)
+
+    def find(
+        self, type: str, *, domain: str = "ge", version: int | None = None
+    ) -> KernelInfo | None:
+        if "kernel" in self._kinds or not any(self._own.find_rules(type, domain=domain)):
+            return self._others.find(type, domain=domain, version=version)
+        return None
+
+    def find_rules(self, type: str, *, domain: str, version: int | None = None) -> OpRules:
+        own = self._own.find_rules(type, domain=domain, version=version)
+        other = self._others.find_rules(type, domain=domain, version=version)
+        lowers = "lower" in self._kinds
+        return OpRules(
+            infer=other.infer
+            if own.infer is None
+            else own.infer
+            if "infer" in self._kinds
+            else None,
+            lower=(own.lower or other.lower) if lowers else None,
+            rewrites=own.rewrites if "rewrite" in self._kinds else (),
+        )
+
+
+class RuleTrial:
+    """One of the caller's cases, for the rules on a bench."""
+
+    def __init__(self, bench: Bench, case: Case) -> None:
+        self.bench = bench
+        self.case = case
+        self.op = op = case.op
+        self.rules = bench.own.find_rules(op.type, domain=op.domain, version=op.version)
+
+    def cases(self) -> Iterator[Case]:
+        """The case, and the same at other sizes wherever kernels can say what it then gives."""
+        yield self.case
+        tensors = [x for x in leaves(self.case) if x.shape]
+        if isinstance(self.case.expected, Status):
+            return
+        for chosen in dict.fromkeys([*((x,) for x in tensors), tuple(tensors)] if tensors else []):
+            for resize in _RESIZINGS:
+                with suppress(GekernelError):
+                    yield self._recomputed(self.case, {x: Tensor(resize(x.array)) for x in chosen})
+
+    def _recomputed(self, case: Case, changed: Mapping[Tensor, Tensor]) -> Case:
+        inputs = [
+            self._recomputed(producer, changed) if producer else x and changed.get(x, x)
+            for x, producer in zip(case.inputs, case.producers, strict=True)
+        ]
+        op = replace(case.op, inputs=None, outputs=None)
+        tensors = Case(op, inputs, Status.NOT_CHANGED).inputs
+        outputs = self.bench.others.compute(op, tensors).unwrap()
+        return Case(op, inputs, outputs, rtol=case.rtol, atol=case.atol)
+
+
+def require_true(values: Sequence[Value], case: Case, built: CaseGraph, given: str) -> None:
+    """Hold all that the folder believes of these outputs to what the case expects."""
+    if isinstance(case.expected, Status):
+        return
+    for position, (value, y) in enumerate(zip(values, case.expected, strict=True)):
+        claim = f"given {given}, output {position}"
+        if not _may_describe(value, y, built):
+            raise Violation(f"{claim} is said to be {spelled(value)}, but is {y.desc}")
+        if known := Tensor(value.array) if value.constant else built.feeds.get(value):
+            before = case.expected[:position]
+            require_equal([*before, known], [*before, y], given, case.rtol, case.atol)
+        elif value.elements is not None and y.dtype.kind in "iu":
+            elements = value.elements
+            if not all(map(built.may_be, elements.flat, map(int, y.array.flat))):
+                raise Violation(f"{claim} is said to be {elements.tolist()}, but is {y!r}")
+
+
+def _may_describe(value: Value, y: Tensor, built: CaseGraph) -> bool:
+    if value.dtype is not None and value.dtype != y.dtype:
+        return False
+    if value.shape is None:
+        return True
+    return len(value.shape) == len(y.shape) and all(map(built.may_be, value.shape, y.shape))
