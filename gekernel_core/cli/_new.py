@@ -30,7 +30,7 @@ _FILES = {
     help="The op's domain, such as com.acme. ONNX's default domain is ai.onnx.",
 )
 def new(folder: Path, op: str, domain: str) -> None:
-    """Start a plugin in DIR, with a working kernel and its tests.
+    """Start a plugin in DIR, with a working kernel, its shape rule and their tests.
 
     DIR must be new or empty. The plugin is named after it.
     """
@@ -45,8 +45,8 @@ def new(folder: Path, op: str, domain: str) -> None:
         ) from None
     # Without the dot, pip would take a bare name for one to download.
     path = quote(str(folder) if folder.is_absolute() or not folder.name else f"./{folder}")
-    say(f"Created {names['distribution']}, with a kernel for {names['domain']}::{op}.")
-    say(f"The kernel is in {folder / names['package'] / '__init__.py'}.")
+    say(f"Created {names['distribution']}, for {names['domain']}::{op}.")
+    say(f"Its kernel and its shape rule are in {folder / names['package'] / '__init__.py'}.")
     say("Install and test it in the environment that holds gekernel:")
     say()
     say(f"    pip install --no-deps -e {path}")

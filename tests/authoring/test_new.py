@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gekernel_core import OpDesc, Tensor, discover
+from support.custom_model import op_types, save_expanded_scale
 
 
 def new(gekernel, folder, op="Scale", domain="com.acme"):
@@ -43,9 +44,20 @@ def test_the_plugin_works_and_its_tests_pass(gekernel, site, monkeypatch, folder
 
     (path,) = root.glob("tests/test_*.py")
     tests = runpy.run_path(path)
-    tests["test_gekernel_discovers_the_kernel"]()
-    for parameter in tests["test_conformance"].pytestmark[0].args[1]:
-        tests["test_conformance"](*parameter.values)
+    tests["test_gekernel_discovers_the_plugin"]()
+    for test in (tests["test_kernel"], tests["test_rules"]):
+        for parameter in test.pytestmark[0].args[1]:
+            test(*parameter.values)
+
+
+def test_dims_flow_through_the_new_op(gekernel, site):
+    new(gekernel, "acme")
+    site.install("acme", Path("acme/gekernel_acme/__init__.py").read_text())
+    save_expanded_scale("in.onnx")
+    assert gekernel("fold", "in.onnx", "-o", "without.onnx", "--exclude", "acme").status == 0
+    assert gekernel("fold", "in.onnx", "-o", "with.onnx").status == 0
+    assert sorted(op_types("without.onnx")) == ["Expand", "Scale", "Shape"]
+    assert op_types("with.onnx") == ["Scale"]
 
 
 def test_an_empty_domain_is_the_default_one(gekernel):

@@ -22,6 +22,13 @@ def save_custom_model(path="model.onnx", *, node="custom", op="Op"):
     Path(path).write_bytes(model.SerializeToString())
 
 
+def save_expanded_scale(path):
+    """A model that loses its Shape and Expand only if symbolic dims flow through Scale."""
+    text = """g (float[B, S, 3] x) => (float[B, S, 3] y) {
+        scaled = com.acme.Scale<factor = 2.5>(x)  shape = Shape(x)  y = Expand(scaled, shape) }"""
+    Path(path).write_bytes(parse(text, domains=["com.acme"]).SerializeToString())
+
+
 def op_types(path):
     return [node.op_type for node in onnx.load(path).graph.node]
 
