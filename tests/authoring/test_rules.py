@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from onnx.helper import make_sparse_tensor
+from onnx.numpy_helper import from_array
 
 from gekernel_core import discover
 from support.folded import parse, ramp, session
@@ -93,3 +95,46 @@ def test_rules_are_imported_when_their_domain_is_met(site, fold):
     model = parse("g (float[3] x) => (float[3] y) { y = com.acme.Op(x) }", domains=["com.acme"])
     (problem,) = fold(model, registry).report.problems
     assert "plugin 'acme' (acme-acme): its com.acme rules are not loaded" in problem
+
+
+BODY = """
+    @ops.enter("Call")
+    def describe_inputs(node, trial):
+        for inner, outer in zip(node.bodies[0].inputs, node.operands):
+            inner.dtype, inner.shape = outer.dtype, outer.shape
+
+    @ops.infer("Call")
+    def as_the_body(node):
+        return [(y.resolved().dtype, y.resolved().shape) for y in node.bodies[0].outputs]
+
+    @ops.lower("Call")
+    def run_the_body(node, ge):
+        return ge.call(node.bodies[0], *node.operands)
+
+    @ops.rewrite("Call", group="inline")
+    def inline(node, build):
+        return build.inline(node.bodies[0], *node.operands)
+    """
+CALL = """g (float[B, 3] x) => (float[B, 3] y) <float[1, 3] c = {1, 2, 3}> {
+    a = com.acme.Call<body = f (float[N, 3] p) => (float[N, 3] q) {
+        s = Shape(p)  n = Neg(p)  q = Expand(n, s) }>(%s)
+    y = Add(a, x) }"""
+
+
+def test_the_body_of_a_custom_op_is_folded_evaluated_and_inlined(fold_with):
+    assert fold_with(BODY, CALL % "x").ops == {"Call": 1, "Neg": 1, "Add": 1}
+    assert fold_with(BODY, CALL % "c").constant("a").tolist() == [[-1, -2, -3]]
+    inlined = fold_with(BODY, CALL % "x", groups=["inline"])
+    (y,) = session(inlined.model).run(None, {"x": ramp(2, 3)})
+    assert not y.any()
+
+
+def test_a_body_with_a_sparse_initializer_is_not_inlined(site, fold):
+    site.rules("acme", BODY)
+    model = parse(CALL.replace("Neg(p)", "Mul(p, w)") % "x", domains=["com.acme"])
+    values, indices = from_array(np.float32([5]), "w"), from_array(np.int64([1]))
+    body = model.graph.node[0].attribute[0].g
+    body.sparse_initializer.append(make_sparse_tensor(values, indices, [3]))
+    folded = fold(model, discover(), groups=["inline"], valid=False)
+    assert folded.ops["Call"] == 1
+    assert "sparse" in folded.report.kept[0].reason

@@ -34,4 +34,5 @@ def clone(graph: Graph, mapping: Mapping[Value, Value], shared: Mapping[Value, V
         [mapped(value) for value in graph.constants if value not in shared],
         list(map(mapped, graph.inputs)),
         graph.source,
+        graph.opaque,
     )

@@ -238,6 +238,9 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     source: Any = None
     """The front end's own."""
+    opaque: list[Value] = field(default_factory=list)
+    """Stored values that are not constants: defaults, sparse tensors, those of unknown types.
+    A body that has any is never inlined."""
 
     def all_nodes(self) -> Iterator[Node]:
         """Every node, those of the bodies included."""

@@ -167,6 +167,7 @@ class Builder:
         """Add a copy of one of the node's bodies, on these inputs, and give its outputs."""
         if len(inputs) != len(body.inputs):
             raise NotChanged(f"the body takes {len(body.inputs)} inputs, not {len(inputs)}")
+        _require_constants([body])
         copy = clone(body, dict(zip(body.inputs, map(self._value, inputs), strict=True)), {})
         self._nodes += copy.nodes
         self._constants += copy.constants
@@ -184,6 +185,7 @@ class Builder:
         """
         if self._unrolling is None or len(inputs) != len(body.inputs):
             raise NotChanged(f"the body cannot be copied on {len(inputs)} inputs")
+        _require_constants([body, *(each for node in body.all_nodes() for each in node.bodies)])
         values = list(map(self._value, inputs))
         drafts = Graph(self._drafts, [], self._constants)
         self._surroundings.model.spell(self._old, drafts)
@@ -242,3 +244,8 @@ class Builder:
         if self._surroundings.uses is None:
             raise NeedsUses
         return self._surroundings.uses
+
+
+def _require_constants(bodies: Sequence[Graph]) -> None:
+    if any(body.opaque for body in bodies):
+        raise NotChanged("its body has an initializer that is sparse or not understood")

@@ -200,7 +200,7 @@ class OnnxModel(Model):
     def outline(self) -> Outline:
         return Outline(
             outputs=[port.name for port in self._reader.interface.outputs],
-            defaults={value.name for value in self.graph.source.opaque},
+            defaults={value.name for value in self.graph.opaque},
             opsets=_opsets.versions(self._proto.opset_import),
             weight_bytes=self._storage.weight_bytes(self._proto),
             data_files=self._storage.data_files,

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from sys import intern
 from typing import TypeAlias
 
@@ -38,8 +38,6 @@ _COMPUTING = {"compute", "compute_from_descs"}
 class Extras:
     """What the writer needs of a graph beyond its neutral form."""
 
-    opaque: list[Value] = field(default_factory=list)
-    """Initializers that are not constants: defaults, sparse ones, those of unknown types."""
     is_foreign: bool = False
     """Whether it belongs to an unknown op, which may give its names a meaning."""
 
@@ -146,14 +144,14 @@ class Reader:
             else:
                 value = Value.of(constant, name, tensor)
             local[name] = value
-            (graph.source.opaque if value.constant is None else graph.constants).append(value)
+            (graph.opaque if value.constant is None else graph.constants).append(value)
         for sparse in proto.sparse_initializer:
             if (name := sparse.values.name) in overridden:
                 continue
             dtype = to_numpy(sparse.values.data_type)
             value = local[name] = local.get(name) or Value(name, dtype, tuple(sparse.dims))
             value.source = sparse
-            graph.source.opaque.append(value)
+            graph.opaque.append(value)
 
     def _nodes(
         self,

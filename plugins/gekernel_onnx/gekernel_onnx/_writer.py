@@ -65,7 +65,7 @@ class Writer:
         wanted = [port.name for port in proto.output]
         wanted += self._reader.interface.kept_names if is_main else ()
         names = Names(self._captured(graph) if graph.source.is_foreign else outer)
-        for value in (*graph.inputs, *graph.source.opaque):
+        for value in (*graph.inputs, *graph.opaque):
             self._name(value, names)
         output_names, copies = self._name_outputs(
             graph, proto, wanted, {*constants, *results}, names
@@ -79,7 +79,7 @@ class Writer:
             proto.ClearField(field)
         for port, value in zip(proto.input, graph.inputs, strict=True):
             port.name = self._names[value]
-        for value in (*graph.source.opaque, *constants):
+        for value in (*graph.opaque, *constants):
             self._constant(value, self._names[value], proto)
         node_names = Names()
         for node in graph.nodes:
@@ -113,7 +113,7 @@ class Writer:
     ) -> tuple[list[str], dict[str, Value]]:
         """The name of each output, and the values that must be passed on under a second name."""
         ports = list(zip(wanted, graph.outputs, strict=True))
-        own = {*graph.inputs, *graph.source.opaque}
+        own = {*graph.inputs, *graph.opaque}
         declarations = Declarations(graph, proto.output, self._inputs)
         confined = {
             port.name

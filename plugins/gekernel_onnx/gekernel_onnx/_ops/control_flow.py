@@ -45,7 +45,7 @@ def _run_taken_branch(node: Node, ge: Evaluator) -> list[Value]:
 @ops.rewrite("If")
 def _inline_taken_branch(node: Node, build: Builder) -> list[Value] | None:
     branch = _taken_branch(node)
-    if branch.source.opaque or len(branch.outputs) != len(node.outputs):
+    if len(branch.outputs) != len(node.outputs):
         return None
     # A repeated output needs an Identity, which in op set 13 takes no sequence, though If does.
     if node.version == 13 and len(set(branch.outputs)) < len(branch.outputs):

@@ -242,10 +242,7 @@ def _require_copyable(node: Node) -> None:
     proto = node.attrs["body"]
     if any(port.type.HasField("optional_type") for port in (*proto.input, *proto.output)):
         raise NotChanged("it carries an optional, which a runtime wraps anew for each iteration")
-    inner = list(node.bodies[0].all_nodes())
-    if any(body.source.opaque for each in (node, *inner) for body in each.bodies):
-        raise NotChanged("its body has an initializer that is sparse or not understood")
-    for each in inner:
+    for each in node.bodies[0].all_nodes():
         if each.essential and not (each.bodies and each.domain == node.domain):
             raise NotChanged(
                 f"the {each.type} node {each.label!r} is unknown, and may keep a state"
