@@ -10,6 +10,8 @@ from gekernel_core._op import OpDesc
 from gekernel_core._tensor import Tensor, TensorDesc
 
 _STEPS_PER_ELEMENT = 4
+# A string is a Python object.
+_TEXT_FACTOR = 16
 
 
 def steps_of(
@@ -19,7 +21,7 @@ def steps_of(
     elements = 0
     for desc in outputs:
         if desc is not None and (shape := desc.static_shape) is not None:
-            elements += prod(shape)
+            elements += prod(shape) * (_TEXT_FACTOR if desc.dtype.hasobject else 1)
     # A kernel that only moves elements, such as a slice of a table, reads no more than it writes.
     if not elements or entry.kernel.moved_inputs is None:
         for tensor in inputs:

@@ -119,7 +119,7 @@ def fold_model(
     growth, suspended = GrowthLimit(allowance), Suspensions()
     with closing(Scratch(target and target.parent)) as scratch:
         while True:
-            budget = WorkBudget(registry, model.nbytes + model.given_bytes, allowance)
+            budget = WorkBudget(registry, model, allowance)
             forward = ForwardPass(model, registry, options, scratch, budget, growth)
             forward.rewriter.suspended, known = suspended, len(suspended)
             forward.run()

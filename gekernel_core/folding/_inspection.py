@@ -123,7 +123,7 @@ def _propagate(model: Model, registry: Registry, options: Options) -> Diagnostic
                 value.constant = None
         graph.constants = [value for value in graph.constants if value.constant is not None]
     outputs = list(model.graph.outputs)
-    budget = WorkBudget(registry, model.nbytes, 0)
+    budget = WorkBudget(registry, model, 0)
     budget.result_bytes = LARGE
     with closing(Scratch(None)) as scratch:
         forward = ForwardPass(model, registry, options, scratch, budget, GrowthLimit(0))

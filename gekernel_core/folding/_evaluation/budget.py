@@ -1,6 +1,8 @@
 """The limits on what a fold computes. They follow from sizes, so every machine folds alike."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gekernel_core._errors import NotChanged
 from gekernel_core._op import OpDesc
@@ -8,6 +10,10 @@ from gekernel_core._registry import Registry
 from gekernel_core._result import Result
 from gekernel_core._tensor import Tensor
 from gekernel_core.folding._ir.constants import LARGE
+from gekernel_core.folding._ir.graph import Graph
+
+if TYPE_CHECKING:
+    from gekernel_core.folding._model import Model
 
 # A step is about a nanosecond; see `Kernel.estimate_cost`.
 _BASE_STEPS = 2 * 10**9
@@ -24,15 +30,19 @@ _EAGER_BYTES = 32 * 2**20
 _EAGER_PER_MODEL_BYTE = 4
 _ALWAYS_EAGER = 1024
 
+_FREE_TRIAL_NODES = 2000
+_TRIALS_PER_NODE = 32
+
 
 class OverBudget(NotChanged):
     """A change would take more work than the fold has left, or make the model too large."""
 
 
 class WorkBudget:
-    """What one pass over a model of `nbytes`, which may grow by `allowance`, can still spend."""
+    """What one pass over a model, which may grow by `allowance`, can still spend."""
 
-    def __init__(self, registry: Registry, nbytes: int, allowance: int) -> None:
+    def __init__(self, registry: Registry, model: "Model", allowance: int) -> None:
+        nbytes = model.nbytes + model.given_bytes
         largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * nbytes + allowance
         self.result_bytes = min(largest, registry.max_result_bytes)
         """The most that the results of one node may take, even as intermediates."""
@@ -41,6 +51,9 @@ class WorkBudget:
         self._registry = registry
         self._limit = self._left = _BASE_STEPS + _STEPS_PER_MODEL_BYTE * (nbytes + allowance)
         self._eager_left = _EAGER_BYTES + _EAGER_PER_MODEL_BYTE * nbytes
+        self._largest = self._text_left = largest
+        self._graph = model.graph
+        self._trial_nodes = 0
         self._refusal: OverBudget | None = None
 
     @property
@@ -54,15 +67,48 @@ class WorkBudget:
         result = self._registry.compute(op, inputs, admit=self._spend)
         if self._refusal is not None:
             raise self._refusal
+        for tensor in result.outputs:
+            if tensor.array.dtype.hasobject:
+                self._count_text(tensor)
         return result
 
+    def admits_trial(self, body: Graph) -> bool:
+        """Whether a trial may copy a body. Trials within trials multiply, so they are counted."""
+        if self._trial_nodes >= self._most_trial_nodes:
+            return False
+        self._trial_nodes += sum(1 for _ in body.all_nodes())
+        return True
+
+    @cached_property
+    def _most_trial_nodes(self) -> int:
+        return _FREE_TRIAL_NODES + _TRIALS_PER_NODE * sum(1 for _ in self._graph.all_nodes())
+
     def count_eager(self, nbytes: int) -> None:
-        """Count a result that was computed before it was known to be needed."""
+        """Count a result that was computed before it was known to be needed.
+
+        Raises `OverBudget` once there are far too many. Only a result whose size was not known
+        beforehand, or a loop's, gets that far: any other is deferred.
+        """
+        if nbytes > max(self._eager_left + self._largest, _ALWAYS_EAGER):
+            raise OverBudget(
+                f"its result takes {nbytes:,} bytes, and the fold already holds far more than the "
+                "model may grow"
+            )
         self._eager_left -= nbytes
 
     def count_scratch(self, nbytes: int) -> None:
         """Count a write to a scratch file as work, which bounds the disk too."""
         self._left -= _STEPS_PER_SCRATCH_BYTE * nbytes
+
+    def _count_text(self, tensor: Tensor) -> None:
+        """An array holds a repeated string once, but the output would hold every copy."""
+        length = sum(map(len, tensor.array.flat))
+        if length > max(self._text_left, _ALWAYS_EAGER):
+            raise OverBudget(
+                f"its result holds {length:,} bytes of text, and the fold has "
+                f"{max(self._text_left, 0):,} left of its {self._largest:,}"
+            )
+        self._text_left -= length
 
     def _spend(self, steps: int) -> None:
         if steps <= _FREE_STEPS:

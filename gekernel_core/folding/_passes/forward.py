@@ -133,13 +133,14 @@ class ForwardPass:
 
     def _trial(self, body: Graph) -> list[Value]:
         """The outputs of a copy of a body, folded by a pass of its own that leaves no trace."""
-        if self._trial_depth >= _DEEPEST_TRIAL:
+        depth = self._trial_depth
+        if depth >= _DEEPEST_TRIAL or (depth and not self._budget.admits_trial(body)):
             return [Value() for _ in body.outputs]
         options = replace(self._options, strict=False, fuse=False, unroll_loops=False, groups=())
         trial = ForwardPass(
             self._model, self._registry, options, self._scratch, self._budget, GrowthLimit(0)
         )
-        trial._trial_depth = self._trial_depth + 1
+        trial._trial_depth = depth + 1
         trial.rewriter.sees_all_scopes = False
         copy = clone(body, {}, {})
         trial._visit_graph(copy)
@@ -256,7 +257,7 @@ class ForwardPass:
         if results is None:
             return False
         pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
-        if not all(is_constant(result) for _, result in pairs):
+        if not (all(is_constant(result) for _, result in pairs) and self._can_hold(node, pairs)):
             return False
         try:
             sequences = {v: self._stored(v, r.contents) for v, r in pairs if r.contents}
@@ -306,12 +307,13 @@ class ForwardPass:
     def _record(self, node: Node, results: Sequence[Value], graph: Graph) -> bool:
         pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
         folded = all(result.constant is not None for _, result in pairs)
+        if folded and not self._can_hold(node, pairs):
+            return False
         for value, result in pairs:
             if isinstance(result, Bypass):
                 continue
             if folded:
                 value.constant = self._scratch.keep(result.array)
-                self._budget.count_eager(value.constant.nbytes)
             elif result.elements is not None:
                 value.elements = result.elements
             elif result.constant is not None and result.constant.nbytes <= 1024:
@@ -322,6 +324,14 @@ class ForwardPass:
         if folded:
             self._add_results(node, graph)
         return folded
+
+    def _can_hold(self, node: Node, pairs: Sequence[tuple[Value, Value]]) -> bool:
+        try:
+            self._budget.count_eager(sum([r.constant.nbytes for _, r in pairs if r.constant]))
+        except OverBudget as refusal:
+            self.diagnostics.add(node, Cause.OVER_BUDGET, str(refusal))
+            return False
+        return True
 
     def _add_results(self, node: Node, graph: Graph) -> None:
         waits = inherited(node.after, node.operands)

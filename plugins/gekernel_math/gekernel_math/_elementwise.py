@@ -51,6 +51,8 @@ class Elementwise(Kernel):
     symbolic: Callable[..., int | Dim | None] | None = None
     steps: int = 0
     """What an element costs beyond its reading and writing; see `Kernel.estimate_cost`."""
+    is_remainder: bool = False
+    """For floats it takes a step for each power of two between the operands."""
 
     @property
     def dtypes(self) -> str:
@@ -60,7 +62,10 @@ class Elementwise(Kernel):
         return [self._output(op, inputs)]
 
     def estimate_cost(self, op: OpDesc, inputs: Sequence[Tensor]) -> float:
-        steps = self.steps + _WIDENING_STEPS * (op.input_desc(0).dtype.itemsize == 2)
+        dtype = op.input_desc(0).dtype
+        steps = self.steps + _WIDENING_STEPS * (dtype.itemsize == 2)
+        if self.is_remainder and dtype.kind not in "iu":
+            steps += 2 * np.finfo(np.float64 if dtype.itemsize == 8 else np.float32).maxexp
         return steps and steps * prod(self._output(op, inputs).static_shape or ())
 
     def compute(self, op: OpDesc, inputs: Sequence[Tensor]) -> list[Tensor]:

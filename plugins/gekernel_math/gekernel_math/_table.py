@@ -34,8 +34,8 @@ ELEMENTWISE = {
     "FloorDiv": _binary(
         NUMBERS, f.floor_div, widens=False, neutral=_INTEGER_ONE, symbolic=dims.floor_div
     ),
-    "FloorMod": _binary(NUMBERS, f.floor_mod, symbolic=dims.floor_mod),
-    "TruncateMod": _binary(NUMBERS, f.truncate_mod, symbolic=dims.truncate_mod),
+    "FloorMod": _binary(NUMBERS, f.floor_mod, symbolic=dims.floor_mod, is_remainder=True),
+    "TruncateMod": _binary(NUMBERS, f.truncate_mod, symbolic=dims.truncate_mod, is_remainder=True),
     "Pow": _binary(
         NUMBERS,
         f.power,
