@@ -20,6 +20,7 @@ __all__ = [
     "broadcast",
     "cancel",
     "concat",
+    "depth_to_space",
     "einsum",
     "gather",
     "matmul",
@@ -30,6 +31,7 @@ __all__ = [
     "replaced",
     "sizes",
     "slice_length",
+    "space_to_depth",
     "squeezed",
     "tiled",
     "transposed",
@@ -167,6 +169,24 @@ def padded(shape: Shape, pads: Sequence[tuple[int | Dim, int | Dim]]) -> Shape:
     if len(shape) != len(pads):
         raise NotChanged("needs two pads for each axis")
     return sizes(dim + before + after for dim, (before, after) in zip(shape, pads, strict=True))
+
+
+def depth_to_space(shape: Shape, block: int) -> Shape:
+    """The shape of NCHW images after their channels are spread over square blocks."""
+    batch, channels, height, width = _images(shape, block)
+    return batch, channels // block**2, height * block, width * block
+
+
+def space_to_depth(shape: Shape, block: int) -> Shape:
+    """The shape of NCHW images after square blocks are moved into their channels."""
+    batch, channels, height, width = _images(shape, block)
+    return batch, channels * block**2, height // block, width // block
+
+
+def _images(shape: Shape, block: int) -> Shape:
+    if len(shape) != 4 or block < 1:
+        raise NotChanged("needs an input of rank 4, and a positive block size")
+    return shape
 
 
 def replaced(shape: Shape, axis: int, dim: int | Dim) -> Shape:

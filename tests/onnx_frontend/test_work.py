@@ -63,13 +63,17 @@ def chain(op, count, shape, value=0.5, **weights):
     ids=["MatMul", "Sin", "Mod", "Conv"],
 )
 def test_work_is_bounded_for_the_whole_fold(little_work, registry, model):
-    folded = Folded(model, *gekernel_onnx.fold_with_report(model, registry=registry)).agrees({"x": noise(1)})
+    folded = Folded(model, *gekernel_onnx.fold_with_report(model, registry=registry)).agrees(
+        {"x": noise(1)}
+    )
     (kept,) = [kept for kept in folded.report.kept if "steps of work" in kept.reason]
     assert kept.cause == "over_budget"
     assert "size" in [tensor.name for tensor in folded.model.graph.initializer]
     assert gekernel_onnx.fold_with_report(model, registry=registry)[0] == folded.model
 
-    folded = Folded(model, *gekernel_onnx.fold_with_report(model, registry=registry, max_growth=2**24))
+    folded = Folded(
+        model, *gekernel_onnx.fold_with_report(model, registry=registry, max_growth=2**24)
+    )
     assert folded.agrees({"x": noise(1)}).ops == {"Add": 1}
 
 

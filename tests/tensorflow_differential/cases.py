@@ -20,6 +20,10 @@ class Data(np.ndarray):
     pass
 
 
+class Listed(np.ndarray):
+    """Stands for a TensorList of its rows."""
+
+
 class Draw(Random):
     def shape(self, least=0, most=3):
         return [self.choice([0, 1, 1, 1, 2, 2, 3, 3, 4]) for _ in range(self.randint(least, most))]
@@ -259,7 +263,7 @@ case("DepthwiseConv2dNative")(convolution(2, depthwise=True))
 case("MaxPool AvgPool")(pooling(2))
 case("MaxPool3D AvgPool3D")(pooling(3))
 case("LRN")(lambda d: ([images(d)], {}))
-case("ResizeBilinear ResizeBicubic ResizeNearestNeighbor")(
+case("ResizeArea ResizeBilinear ResizeBicubic ResizeNearestNeighbor")(
     lambda d: ([images(d), i32(window(d, 2)[1:-1])], {})
 )
 
@@ -507,3 +511,118 @@ def _(d):
 def _(d):
     x = d.data(d.shape(1, 1))
     return [x, d.like(x, d.shape(1, 1))], {"out_idx": d.choice(["int32", "int64"])}
+
+
+unary("Bucketize", ["float32", "int32"], boundaries=[0.0, 2.0])
+unary("AsString", ["float32", "int64", "bool"])
+unary("StringToHashBucketFast", ["object"], num_buckets=5)
+unary("FakeQuantWithMinMaxArgs", ["float32"])
+unary("Where", ["bool", "float32"])
+
+
+@case("FakeQuantWithMinMaxVars")
+def _(d):
+    return [d.data(dtypes=["float32"]), np.float32(-1), np.float32(2)], {}
+
+
+@case("FakeQuantWithMinMaxVarsPerChannel")
+def _(d):
+    x = images(d)
+    limits = np.ones(x.shape[-1], np.float32)
+    return [x, -limits, limits], {}
+
+
+@case("ReverseSequence")
+def _(d):
+    x = images(d)
+    batch, steps = d.sample(range(x.ndim), 2)
+    lengths = d.below(x.shape[steps] + 1, [x.shape[batch]])
+    return [x, lengths], {"seq_dim": steps, "batch_dim": batch}
+
+
+@case("Roll")
+def _(d):
+    x = images(d)
+    return [x, d.index(d.randint(-3, 3)), d.index(d.axis(x.ndim))], {}
+
+
+@case("ScatterNd")
+def _(d):
+    x, outer = images(d), d.shape(1, 2)
+    indices = i32(coordinates(d, x, outer))
+    return [indices, d.like(x, [*outer, *x.shape[indices.shape[-1] :]]), i32(x.shape)], {}
+
+
+@case("TensorListStack")
+def _(d):
+    x = images(d)
+    dims = d.choice([-1, *[[d.choice([dim, dim, -1]) for dim in x.shape[1:]]] * 4])
+    attrs = {"element_dtype": x.dtype, "num_elements": d.choice([-1, len(x)])}
+    return [x.view(Listed), i32(dims)], attrs
+
+
+@case("ScaleAndTranslate")
+def _(d):
+    return [images(d), i32(window(d, 2)[1:-1]), np.float32([2, 1]), np.float32([0, 1])], {}
+
+
+@case("CropAndResize")
+def _(d):
+    count = d.randint(0, 3)
+    boxes = np.tile(np.float32([0, 0.25, 1, 0.5]), (count, 1)).view(Data)
+    return [images(d), boxes, i32([0] * count), i32(window(d, 2)[1:-1])], {}
+
+
+@case("Conv3DBackpropInputV2")
+def _(d):
+    x = images(d, 3)
+    inputs = [i32(x.shape), d.like(x, [2, 1, 2, x.shape[-1], 2]), d.like(x, [*x.shape[:-1], 2])]
+    return inputs, {"strides": [1] * 5, "padding": "SAME"}
+
+
+@case("DepthwiseConv2dNativeBackpropInput")
+def _(d):
+    x = images(d)
+    gradient = d.like(x, [*x.shape[:-1], 2 * x.shape[-1]])
+    inputs = [i32(x.shape), d.like(x, [2, 2, x.shape[-1], 2]), gradient]
+    return inputs, {"strides": [1] * 4, "padding": "SAME"}
+
+
+@case("TopKV2")
+def _(d):
+    x = d.data(d.shape(1), INTEGERS)
+    return [x, i32(d.randint(0, x.shape[-1]))], {}
+
+
+@case("DenseBincount")
+def _(d):
+    values = i32(d.below(5, d.shape(1, 2))).view(Data)
+    return [values, i32(d.randint(0, 6)), np.float32([])], {"binary_output": d.flag()}
+
+
+@case("SpaceToBatchND")
+def _(d):
+    x, blocks = images(d), window(d, d.randint(1, 2))[1:-1]
+    starts = [d.randint(0, 2) for _ in blocks]
+    pads = [[a, -(dim + a) % b] for dim, a, b in zip(x.shape[1:], starts, blocks, strict=False)]
+    return [x, d.index(blocks), d.index(pads)], {}
+
+
+@case("BatchToSpaceND")
+def _(d):
+    blocks = window(d, d.randint(1, 2))[1:-1]
+    x = d.data([prod(blocks) * d.randint(1, 2), d.randint(2, 4), d.randint(2, 4), 2], ["float32"])
+    return [x, d.index(blocks), d.below(2, [len(blocks), 2])], {}
+
+
+@case("DepthToSpace SpaceToDepth")
+def _(d):
+    block = d.randint(2, 3)
+    dims = [d.randint(1, 2), block * d.randint(1, 2), block * d.randint(1, 3), block**2]
+    return [d.data(dims, ["float32"])], {"block_size": block}
+
+
+@case("ExtractImagePatches")
+def _(d):
+    attrs = {name: window(d, 2) for name in ("ksizes", "strides", "rates")}
+    return [images(d)], {**attrs, "padding": d.choice(["SAME", "VALID"])}

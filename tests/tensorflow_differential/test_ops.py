@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensorflow_differential.cases import CASES, Data, Draw
+from tensorflow_differential.cases import CASES, Data, Draw, Listed
 from tensorflow_differential.runs import assert_same, fold, run, tf
 
 from gekernel_tensorflow import _ops
+from gekernel_tensorflow._inlining import OUTPUT_NAMES
 
 LOWERED = {rule.type for ops in _ops.OPS for rule in ops.rules if rule.kind == "lower"}
 SEEDS = st.integers(0, 2**32)
@@ -31,6 +32,8 @@ def call(op, seed, hidden):
     def tensor(x):
         if isinstance(x, list):
             return [tensor(each) for each in x]
+        if isinstance(x, Listed):
+            return tf.raw_ops.TensorListFromTensor(tensor=tensor(x.view(Data)), element_shape=-1)
         if not hidden or draw.random() < (0.15 if isinstance(x, Data) else 0.9):
             return tf.constant(np.asarray(x), tf.as_dtype(x.dtype))
         share = draw.choice([0, 0, 0.5, 1])
@@ -78,6 +81,20 @@ def test_a_signature_agrees_with_the_op_definition(op):
     if op in _ops.PURE:
         assert not defined.is_stateful
         assert defaults.keys() <= ours.attrs
+
+
+@pytest.mark.parametrize("op", sorted(_ops.STATELESS))
+def test_a_stateless_op_has_no_state_and_one_output(op):
+    defined = definition(op)
+    (output,) = defined.output_arg
+    assert not (defined.is_stateful or output.number_attr or output.type_list_attr)
+    assert not any(port.is_ref for port in defined.input_arg)
+    assert op not in _ops.KNOWN
+
+
+@pytest.mark.parametrize("op", OUTPUT_NAMES)
+def test_output_names_agree_with_the_op_definition(op):
+    assert OUTPUT_NAMES[op].split() == [port.name for port in definition(op).output_arg]
 
 
 @pytest.mark.parametrize("op", sorted(LOWERED & CASES.keys()))

@@ -121,13 +121,14 @@ def test_a_long_row_of_doubtful_branches_ends(fold):
 LOOSE = placeholder("x", [None, None])
 
 
-def test_a_pin_that_one_branch_does_not_fit_is_used_but_not_declared(fold):
+def test_a_pin_that_one_branch_does_not_fit_is_hidden_from_that_branch(fold):
     nodes = LOOSE, FLAG, ones("w", 8, 2), *cond("flag", "a = MatMul s:1 w", data="x"), "n = Size x"
     folded = fold(*nodes, input_shapes={"x": [2, 6]})
-    assert folded["x"] == LOOSE
+    assert folded["x"] == placeholder("x", [2, 6])
     assert folded.value("n") == 12
-    assert "'x' does not declare its pinned shape" in folded.report.notes[0]
-    assert fold(*nodes, input_shapes={"x": [2, 8]})["x"] == placeholder("x", [2, 8])
+    assert {"x/unpinned = PlaceholderWithDefault x", "s = Switch x/unpinned flag"} <= folded.lines
+    assert folded["x/unpinned"].attr["shape"] == LOOSE.attr["shape"]
+    assert "s = Switch x flag" in fold(*nodes, input_shapes={"x": [2, 8]}).lines
 
 
 @pytest.mark.parametrize(
@@ -145,13 +146,15 @@ def test_pins_that_fit_no_run_are_an_error(fold, tmp_path, nodes):
     assert not (tmp_path / "once.pb").exists()
 
 
-@pytest.mark.parametrize(("batch", "declared"), [(1, 1), (4, None)])
-def test_a_pin_is_declared_only_if_the_default_fits_it(fold, batch, declared):
+@pytest.mark.parametrize(("batch", "op"), [(1, "PlaceholderWithDefault"), (4, "Placeholder")])
+def test_a_default_stays_only_if_it_fits_the_pin(fold, batch, op):
     fed = node(
         "x = PlaceholderWithDefault d", dtype=np.float32, shape={"shape": shape_of([None, 3])}
     )
     folded = fold(ones("d", 1, 3), fed, "y = Exp x", input_shapes={"x": [batch, 3]})
-    assert folded["x"].attr["shape"] == placeholder("x", [declared, 3]).attr["shape"]
+    assert folded["x"].attr["shape"] == placeholder("x", [batch, 3]).attr["shape"]
+    assert folded["x"].op == op
+    assert any("'x' must now be fed" in note for note in folded.report.notes) == (batch == 4)
 
 
 def test_readers_do_not_move_onto_an_unproved_record(fold):

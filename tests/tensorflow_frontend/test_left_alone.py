@@ -24,7 +24,7 @@ def test_a_copy_of_a_reference_variable_stays_a_copy(fold):
     nodes = "v = VariableV2", "read = Identity v", "copy = Mul read one", "y = Exp copy"
     folded = fold(const("one", 1.0), *nodes)
     assert set(nodes) <= folded.lines
-    assert "Freeze it first" in folded.report.notes[0]
+    assert "Freeze it first" in folded.report.notes[-1]
 
 
 def test_a_tensor_that_is_updated_in_place_is_not_shared(fold):

@@ -31,9 +31,9 @@ def test_a_placeholder_keeps_its_own_name(fold):
     assert folded.lines == {"x = Placeholder", "y = Identity x"}
 
 
-def test_an_output_that_others_read_keeps_its_name(fold):
+def test_an_output_that_others_read_stays_on_their_path(fold):
     folded = fold(const("c", 2.0), "a = Neg c", "y = Square a", outputs=["a", "y"])
-    assert (folded.value("a"), folded.value("y")) == (-2, 4)
+    assert {"a = Neg c", "y = Square a"} <= folded.lines
 
 
 def test_equal_outputs_keep_both_names(fold):

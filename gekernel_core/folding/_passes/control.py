@@ -43,7 +43,8 @@ class ControlForwarding:
             self._go_round(node)
         waits = inherited(node.after, node.operands)
         for value in node.results:
-            value.after = (value,) if node.ordered else waits
+            if value.constant is None:
+                value.after = (value,) if node.ordered else waits
 
     def allows_bypass(self, node: Node, originals: Mapping[Value, Value]) -> bool:
         """Whether a no-op's outputs exist just when the inputs that they equal do."""

@@ -15,6 +15,7 @@ __all__: list[str] = []
 class _TensorFlowFrontend(Frontend):
     name = "TensorFlow"
     suffixes = (".pb", *_formats.TEXT_SUFFIXES)
+    supports = ("inputs", "values", "dynamic_dims")
 
     def recognizes(self, path: Path, head: bytes) -> bool:
         return _formats.is_graph(head) or _formats.other_kind(path, head) is not None

@@ -106,6 +106,19 @@ def _field(name: str, value: Any) -> tuple[str, Any]:
     raise ParamInvalid(f"a rewrite gave the attr {name!r} the value {value!r:.60}")
 
 
+def recast(proto: NodeDef, op: str) -> NodeDef:
+    """A node of another op in this one's place: name, device, colocation and debug info stay."""
+    new = NodeDef()
+    new.CopyFrom(proto)
+    new.op = op
+    del new.input[:]
+    if op != proto.op:
+        new.ClearField("experimental_type")
+        for name in [name for name in new.attr if name not in ("_class", "_user_specified_name")]:
+            del new.attr[name]
+    return new
+
+
 def integer(node: Node, name: str, default: int = 0) -> int:
     return int(_typed(node, name, "i", default))
 

@@ -6,31 +6,32 @@ inputs and of the body, and a control dependency on the call waits for none of i
 
 from collections.abc import Mapping
 
+from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
-from tensorboard.compat.proto.op_def_pb2 import OpDef
 
 from gekernel_tensorflow._signatures import MOST_OUTPUTS
 
-_RESULT_ATTRS = {
+CONDITIONALS = ("If", "StatelessIf", "Case", "StatelessCase")
+RESULT_ATTRS = {
     **dict.fromkeys(("While", "StatelessWhile"), "T"),
-    **dict.fromkeys(("If", "StatelessIf", "Case", "StatelessCase"), "Tout"),
+    **dict.fromkeys(CONDITIONALS, "Tout"),
     **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall", "SymbolicGradient"), "Tout"),
 }
 
 
-def result_types(proto: NodeDef, functions: Mapping[str, OpDef]) -> list[int] | None:
+def result_types(proto: NodeDef, functions: Mapping[str, FunctionDef]) -> list[int] | None:
     """The `DT_*` number of each output of a call, or `None` if the node is not one."""
     attrs = proto.attr
 
     def listed(name: str) -> list[int]:
         return [*filter(None, (*attrs[name].list.type, attrs[name].type))] if name in attrs else []
 
-    if proto.op in _RESULT_ATTRS:
-        return listed(_RESULT_ATTRS[proto.op])
+    if proto.op in RESULT_ATTRS:
+        return listed(RESULT_ATTRS[proto.op])
     if proto.op not in functions:
         return None
     types: list[int] = []
-    for result in functions[proto.op].output_arg:
+    for result in functions[proto.op].signature.output_arg:
         count = attrs[result.number_attr].i if result.number_attr in attrs else 1
         each = [result.type] if result.type else listed(result.type_attr or result.type_list_attr)
         types += each * min(count, MOST_OUTPUTS)

@@ -1,8 +1,10 @@
 """Reads and writes GraphDefs, in protobuf's binary and text forms."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
@@ -14,6 +16,11 @@ from gekernel_tensorflow import _formats
 
 LARGEST = 2**31 - 1
 """Protobuf reads no larger message."""
+
+_PIECE = 2**14
+_COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""")
+_ESCAPE = re.compile(r"(?<!\\)\\")
+_T = TypeVar("_T")
 
 
 def is_text_name(path: Path) -> bool:
@@ -45,7 +52,9 @@ def _wrong_kind(path: Path, kind: tuple[str, str]) -> FoldError:
 
 def _parse_text(path: Path) -> GraphDef:
     try:
-        return text_format.Parse(path.read_text("utf-8-sig"), GraphDef())
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(map(_in_short_strings, file))
+        return text_format.ParseLines(lines, GraphDef())  # type: ignore[attr-defined]
     except UnicodeDecodeError:
         raise FoldError(f"{path} is not UTF-8 text; save it as UTF-8, or as binary") from None
     except (text_format.ParseError, RecursionError) as error:
@@ -53,6 +62,22 @@ def _parse_text(path: Path) -> GraphDef:
             f"{path} is not a GraphDef in text form (at {error!s:.200}); correct it there, or "
             "export the graph again"
         ) from None
+
+
+def _in_short_strings(line: str) -> str:
+    """Protobuf's tokenizer takes 200 bytes for each escape in a string, and joins adjacent ones."""
+    line = line.removesuffix("\n")
+    if len(line) <= _PIECE:
+        return line
+    return _COMMENT_OR_STRING.sub(lambda token: (token[0][0] * 2).join(_pieces(token[0])), line)
+
+
+def _pieces(token: str) -> Iterator[str]:
+    start = 0
+    while escape := _ESCAPE.search(token, start + _PIECE):
+        yield token[start : escape.start()]
+        start = escape.start()
+    yield token[start:]
 
 
 def _parse_binary(path: Path, begins_as_graph: bool) -> GraphDef:
@@ -72,11 +97,16 @@ def _parse_binary(path: Path, begins_as_graph: bool) -> GraphDef:
         raise FoldError(f"{path} {state}; export or download the graph again") from None
 
 
-def save(pieces: Iterable[GraphDef], target: Path) -> None:
-    """Write the graph that these make together. Protobuf joins messages that follow each other."""
+def save(pieces: Iterable[GraphDef], target: Path, verify: Callable[[Path], _T]) -> _T:
+    """Write the graph that these make together. Protobuf joins messages that follow each other.
+
+    `verify` sees the new file before it replaces the target.
+    """
     spell = _as_text if is_text_name(target) else _as_binary
-    with replacing(target) as staged, staged.open("wb") as file:
-        file.writelines(map(spell, pieces))
+    with replacing(target) as staged:
+        with staged.open("wb") as file:
+            file.writelines(map(spell, pieces))
+        return verify(staged)
 
 
 def _as_binary(piece: GraphDef) -> bytes:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import FoldError
+from gekernel_core.folding import Names, suggestion
 from gekernel_tensorflow._attributes import colocated
-from gekernel_tensorflow._ops import INPUTS
+from gekernel_tensorflow._ops import KNOWN
 
 CONTROL = -1
 """The port that a control dependency reads."""
@@ -45,32 +45,55 @@ class Links:
                         "cut short, so export the graph again"
                     )
                 consumed.add(source)
-        self._sinks = [name for name in self.nodes if name not in consumed]
-        self.outputs = [self._output(name) for name in outputs or ()]
+        self.sinks = [name for name in self.nodes if name not in consumed]
+        self.names = Names()
+        for name in self.nodes:
+            self.names.claim(name)
+        self.outputs = [self.port(name, "--output") for name in outputs]
         if not outputs:
-            self.outputs = [(name, CONTROL) for name in self._sinks]
+            self.outputs = [(name, CONTROL) for name in self.sinks]
         if not self.outputs:
             raise FoldError("every node feeds another; name the graph's outputs with --output")
 
-    def _output(self, reference: str) -> tuple[str, int]:
+    def put(self, *nodes: NodeDef) -> None:
+        """Add nodes, or replace those of the same names."""
+        for node in nodes:
+            self.nodes[node.name], self.inputs[node.name] = node, list(map(parse, node.input))
+
+    def port(self, reference: str, flag: str) -> tuple[str, int]:
+        """What the user gave to an option. A bare name stands for the whole node."""
         name, port = parse(reference)
         if name not in self.nodes:
-            near = get_close_matches(name, self.nodes, n=1)
-            listed = ", ".join(map(repr, self._sinks[:_MOST_LISTED]))
+            listed = ", ".join(map(repr, self.sinks[:_MOST_LISTED]))
             raise FoldError(
-                f"--output: there is no node {name!r}."
-                + (f" Did you mean {near[0]!r}?" if near else "")
-                + f" Nothing consumes: {listed}{', ...' * (len(self._sinks) > _MOST_LISTED)}"
+                f"{flag}: there is no node {name!r}."
+                + suggestion(name, self.nodes)
+                + f" Nothing consumes: {listed}{', ...' * (len(self.sinks) > _MOST_LISTED)}"
             )
         return name, CONTROL if name == reference else port
 
     def colocated(self, name: str) -> list[str]:
         return [other for other in colocated(self.nodes[name]) if other in self.nodes]
 
-    def wanted(self, pinned: Iterable[str]) -> list[str]:
-        """What the outputs need, and the inputs that are pinned or were unused all along."""
-        unused = [name for name in self._sinks if self.nodes[name].op in INPUTS]
-        pending = [*(name for name, _ in self.outputs), *pinned, *unused]
+    def type_of(self, name: str, port: int) -> int:
+        """The `DT_*` number of an output, as its node or a reader tells it, or 0."""
+        proto = self.nodes[name]
+        if proto.op in KNOWN:
+            types = KNOWN[proto.op].output_types(proto)
+            return types[port] if port < len(types) else 0
+        for reader, inputs in self.inputs.items():
+            if (name, port) in inputs and (signature := KNOWN.get(self.nodes[reader].op)):
+                attrs = dict(self.nodes[reader].attr)
+                for argument, links in signature.arguments([i for i in inputs if i[1] != CONTROL]):
+                    if (name, port) in links:
+                        given = attrs.get(argument.type_attr)
+                        listed = [*given.list.type][links.index((name, port)) :] if given else []
+                        return int([*listed, given.type if given else argument.default][0])
+        return 0
+
+    def wanted(self, others: Iterable[str]) -> list[str]:
+        """The outputs and the `others`, with all that they need."""
+        pending = [*(name for name, _ in self.outputs), *others]
         found = set()
         while pending:
             name = pending.pop()

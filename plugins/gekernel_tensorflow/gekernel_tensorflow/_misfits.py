@@ -26,7 +26,10 @@ _SHAPED_BY_ATTRS = {
     *(f"TensorArray{verb}V3" for verb in ("", "Read", "Scatter", "Size", "Write")),
 }
 # TensorFlow takes a dim of the result from any input that has it, and our rules from one.
-_UNIFYING = {"AddN", "Einsum", "Pack", "Select", *elementwise.GRADIENTS.split()}
+_UNIFYING = {
+    *("AddN", "CropAndResize", "Einsum", "FakeQuantWithMinMaxVarsPerChannel", "Pack"),
+    *("ReverseSequence", "Select", *elementwise.GRADIENTS.split()),
+}
 
 
 class Misfits:
@@ -34,12 +37,14 @@ class Misfits:
 
     def __init__(self, reader: Reader, skip_ops: Collection[str]) -> None:
         self._reader = reader
-        self._pins = reader.pins
+        self._pins = reader.inputs.pins
         self._skip_ops = skip_ops
         self._inputs = {node: node.operands for node in reader.graph.nodes}
         self._waits = {node: node.after for node in reader.graph.nodes}
         self._literals = set(reader.graph.constants)
         """What TensorFlow can compute from the Const nodes of the input."""
+        self._entered: set[Value] = set()
+        """The floats that a loop computes from those. TensorFlow knows their shapes."""
         self._revealing: set[Node] = set()
         """The nodes whose fold, or pin, may show TensorFlow more."""
         self._exposed: set[Node | None] = set()
@@ -62,13 +67,14 @@ class Misfits:
         failing: dict[Node, Node] = {}
         for node in self._reader.graph.nodes:
             origin = node.origin or node
-            if origin not in self._inputs or takes_any_shape(node):
+            if origin not in self._inputs:
                 continue
             sources = [value.producer for value in self._inputs[origin]]
-            if node.type == "PlaceholderWithDefault" and node.name in self._pins:
-                # Its default must fit the shape that it declares, even if it is always fed.
-                if not fits(node) or not self._opaque.isdisjoint(self._inputs[node]):
-                    culprits[node.name] = node
+            if node.name in self._reader.inputs.fed and node.type not in _ops.INPUTS:
+                # A session refuses a feed that does not fit the shape that it has inferred.
+                causes = self._causes(sources, set())
+                culprits.update((c.name, node) for c in causes if c.name not in self._pins)
+            if takes_any_shape(node):
                 continue
             if node.origin is None and self._exposed.isdisjoint(sources):
                 continue
@@ -84,6 +90,10 @@ class Misfits:
             self._require_a_run(failing)
         return culprits
 
+    def may_never_run(self, node: Node) -> bool:
+        """Whether a node of the input lies in a branch or a loop's body. Ask `culprits` first."""
+        return bool(self._guards[node.results[0]])
+
     def _find_revealing(self) -> None:
         # A no-op with control dependencies is not replaced: its readers go round it.
         bypassed = {
@@ -93,8 +103,12 @@ class Misfits:
             if old is not new and old.resolved() is not new.resolved()
         }
         for node, inputs in self._inputs.items():
-            if self._is_literal(node):
+            if node.name in self._reader.inlined:
+                self._revealing.add(node)
+            elif self._is_literal(node):
                 self._literals.update(node.results)
+            elif self._is_entered(node):
+                self._entered.update(node.results)
             elif node.name in self._pins or self._reveals(node, node in bypassed):
                 self._revealing.add(node)
             sources = [value.producer for value in self._shape_sources(node)]
@@ -106,12 +120,20 @@ class Misfits:
     def _is_literal(self, node: Node) -> bool:
         if node.type == "Const":
             return True
+        return self._literals >= {*self._inputs[node]} and self._has_static_rule(node)
+
+    def _is_entered(self, node: Node) -> bool:
+        if any(v.dtype is None or v.dtype.kind != "f" for v in node.results):
+            return False
+        if not all(v in self._literals or v in self._entered for v in self._inputs[node]):
+            return False
+        if node.type == "Enter":
+            return bool(node.attrs.get("is_constant"))
+        return self._has_static_rule(node)
+
+    def _has_static_rule(self, node: Node) -> bool:
         signature = self._reader.signatures.get(node)
-        if (
-            not signature
-            or node.type not in _ops.PURE
-            or not self._literals >= {*self._inputs[node]}
-        ):
+        if not signature or node.type not in _ops.PURE:
             return False
         # The length of some results is known only once they are computed.
         is_float_range = node.type == "Range" and node.input(0).dtype not in ("int32", "int64")
@@ -148,6 +170,8 @@ class Misfits:
         value = value.resolved()
         if value.constant or _is_loop_variable(node) or node.type in _ops.INPUTS:
             return False
+        if node.name in self._reader.inputs.fed:
+            return True
         is_index = value.dtype is None or value.dtype.kind in "iub"
         if (
             value.shape is not None

@@ -12,6 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from gekernel_core import FoldError, NotChanged, Registry
 from gekernel_core.folding import (
+    Check,
     Evaluator,
     Graph,
     Model,
@@ -19,45 +20,64 @@ from gekernel_core.folding import (
     NoKernel,
     NotConstant,
     Options,
+    Outline,
     Value,
 )
 from gekernel_tensorflow import _files, _ops
 from gekernel_tensorflow._branches import Branches
 from gekernel_tensorflow._entries import Entry, tensor_bytes, token
+from gekernel_tensorflow._feeding import Feeding
+from gekernel_tensorflow._frames import Frames
 from gekernel_tensorflow._misfits import Misfits
 from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._revision import Revision
 from gekernel_tensorflow._spelling import Speller
 from gekernel_tensorflow._tensors import DType, to_tensorflow
 from gekernel_tensorflow._writer import Writer
 
 _CONST_HEADER_BYTES = 40
-# To hide one shape can put the next branch in doubt. After this many rounds, all are in doubt.
-_PATIENT_REVISIONS = 3
+_MOST_LISTED = 8
 _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 
 
 class TensorFlowModel(Model):
     """Takes over the message that it is given. `path` is the file that it came from."""
 
-    def __init__(self, proto: GraphDef, options: Options, registry: Registry, path: Path) -> None:
+    def __init__(
+        self,
+        proto: GraphDef,
+        options: Options,
+        registry: Registry,
+        path: Path,
+        revision: Revision | None = None,
+    ) -> None:
         _refuse_what_cannot_be_done(options)
         self.nbytes = proto.ByteSize()
         self._options = options
         self._registry = registry
         self._path = path
+        self._revision = revision = revision or Revision()
         self._ops: Mapping[str, int] = Counter(n.op for n in proto.node if n.op != "Const")
-        self._notes: list[str] = []
-        self._reader = Reader(proto, options, registry)
+        self._reader = reader = Reader(
+            proto, options, registry, revision.undefaulted, revision.branches
+        )
+        self.graph, self.given_bytes = reader.graph, reader.inputs.given_bytes
+        functions = reader.library.functions.keys()
+        self._uncalled = () if options.outputs else functions - reader.library.needed(proto.node)
         proto.ClearField("node")
-        self._rest = proto
+        self._rest = self._tail = proto
         self._entries: list[Entry] = []
         self._output_bytes = 0
-        self._branches = Branches(self._reader)
-        self._is_pruned_only = False
-        self._misfits = Misfits(self._reader, options.skip_ops)
-        self._hidden: dict[str, str] = {}
-        self._revisions = 0
-        self.graph = self._reader.graph
+        self._is_text = _files.is_text_name(path)
+        self._feeding = Feeding(reader)
+        self._branches = Branches(reader)
+        self._frames = Frames(reader)
+        self._misfits = Misfits(reader, options.skip_ops)
+        for name, node in reader.nodes.items():
+            if name in revision.hidden:
+                node.pinned = node.pinned or f"if it were folded, {revision.hidden[name]}"
+            elif revision.is_pruned_only and node.type not in ("Const", *_ops.INPUTS):
+                node.pinned = node.pinned or "folding would overrun the growth limit"
 
     def accepts(self, node: Node) -> bool:
         if node.open_ended and node.name in self._reader.named:
@@ -66,6 +86,7 @@ class TensorFlowModel(Model):
         return node.open_ended or node in self._reader.signatures
 
     def visit(self, node: Node) -> None:
+        self._feeding.follow(node)
         self._branches.follow(node)
 
     def infer(self, node: Node) -> None:
@@ -91,6 +112,8 @@ class TensorFlowModel(Model):
                 return self._branches.switch(node)
             if node.type == "Merge" and node in self._reader.signatures:
                 return self._branches.merge(node)
+            if node.type == "Enter" and node in self._reader.signatures:
+                return self._frames.enter(node)
         return None
 
     def spell(self, old: Node, replacement: Graph) -> None:
@@ -103,37 +126,19 @@ class TensorFlowModel(Model):
         return bool(to_tensorflow(dtype)) or dtype == token().dtype
 
     def revised(self) -> Self | None:
-        """Each revision leaves more nodes as they were, so there is a last one."""
-        culprits = self._misfits.culprits(doubts_all=self._revisions >= _PATIENT_REVISIONS)
-        if culprits.keys() <= self._hidden.keys():
-            return None
-        hidden = {
-            name: f"TensorFlow would see a shape that the {node.type} {node.name!r} may not fit"
-            for name, node in culprits.items()
-        }
-        return self._reopened(hidden | self._hidden, self._is_pruned_only)
+        revision = self._revision.next(self._reader, self._misfits, self._options.skip_ops)
+        return None if revision is None else self._opened(revision)
+
+    def reopened(self) -> Self:
+        return self._opened(self._revision)
 
     def retreat(self) -> Self | None:
-        """Constants and inherited control dependencies can outgrow what they replace."""
-        return None if self._is_pruned_only else self._reopened(self._hidden, is_pruned_only=True)
+        revision = self._revision.smaller()
+        return None if revision is None else self._opened(revision)
 
-    def _reopened(self, hidden: dict[str, str], is_pruned_only: bool) -> Self:
-        """The model as the file has it. The nodes named in `hidden` stay, for the reasons given."""
-        model = type(self)(_files.load(self._path), self._options, self._registry, self._path)
-        model._hidden, model._is_pruned_only = hidden, is_pruned_only
-        model._revisions = self._revisions + 1
-        for name, reason in hidden.items():
-            node = model._reader.nodes[name]
-            node.pinned = node.pinned or f"if it were folded, {reason}"
-            if name in model._reader.pins:
-                node.source = model._reader.pins[name]
-                model._notes.append(f"{name!r} does not declare its pinned shape: {reason}.")
-        if is_pruned_only:
-            model._notes.append("Nothing is folded: any fold would overrun the growth limit.")
-            for node in model.graph.nodes:
-                if node.type != "Const" and node.type not in _ops.INPUTS:
-                    node.pinned = node.pinned or "folding would overrun the growth limit"
-        return model
+    def _opened(self, revision: Revision) -> Self:
+        proto = _files.load(self._path)
+        return type(self)(proto, self._options, self._registry, self._path, revision)
 
     def size_of(self, item: Value | Node) -> int:
         if isinstance(item, Node):
@@ -144,34 +149,83 @@ class TensorFlowModel(Model):
         return 0
 
     def apply(self, target: Path | None) -> int:
-        self._entries = list(Writer(self._reader, self._options).entries.values())
+        writer = Writer(self._reader, self._options, self._revision.hidden)
+        self._entries = list(writer.entries.values())
         self._ops = Counter(e.proto.op for e in self._entries if e.proto.op != "Const")
-        self._output_bytes = self._rest.ByteSize() + sum(e.nbytes for e in self._entries)
+        library = self._reader.library
+        needed = library.needed((entry.proto for entry in self._entries), self._uncalled)
+        self._tail = library.pruned(self._rest, needed)
+        self._output_bytes = self._tail.ByteSize() + sum(e.nbytes for e in self._entries)
         return self._output_bytes
 
     def count_ops(self) -> Mapping[str, int]:
         return self._ops
 
-    def notes(self) -> Sequence[str]:
-        if variables := sum(self._ops.get(op, 0) for op in _VARIABLES):
-            advice = f"The graph has {variables} variable(s). Freeze it first to fold through them."
-            return [*self._notes, advice]
-        return self._notes
+    def outline(self) -> Outline:
+        reader = self._reader
+        fetched = reader.fetched()
+        self.graph.outputs = list(dict.fromkeys([*fetched, *self.graph.outputs]))
+        inputs = [node for node in self.graph.nodes if node.type in _ops.INPUTS]
+        weights: Counter[str] = Counter()
+        for tensor in reader.tensors.values():
+            weights["string" if tensor.dtype.hasobject else tensor.dtype.name] += tensor.nbytes
+        return Outline(
+            inputs=[node.results[0] for node in inputs],
+            outputs=[v.name + f":{v.source.index_}" * (v.source.index_ > 0) for v in fetched],
+            defaults={node.name for node in inputs if node.inputs},
+            opsets={"tensorflow": reader.version},
+            weight_bytes=weights,
+        )
 
-    def save(self, target: Path) -> None:
+    def notes(self) -> Sequence[str]:
+        reader, revision, notes = self._reader, self._revision, []
+        assumed = [name for name in reader.outputs if reader.nodes[name].type not in _ops.INPUTS]
+        if assumed and not self._options.outputs:
+            notes.append(f"The outputs were taken to be {_listed(assumed)}; --output names others.")
+        if reader.dropped:
+            notes.append(
+                f"No output needs the placeholder(s) {_listed(reader.dropped)}, so feed them no "
+                "more, or keep them with --input."
+            )
+        notes += (
+            f"{name!r} must now be fed: its default may not have the pinned shape."
+            for name in sorted(revision.undefaulted)
+        )
+        if revision.is_pruned_only:
+            notes.append("Nothing is folded: any fold would overrun the growth limit.")
+        if self._is_text:
+            notes.append("Sizes are those of the binary form, not of the text.")
+        if variables := sum(self._ops.get(op, 0) for op in _VARIABLES):
+            notes.append(
+                f"The graph has {variables} variable(s). Freeze it first to fold through them."
+            )
+        return notes
+
+    def save(self, target: Path) -> Check | None:
         if self._output_bytes > _files.LARGEST:
             raise FoldError("the folded graph would be over a GraphDef's 2 GiB; lower --max-growth")
-        _files.save(chain(map(Entry.as_graph, self._entries), [self._rest]), target)
-        if _files.is_text_name(target) or _files.is_text_name(self._path):
-            self._notes.append("Sizes are those of the binary form, not of the text.")
+        self._is_text |= _files.is_text_name(target)
+        pieces = chain(map(Entry.as_graph, self._entries), [self._tail])
+        return _files.save(pieces, target, self._checked)
+
+    def _checked(self, folded: Path) -> Check | None:
+        if not self._options.check:
+            return None
+        from gekernel_tensorflow._check import compare
+
+        return compare(self._path, folded, self._reader, self._options)
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(map(repr, names[:_MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)
 
 
 def _refuse_what_cannot_be_done(options: Options) -> None:
     if options.check:
-        raise FoldError(
-            "--check and --feeds cannot run a GraphDef, which takes TensorFlow; fold without them "
-            "and compare the two graphs there"
-        )
+        from gekernel_tensorflow._check import require_runtime
+
+        require_runtime(options)
     if options.external_data:
         raise FoldError("--external-data is for ONNX: a GraphDef holds its weights; leave it out")
     if options.dims:

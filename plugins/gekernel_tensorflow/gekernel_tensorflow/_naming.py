@@ -39,6 +39,9 @@ class Naming:
                 label = f"{value.name}/output_{port}" if value.source else value.name
                 self.given[value] = value.name if is_own else self._fresh.claim(label)
 
+    def fresh(self, wanted: str) -> str:
+        return self._fresh.claim(wanted)
+
     def of_anchor(self, value: Value) -> str:
         """A name for an Identity of `value`: that of one that was bypassed, if there is one."""
         return self._identities.get(value) or self._fresh.claim(f"{value.name}/ready")

@@ -1,26 +1,25 @@
 """Maps a GraphDef to the neutral graph."""
 
 from collections import defaultdict
-from collections.abc import Hashable
-from copy import deepcopy
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Mapping
 from typing import NamedTuple
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import Dim, FoldError, Registry
-from gekernel_core.folding import Graph, Names, Node, Options, Value
+from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import Attributes
 from gekernel_tensorflow._calls import result_types
+from gekernel_tensorflow._inlining import Branch, inline
+from gekernel_tensorflow._inputs import Inputs, declared
+from gekernel_tensorflow._library import Library
 from gekernel_tensorflow._links import CONTROL, Links
 from gekernel_tensorflow._mutable import pin_mutable
 from gekernel_tensorflow._signatures import BY_OUTPUT, DOMAIN, Signature
-from gekernel_tensorflow._tensors import Stored, dims_of, shape_proto, stored, to_numpy
+from gekernel_tensorflow._tensors import Stored, dims_of, stored, to_numpy
 
-# Until this version of GraphDef, a placeholder's shape of [] meant an unknown one.
-_LAST_WITHOUT_SCALAR_INPUTS = 21
 _MOST_CUSTOM_OUTPUTS = 2**10
 _MERE_NOTES = ("_output_shapes", "_user_specified_name")
 _EAGER = ("Merge", "ControlTrigger", "Send", "Recv")
@@ -53,60 +52,72 @@ def _anchor_type(proto: NodeDef, port: int, called: list[int] | None) -> int:
 
 
 class Reader:
-    """Takes the message apart: it moves the tensors out of the Const nodes, and pins inputs."""
+    """Takes the message apart: it moves the tensors out of the Const nodes.
 
-    def __init__(self, proto: GraphDef, options: Options, registry: Registry) -> None:
+    `undefaulted` and `branches` are those of a `Revision`.
+    """
+
+    def __init__(
+        self,
+        proto: GraphDef,
+        options: Options,
+        registry: Registry,
+        undefaulted: Collection[str],
+        branches: Mapping[str, Branch],
+    ) -> None:
         self.nodes: dict[str, Node] = {}
         self.signatures: dict[Node, Signature] = {}
         """The nodes of known ops that fit their signatures."""
         self.tensors: dict[Node, Stored] = {}
-        self.names = Names()
         self.version: int = proto.versions.producer
         self._options = options
         self._registry = registry
-        self._functions = {f.signature.name: f.signature for f in proto.library.function}
-        self._links = links = Links(list(proto.node), options.outputs)
+        self.library = Library(proto.library)
+        self.links = links = Links(list(proto.node), options.outputs)
+        self.names = links.names
         self._ports: dict[tuple[str, int], Value] = {}
-        for name in links.nodes:
-            self.names.claim(name)
-        self.pins = self._pin_inputs()
-        """The placeholders that the user pinned, each with its NodeDef as the file has it."""
-        wanted = links.wanted(self.pins)
+        self.inputs = inputs = Inputs(links, options, self.version, undefaulted)
+        placeholders = [name for name, node in links.nodes.items() if node.op in _ops.INPUTS]
+        wanted = links.wanted([*inputs.fed, *inputs.pins])
+        needed = set(wanted)
+        self.dropped = [n for n in placeholders if n not in needed and n not in inputs.values]
+        """The placeholders that the outputs did not need even before the fold."""
+        self.inlined = inline(links, branches, self.library.functions)
+        """The nodes that hold the results of inlined branches, each with its If or Case."""
+        if branches:
+            # Callers go on feeding what only the other branch read.
+            wanted = links.wanted([*inputs.fed, *needed.intersection(placeholders)])
         self.outputs = dict.fromkeys(name for name, _ in links.outputs)
         self.named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
         """The nodes whose names must survive."""
         read: defaultdict[str, set[int]] = defaultdict(set)
-        for source, port in (*links.outputs, *(i for name in wanted for i in links.inputs[name])):
+        for source, port in (link for name in wanted for link in links.inputs[name]):
+            read[source].add(port)
+        passed = [name for name in self.outputs if read[name] - {CONTROL}]
+        self.fed = {n for n in (*inputs.fed, *passed) if links.nodes[n].op not in _ops.INPUTS}
+        """The nodes that may be fed although they are no placeholders."""
+        for source, port in (*links.outputs, *inputs.ports):
             read[source].add(port)
         for name in wanted:
             self.nodes[name] = self._node(links.nodes[name], read[name])
         self.graph = Graph(outputs=[v for name in self.outputs for v in self.nodes[name].results])
         for node in self.nodes.values():
             self._connect(node)
-        pin_mutable(self.graph.nodes, self.signatures, self._functions)
+        pin_mutable(self.graph.nodes, self.signatures, self.library.functions)
         self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
 
-    def _pin_inputs(self) -> dict[str, NodeDef]:
-        """Write the user's shapes into the placeholders."""
-        nodes = self._links.nodes
-        inputs = {name: self._declared(p) for name, p in nodes.items() if p.op in _ops.INPUTS}
-        shapes = {name.removesuffix(":0"): s for name, s in self._options.input_shapes.items()}
-        replace(self._options, input_shapes=shapes).pinned(inputs)
-        originals = {name: deepcopy(nodes[name]) for name in shapes}
-        for name, shape in shapes.items():
-            nodes[name].attr["shape"].shape.CopyFrom(shape_proto(shape))
-        return originals
-
-    def _declared(self, proto: NodeDef) -> list[int | None] | None:
-        if "shape" not in proto.attr or not proto.attr["shape"].HasField("shape"):
-            return None
-        dims = dims_of(proto.attr["shape"].shape)
-        is_legacy = proto.op == "Placeholder" and self.version <= _LAST_WITHOUT_SCALAR_INPUTS
-        return None if is_legacy and not dims else dims
+    def fetched(self) -> list[Value]:
+        """The tensors of the outputs, placeholders aside. An unknown op is taken to have one."""
+        values = []
+        for node in map(self.nodes.__getitem__, self.outputs):
+            data = [value for value in node.results if value.source.index_ != CONTROL]
+            if node.type not in _ops.INPUTS:
+                values += data or node.results[: node.type not in _ops.KNOWN]
+        return values
 
     def _node(self, proto: NodeDef, read: set[int]) -> Node:
         name = proto.name
-        inputs = [Value() for _, port in self._links.inputs[name] if port != CONTROL]
+        inputs = [Value() for _, port in self.links.inputs[name] if port != CONTROL]
         node = Node(proto.op, DOMAIN, [*inputs], [])
         # A sink must not gain another's readers.
         is_sink = name in self.outputs and not self._options.outputs
@@ -135,7 +146,7 @@ class Reader:
         node.name, node.version, node.source = name, self.version, proto
         node.attrs = Attributes(proto)
         rules = self._registry.find_rules(op, domain=DOMAIN, version=self.version)
-        called = result_types(proto, self._functions)
+        called = result_types(proto, self.library.functions)
         signature, is_pure, types = _ops.KNOWN.get(op), False, []
         if signature is None:
             is_pure = rules.pure or bool(
@@ -150,7 +161,7 @@ class Reader:
             types = [0] * count if node.open_ended else []
         elif signature.fits(proto, len(node.inputs)):
             self.signatures[node] = signature
-            is_frozen = op == "PlaceholderWithDefault" and self._options.freeze_defaults
+            is_frozen = op == "PlaceholderWithDefault" and self.inputs.is_frozen(name)
             is_pure = rules.pure or op == "Const" or is_frozen
             types = signature.output_types(proto)
         is_described = node.open_ended or node in self.signatures
@@ -181,12 +192,14 @@ class Reader:
             self._take_tensor(node)
         elif op in _ops.INPUTS and not is_pure:
             node.essential = True
-            if (dims := self._declared(proto)) is not None:
+            if (dims := declared(proto, self.version)) is not None:
                 node.results[0].shape = tuple(Dim.size() if d is None else d for d in dims)
             if op == "PlaceholderWithDefault":
                 node.pinned = "it can be fed; if you never feed it, pass --freeze-defaults"
         elif op in _ops.STATEFUL and not is_pure:
             node.pinned = "it is random, or has state or an effect"
+        elif op == "Enter" and node.attrs.get("is_constant") and node.name not in self.named:
+            pass
         elif op in ("Enter", "Exit", "NextIteration", "LoopCond"):
             node.pinned = "it is part of a loop's frame"
         elif directive := next((name for name in _DIRECTIVES if name in proto.attr), ""):
@@ -201,18 +214,18 @@ class Reader:
         attrs, value = node.source.attr, node.results[0]
         if "value" not in attrs or attrs["value"].tensor.dtype != attrs["dtype"].type:
             return
-        if constant := stored(attrs["value"].tensor):
+        if node.name not in self.fed and (constant := stored(attrs["value"].tensor)):
             self.tensors[node] = constant
             del attrs["value"]  # So that copying the node copies no weights.
             value.shape = constant.shape
-        elif (dims := dims_of(attrs["value"].tensor.tensor_shape)) and None not in dims:
+        elif (dims := dims_of(attrs["value"].tensor.tensor_shape)) is not None and None not in dims:
             value.shape = tuple(dim or 0 for dim in dims)
 
     def _connect(self, node: Node) -> None:
-        inputs = self._links.inputs[node.name]
+        inputs = self.links.inputs[node.name]
         node.inputs = [self._ports[link] for link in inputs if link[1] != CONTROL]
         node.after = tuple([self._ports[link] for link in inputs if link[1] == CONTROL])
-        targets = self._links.colocated(node.name)
+        targets = self.links.colocated(node.name)
         node.beside = tuple([self.nodes[name].results[0] for name in targets])
         if node in self.tensors and not node.after:
             value = node.results[0]

@@ -1,7 +1,7 @@
 """An op's ports and attrs, which TensorFlow keeps in an OpDef and a GraphDef does not hold."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from tensorboard.compat.proto.types_pb2 import DataType
@@ -15,6 +15,7 @@ MOST_OUTPUTS = 2**16
 BY_OUTPUT = ("Switch", "RefSwitch", "_SwitchN", "_Recv", "_HostRecv", "PlaceholderWithDefault")
 """Waiting for one of these is not waiting for an output, which may be dead or be fed."""
 
+_T = TypeVar("_T")
 ShapeRule: TypeAlias = Callable[[Node], Shape | list[Shape | None] | None]
 
 
@@ -63,6 +64,14 @@ class Signature:
         if self.attrs and any(name not in self.attrs and name[:1] != "_" for name in proto.attr):
             return False
         return not self.outputs or bool(self.output_types(proto))
+
+    def arguments(self, inputs: list[_T]) -> Iterator[tuple[Argument, list[_T]]]:
+        """Each argument, with the inputs that belong to it."""
+        length = (len(inputs) - self._fixed) // max(len(self.inputs) - self._fixed, 1)
+        for argument in self.inputs:
+            count = length if argument.is_list else 1
+            yield argument, inputs[:count]
+            inputs = inputs[count:]
 
     def output_types(self, proto: NodeDef) -> list[int]:
         """The `DT_*` number of each output, or nothing if an attr is missing."""

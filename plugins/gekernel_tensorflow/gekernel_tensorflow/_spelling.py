@@ -1,6 +1,6 @@
 """Spells the nodes that a rewrite made as NodeDefs, which run where and when the old node did."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tensorboard.compat.proto.attr_value_pb2 import AttrValue
@@ -10,23 +10,10 @@ from tensorboard.compat.proto.types_pb2 import DataType
 from gekernel_core import NotChanged, ParamInvalid
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import set_attrs
+from gekernel_tensorflow._attributes import recast, set_attrs
 from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._signatures import DOMAIN, Argument, Signature
+from gekernel_tensorflow._signatures import DOMAIN, Signature
 from gekernel_tensorflow._tensors import to_tensorflow
-
-
-def recast(proto: NodeDef, op: str) -> NodeDef:
-    """A node of another op in this one's place: name, device, colocation and debug info stay."""
-    new = NodeDef()
-    new.CopyFrom(proto)
-    new.op = op
-    del new.input[:]
-    if op != proto.op:
-        new.ClearField("experimental_type")
-        for name in [name for name in new.attr if name not in ("_class", "_user_specified_name")]:
-            del new.attr[name]
-    return new
 
 
 def draft(op: str, *inputs: Value, count: int = 1, **attrs: Any) -> Node:
@@ -105,7 +92,7 @@ def _unmet(waits: Sequence[Value], inputs: Sequence[Value]) -> tuple[Value, ...]
 def _derive_attrs(proto: NodeDef, node: Node, signature: Signature) -> None:
     """Set the attrs that follow from the ports, as TensorFlow's Python functions do."""
     found: dict[str, int] = {}
-    for (name, fixed, is_list, count), values in _arguments(node, signature):
+    for (name, fixed, is_list, count), values in signature.arguments(node.operands):
         types = [0 if v.dtype is None else to_tensorflow(v.dtype) for v in values]
         if count:
             proto.attr[count].i = len(values)
@@ -129,13 +116,3 @@ def _derive_attrs(proto: NodeDef, node: Node, signature: Signature) -> None:
     ports = len(signature.output_types(proto))
     if not signature.fits(proto, len(node.inputs)) or len(node.outputs) > max(ports, 1):
         raise ParamInvalid(f"a rewrite gave {node.type} ports or attrs that it does not take")
-
-
-def _arguments(node: Node, signature: Signature) -> Iterator[tuple[Argument, list[Value]]]:
-    lists = sum(each.is_list for each in signature.inputs)
-    length = (len(node.inputs) - len(signature.inputs) + lists) // max(lists, 1)
-    rest = node.operands
-    for argument in signature.inputs:
-        count = length if argument.is_list else 1
-        yield argument, rest[:count]
-        rest = rest[count:]

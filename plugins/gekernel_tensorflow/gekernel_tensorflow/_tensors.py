@@ -16,6 +16,7 @@ from gekernel_core.folding import Constant, NotConstant
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
+Dims: TypeAlias = list[int | None] | None
 
 LARGE = 2**18
 """Above this many bytes a result is not computed in order to learn its size."""
@@ -66,13 +67,15 @@ def to_tensorflow(dtype: DType) -> int:
     return next((number for number in _BY_NUMBER if to_numpy(number) == dtype), 0)
 
 
-def dims_of(shape: TensorShapeProto) -> list[int | None] | None:
+def dims_of(shape: TensorShapeProto) -> Dims:
     """A shape's dims, with `None` for an unknown dim or rank."""
     return None if shape.unknown_rank else [d.size if d.size >= 0 else None for d in shape.dim]
 
 
-def shape_proto(dims: Iterable[object]) -> TensorShapeProto:
+def shape_proto(dims: Iterable[object] | None) -> TensorShapeProto:
     """Whatever is not a size is an unknown dim."""
+    if dims is None:
+        return TensorShapeProto(unknown_rank=True)
     return TensorShapeProto(
         dim=[{"size": d if isinstance(d, int | np.integer) else -1} for d in dims]
     )

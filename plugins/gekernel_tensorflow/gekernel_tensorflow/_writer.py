@@ -1,24 +1,26 @@
 """Builds the output's nodes from copies of the input's, so that all else in them survives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core.folding import Node, NotConstant, Options, Value
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import colocated
+from gekernel_tensorflow._attributes import colocated, recast
 from gekernel_tensorflow._entries import Entry, is_token
 from gekernel_tensorflow._naming import Naming
 from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._spelling import recast
-from gekernel_tensorflow._tensors import dims_of, to_tensorflow
+from gekernel_tensorflow._tensors import dims_of, shape_proto, to_tensorflow
 
 
 class Writer:
-    """Lists the reader's graph, as it now stands, in `entries`: each node after its inputs."""
+    """Lists the reader's graph, as it now stands, in `entries`: each node after its inputs.
 
-    def __init__(self, reader: Reader, options: Options) -> None:
+    The readers of the pinned placeholders named in `hidden` see the shapes that the file had.
+    """
+
+    def __init__(self, reader: Reader, options: Options, hidden: Collection[str]) -> None:
         self.entries: dict[str, Entry] = {}
         self._reader = reader
         graph = reader.graph
@@ -29,8 +31,11 @@ class Writer:
         aliases = self._naming.aliases
         # A stand-in can serve as an anchor too, unless it has to stay a sink.
         self._stand_ins = {v[0]: n for n, v in aliases.items() if len(v) == 1 and options.outputs}
+        self._screens: dict[Value, str] = {}
         for node in graph.nodes:
             self._node(node)
+            if node.name in hidden and node.name in reader.inputs.pins:
+                self._screen(node)
         self._constants(graph.constants)
         for node in aliases:
             self._alias(node)
@@ -42,6 +47,14 @@ class Writer:
         proto.name = self._names[node]
         proto.input.extend([*map(self._data, node.operands), *self._controls(node.after)])
         _drop_unproved_record(proto, {v.source.index_: v.shape for v in node.results})
+        self.entries[proto.name] = Entry(proto)
+
+    def _screen(self, node: Node) -> None:
+        """A PlaceholderWithDefault shows the importer its own shape, and not its input's."""
+        proto = NodeDef(op="PlaceholderWithDefault", input=[node.name], device=node.source.device)
+        proto.name = self._screens[node.results[0]] = self._naming.fresh(f"{node.name}/unpinned")
+        proto.attr["dtype"].CopyFrom(node.source.attr["dtype"])
+        proto.attr["shape"].shape.CopyFrom(shape_proto(self._reader.inputs.pins[node.name]))
         self.entries[proto.name] = Entry(proto)
 
     def _constants(self, values: Iterable[Value]) -> None:
@@ -92,6 +105,8 @@ class Writer:
     def _data(self, value: Value) -> str:
         if value in self._stored:
             return self._names[value]
+        if value in self._screens:
+            return self._screens[value]
         assert value.producer is not None
         name, port = self._names[value.producer], value.source.index_
         return f"{name}:{port}" if port > 0 else name

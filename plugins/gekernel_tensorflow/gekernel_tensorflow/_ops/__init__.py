@@ -5,6 +5,7 @@ Rules see only nodes that fit their signature, so they read ports without lookin
 """
 
 from gekernel_tensorflow._ops import (
+    blocks,
     control_flow,
     elementwise,
     indexing,
@@ -14,15 +15,19 @@ from gekernel_tensorflow._ops import (
     shape_ops,
     sources,
     stateful,
+    stateless,
     views,
 )
 
 # The rewrites of one op are tried in this order.
-_PURE = [m.ops for m in (shape_ops, views, indexing, joining, elementwise, reductions, layers)]
-OPS = [*_PURE, sources.ops, control_flow.ops, stateful.ops]
+_FAMILIES = shape_ops, views, indexing, joining, elementwise, reductions, layers, blocks
+_PURE = [family.ops for family in _FAMILIES]
+_SIGNED = [*_PURE, sources.ops, control_flow.ops, stateful.ops]
+OPS = [*_SIGNED, stateless.ops]
 
-KNOWN = {name: signature for ops in OPS for name, signature in ops.signatures.items()}
+KNOWN = {name: signature for ops in _SIGNED for name, signature in ops.signatures.items()}
 PURE = {name for ops in _PURE for name in ops.signatures}
 INPUTS = sources.ops.signatures.keys() - {"Const"}
 CONTROL_FLOW = control_flow.ops.signatures.keys()
 STATEFUL = stateful.ops.signatures.keys()
+STATELESS = stateless.NAMES

@@ -39,6 +39,16 @@ ops.define("Greater GreaterEqual Less LessEqual", "T T", "=BOOL", allocates=True
 ops.define("LogicalNot", "=BOOL", "=BOOL", allocates=True)(same)
 ops.define("LogicalAnd LogicalOr", "=BOOL =BOOL", "=BOOL", allocates=True)(broadcast)
 ops.define("ClipByValue", "T T T")(same)
+ops.define("Bucketize", "T", "=INT32", "boundaries", allocates=True)(same)
+ops.define("AsString", "T", "=STRING", "precision scientific shortest width fill")(same)
+ops.define("StringToHashBucketFast", "=STRING", "=INT64", "num_buckets", allocates=True)(same)
+ops.define("FakeQuantWithMinMaxArgs", "=FLOAT", "=FLOAT", "min max num_bits narrow_range")(same)
+ops.define(
+    "FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel",
+    "=FLOAT =FLOAT =FLOAT",
+    "=FLOAT",
+    "num_bits narrow_range",
+)(same)
 
 
 @ops.define("Equal NotEqual", "T T", "=BOOL", "incompatible_shape_error", allocates=True)

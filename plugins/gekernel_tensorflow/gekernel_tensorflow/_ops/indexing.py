@@ -1,5 +1,7 @@
 """Ops that pick elements, or put them in places."""
 
+from functools import partial
+
 import numpy as np
 
 from gekernel_core import Dim, NotChanged, guards
@@ -29,6 +31,12 @@ _SCATTERS = {
 }
 
 ops.define("ReverseV2", "T Tidx")(same)
+ops.define("ReverseSequence", "T Tlen", attrs="seq_dim batch_dim")(same)
+ops.define("Roll", "T Tshift Taxis")(same)
+ops.define("ScatterNd", "Tindices T Tindices", attrs="bad_indices_policy")(
+    partial(spelled, position=2)
+)
+ops.define("Where", "T", "=INT64")(lambda node: (Dim.size(), len(node.input(0).known_shape)))
 ops.define("InvertPermutation", "T", "T=INT32")(same)
 ops.define("StridedSliceGrad", "Index Index Index Index T", attrs=" ".join(MASKS))(spelled)
 ops.lower("GatherNd", "InvertPermutation", "ReverseV2", "Slice")(as_it_is)

@@ -1,6 +1,6 @@
 """Ops that join, split, repeat or pad tensors."""
 
-from gekernel_core import NotChanged, guards
+from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._attributes import integer, text
@@ -52,6 +52,15 @@ def packed(node: Node) -> Shape:
 @ops.lower("Pack")
 def _pack(node: Node, ge: Evaluator) -> list[Value]:
     return as_it_is(node, ge, axis=integer(node, "axis"), N=len(node.inputs))
+
+
+@ops.define("TensorListStack", "=VARIANT =INT32", "element_dtype", "num_elements")
+def _stacked(node: Node) -> Shape:
+    """The steps of a recurrent layer. A negative size is unknown, and a scalar is no shape."""
+    if len(node.input(1).known_shape) != 1:
+        raise NotChanged("the rank of the elements is not given")
+    dims = integer(node, "num_elements", -1), *node.input(1).dims
+    return tuple(dim if Dim.bounds(dim)[0] >= 0 else Dim.size() for dim in dims)
 
 
 @ops.define("Unpack", "T", "T*num", "axis")

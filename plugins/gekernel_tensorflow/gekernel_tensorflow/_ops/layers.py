@@ -3,7 +3,7 @@
 from functools import partial
 
 from gekernel_core import Dim, NotChanged
-from gekernel_core.folding import Node, shapes
+from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape, Window
 from gekernel_tensorflow._attributes import integers, text
 from gekernel_tensorflow._ops.common import Family, same, spelled
@@ -14,9 +14,24 @@ _WINDOW = "strides padding explicit_paddings data_format"
 _CONVOLUTION = f"{_WINDOW} dilations use_cudnn_on_gpu"
 _NORM = "epsilon exponential_avg_factor data_format is_training"
 _RESIZE = "align_corners half_pixel_centers"
+# Before this version of GraphDef, Softmax took only matrices.
+_FIRST_WITH_ANY_RANK = 27
 
 ops.define("Softmax LogSoftmax", "T", allocates=True)(same)
 ops.define("LRN", "T", "T=FLOAT", "depth_radius bias alpha beta", allocates=True)(same)
+
+
+@ops.rewrite("Reshape")
+def _softmax_without_reshapes(node: Node, build: Builder) -> Value | None:
+    """Keras flattens a batch of rows for a Softmax, which does so by itself."""
+    softmax = build.match(node.input(0), "Softmax", "LogSoftmax")
+    flatten = softmax and build.match(softmax.input(0), "Reshape")
+    if not softmax or not flatten or (node.version or 0) < _FIRST_WITH_ANY_RANK:
+        return None
+    x, rows = flatten.input(0), softmax.input(0).known_shape
+    if x.known_shape != node.results[0].known_shape or not rows or x.known_shape[-1:] != rows[-1:]:
+        return None
+    return build.node(softmax.type, x, T=x.dtype) if build.use_count(node.input(0)) == 1 else None
 
 
 @ops.define("FusedBatchNorm", "T T T T T", "T T T T T", _NORM)
@@ -27,12 +42,22 @@ def _batch_norm(node: Node) -> list[Shape | None]:
 
 
 @ops.define("ResizeBilinear ResizeBicubic", "T =INT32", "=FLOAT", _RESIZE)
+@ops.define("ResizeArea", "T =INT32", "=FLOAT", "align_corners")
+@ops.define("ScaleAndTranslate", "T =INT32 =FLOAT =FLOAT", "=FLOAT", "kernel_type antialias")
 @ops.define("ResizeNearestNeighbor", "T =INT32", "T", _RESIZE)
 def _resized(node: Node) -> Shape:
     shape, size = node.input(0).known_shape, shapes.sizes(node.input(1).dims)
     if (len(shape), len(size)) != (4, 2):
         raise NotChanged("needs a batch of images, a height and a width")
     return (shape[0], *size, shape[3])
+
+
+@ops.define("CropAndResize", "T =FLOAT =INT32 =INT32", "=FLOAT", "method extrapolation_value")
+def _cropped(node: Node) -> Shape:
+    images, boxes, size = node.input(0).known_shape, node.input(1).known_shape, spelled(node, 3)
+    if (len(images), len(boxes), len(size)) != (4, 2, 2):
+        raise NotChanged("needs a batch of images, boxes, a height and a width")
+    return (boxes[0], *size, images[3])
 
 
 @ops.define("Conv2D Conv3D DepthwiseConv2dNative", "T T", attrs=_CONVOLUTION, allocates=True)
@@ -45,9 +70,11 @@ def _convolution(node: Node) -> Shape:
 
 
 @ops.define("Conv2DBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
-def _deconvolution(node: Node) -> Shape:
-    shape = shapes.sizes(node.input(0).dims)
-    if len(shape) != 4:
+@ops.define("Conv3DBackpropInputV2", "Tshape T T", attrs=_CONVOLUTION, allocates=True)
+@ops.define("DepthwiseConv2dNativeBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
+def _transposed_convolution(node: Node) -> Shape:
+    shape = spelled(node)
+    if len(shape) < 4:
         raise NotChanged("only the height and the width are given")
     return shape
 
@@ -63,7 +90,7 @@ def _pooling(node: Node) -> Shape:
     return _windowed(node, tuple(spatial(node, integers(node, "ksize"))), None)
 
 
-def _channels_first(node: Node) -> bool:
+def channels_first(node: Node) -> bool:
     layout = text(node, "data_format", "NHWC")
     if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
         raise NotChanged(f"the layout {layout} is not understood")
@@ -72,7 +99,7 @@ def _channels_first(node: Node) -> bool:
 
 def spatial(node: Node, per_axis: list[int]) -> list[int]:
     """The entries of the spatial axes, if those of the batch and the channels do nothing."""
-    entries = per_axis[2:] if _channels_first(node) else per_axis[1:-1]
+    entries = per_axis[2:] if channels_first(node) else per_axis[1:-1]
     if min(per_axis, default=0) < 1 or sum(per_axis) != sum(entries) + 2:
         raise NotChanged("the window moves across the batch or the channels")
     return entries
@@ -81,7 +108,7 @@ def spatial(node: Node, per_axis: list[int]) -> list[int]:
 def window_counts(node: Node, window: Shape) -> Shape:
     """How many places the window takes on each spatial axis. Less than 1 if it is too large."""
     shape, padding = node.input(0).known_shape, text(node, "padding")
-    rank, first = len(shape), _channels_first(node)
+    rank, first = len(shape), channels_first(node)
     strides = spatial(node, integers(node, "strides"))
     dilations = spatial(node, integers(node, "dilations") or [1] * rank)
     pads = integers(node, "explicit_paddings") if padding == "EXPLICIT" else [0, 0] * rank
@@ -98,7 +125,7 @@ def window_counts(node: Node, window: Shape) -> Shape:
 
 def _windowed(node: Node, window: Shape, channels: int | Dim | None) -> Shape:
     shape, dims = node.input(0).known_shape, window_counts(node, window)
-    first = _channels_first(node)
+    first = channels_first(node)
     if channels is None:
         channels = shape[1] if first else shape[-1]
     return shapes.sizes((shape[0], channels, *dims) if first else (shape[0], *dims, channels))

@@ -57,6 +57,22 @@ def _without_axis(node: Node) -> Shape:
     return shapes.reduced(node.input(0).known_shape, [one(node.input(1))], keep_dims=False)
 
 
+@ops.define("TopKV2", "T Tk", "T index_type=INT32", "sorted")
+def _largest(node: Node) -> Shape:
+    return shapes.replaced(node.input(0).known_shape, -1, _count(node.input(1)))
+
+
+@ops.define("DenseBincount", "Tidx Tidx T", attrs="binary_output", allocates=True)
+def _bins(node: Node) -> Shape:
+    return (*node.input(0).known_shape[:-1], _count(node.input(1)))
+
+
+def _count(value: Value) -> int | Dim:
+    if len(dims := shapes.sizes(value.dims)) != 1:
+        raise NotChanged("needs one count")
+    return dims[0]
+
+
 @ops.define("UnsortedSegmentSum", "T Tindices Tnumsegments")
 def _segments(node: Node) -> Shape:
     inner = node.input(0).known_shape[len(node.input(1).known_shape) :]

@@ -1,0 +1,111 @@
+"""Applies `--input`, `--input-shape` and `--set` to a GraphDef's nodes, before they are read."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+from gekernel_core import FoldError
+from gekernel_core.folding import Options, Value, suggestion
+from gekernel_tensorflow import _ops
+from gekernel_tensorflow._attributes import recast
+from gekernel_tensorflow._links import CONTROL, Links
+from gekernel_tensorflow._tensors import Dims, dims_of, encoded, shape_proto, to_numpy
+
+# Until this version of GraphDef, a Placeholder's shape of [] meant an unknown one.
+_LAST_WITHOUT_SCALAR_INPUTS = 21
+
+
+def declared(proto: NodeDef, version: int) -> Dims:
+    """The shape that a placeholder declares."""
+    if "shape" not in proto.attr or not proto.attr["shape"].HasField("shape"):
+        return None
+    dims = dims_of(proto.attr["shape"].shape)
+    is_legacy = proto.op == "Placeholder" and version <= _LAST_WITHOUT_SCALAR_INPUTS
+    return None if is_legacy and not dims else dims
+
+
+def by_node(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Users write a placeholder as `x` or as `x:0`."""
+    return {name.removesuffix(":0"): each for name, each in given.items()}
+
+
+class Inputs:
+    """Edits `links`. The placeholders named in `undefaulted` lose their defaults."""
+
+    def __init__(
+        self, links: Links, options: Options, version: int, undefaulted: Collection[str]
+    ) -> None:
+        self._links = links
+        shapes, values = by_node(options.input_shapes), by_node(options.values)
+        self._options = options = replace(options, input_shapes=shapes, values=values)
+        self.ports = ports = [links.port(reference, "--input") for reference in options.inputs]
+        self.fed = dict.fromkeys(name for name, _ in ports if name not in values)
+        """The nodes that the user will feed."""
+        self.values: dict[str, Any] = {}
+        """The arrays of the placeholders that the user has set."""
+        self.given_bytes = 0
+        for name, port in ports:
+            is_given = {name, f"{name}:{port}"} & {*shapes, *values}
+            if is_given and links.nodes[name].op not in _ops.INPUTS:
+                self._cut(name, port)
+        inputs = {n: declared(p, version) for n, p in links.nodes.items() if p.op in _ops.INPUTS}
+        for flag, names in (("--input-shape", shapes), ("--set", values)):
+            for name in (name for name in names if name in links.nodes and name not in inputs):
+                raise FoldError(f"{flag}: {name!r} is no placeholder; also give it to --input")
+        pinned = options.pinned(inputs)
+        self.pins = {name: inputs[name] for name in shapes if name not in values}
+        """The pinned placeholders, each with the shape that the file declares."""
+        for name in self.pins:
+            if name in undefaulted:
+                self._cut(name, 0)
+            proto = links.nodes[name]
+            proto.attr["shape"].shape.CopyFrom(shape_proto(pinned[name]))
+            if pinned[name] is not None and declared(proto, version) is None:
+                proto.op = "PlaceholderV2"
+        for name in values:
+            if name not in inputs:
+                raise FoldError(
+                    f"--set: there is no input {name!r}; the inputs are {list(inputs)}."
+                    + suggestion(name, inputs)
+                )
+            self._set(name, inputs[name], pinned[name])
+
+    def is_frozen(self, name: str) -> bool:
+        """Whether a PlaceholderWithDefault stands for its default."""
+        return name in self.values or (self._options.freeze_defaults and name not in self.fed)
+
+    def _cut(self, name: str, port: int) -> None:
+        """Put a Placeholder in a node's place: only that can declare a shape."""
+        links = self._links
+        read = {at for each in links.inputs.values() for source, at in each if source == name}
+        number = links.type_of(name, 0)
+        if {port, *read} - {0, CONTROL} or not number:
+            raise FoldError(
+                f"--input: {name!r} cannot become a placeholder, which takes one output of a known "
+                "dtype; name a node that reads it, or give it no shape or value"
+            )
+        proto = recast(links.nodes[name], "Placeholder")
+        proto.attr["dtype"].type = number
+        proto.attr["shape"].shape.unknown_rank = True
+        links.put(proto)
+
+    def _set(self, name: str, dims: Dims, pinned: Any) -> None:
+        """A frozen default, unlike a Const, can stay if TensorFlow must not see the value."""
+        links = self._links
+        number = links.nodes[name].attr["dtype"].type
+        if (dtype := to_numpy(number)) is None:
+            raise FoldError(f"--set: {name!r} is not a tensor of a known dtype; leave it an input")
+        self.values[name] = self._options.value_for(name, dtype, pinned)
+        constant = Value.of(self.values[name]).constant
+        assert constant is not None
+        value, proto = (recast(links.nodes[name], op) for op in ("Const", "PlaceholderWithDefault"))
+        value.name = links.names.claim(f"{name}/value")
+        value.input.extend(each for each in links.nodes[name].input if each.startswith("^"))
+        value.attr["value"].tensor.CopyFrom(encoded(constant))
+        value.attr["dtype"].type = proto.attr["dtype"].type = number
+        proto.input.append(value.name)
+        proto.attr["shape"].shape.CopyFrom(shape_proto(dims))
+        self.given_bytes += value.ByteSize()
+        links.put(value, proto)

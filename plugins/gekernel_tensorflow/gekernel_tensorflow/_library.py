@@ -1,0 +1,68 @@
+"""Drops the functions that nothing calls."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from tensorboard.compat.proto.attr_value_pb2 import AttrValue
+from tensorboard.compat.proto.function_pb2 import FunctionDefLibrary
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+
+class Library:
+    """A GraphDef's functions, and which of them refer to which."""
+
+    def __init__(self, proto: FunctionDefLibrary) -> None:
+        self.functions = {function.signature.name: function for function in proto.function}
+        self._callees: defaultdict[str, set[str]] = defaultdict(set)
+        for name, function in self.functions.items():
+            self._callees[name].update(_mentions(function.node_def), _names(function.attr.values()))
+            # TensorFlow may swap a function for another that implements the same interface.
+            if "api_implements" in function.attr:
+                self._callees[_text(function.attr["api_implements"].s)].add(name)
+        for gradient in proto.gradient:
+            self._callees[gradient.function_name].add(gradient.gradient_func)
+
+    def needed(self, nodes: Iterable[NodeDef], others: Iterable[str] = ()) -> set[str]:
+        """The functions that these nodes need, with `others` and what those need."""
+        pending, found = [*_mentions(nodes), *others] if self.functions else [], set()
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self._callees.get(name, ())
+        return found & self.functions.keys()
+
+    def pruned(self, graph: GraphDef, needed: set[str]) -> GraphDef:
+        """The graph, or a copy of it, with only these functions."""
+        unneeded = self.functions.keys() - needed
+        if not unneeded:
+            return graph
+        copy = GraphDef()
+        copy.CopyFrom(graph)
+        functions, gradients = copy.library.function, copy.library.gradient
+        for listed, names in (
+            (functions, [function.signature.name for function in functions]),
+            (gradients, [gradient.function_name for gradient in gradients]),
+        ):
+            for position in reversed(range(len(listed))):
+                if names[position] in unneeded:
+                    del listed[position]
+        return copy
+
+
+def _mentions(nodes: Iterable[NodeDef]) -> set[str]:
+    return {name for node in nodes for name in (node.op, *_names(node.attr.values()))}
+
+
+def _names(attrs: Iterable[AttrValue]) -> Iterator[str]:
+    """What may be a function's name. Some attrs give one as text."""
+    for attr in attrs:
+        yield from map(_text, (attr.s, *attr.list.s))
+        for function in (attr.func, *attr.list.func):
+            if function.name:
+                yield function.name
+                yield from _names(function.attr.values())
+
+
+def _text(content: bytes) -> str:
+    return content.decode(errors="replace")

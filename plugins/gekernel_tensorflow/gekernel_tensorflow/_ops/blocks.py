@@ -1,0 +1,48 @@
+"""Ops that move blocks of an image to or from its batch or its channels."""
+
+from math import prod
+
+from gekernel_core import NotChanged
+from gekernel_core.folding import Node, shapes
+from gekernel_core.folding.shapes import Shape, Window
+from gekernel_tensorflow._attributes import integer, integers, text
+from gekernel_tensorflow._ops.common import Family
+from gekernel_tensorflow._ops.layers import channels_first, spatial
+
+ops = Family()
+
+
+@ops.define("SpaceToBatchND", "T Tblock_shape Tpaddings")
+@ops.define("BatchToSpaceND", "T Tblock_shape Tcrops")
+def _batched(node: Node) -> Shape:
+    """The two halves of a dilated convolution."""
+    shape, blocks = node.input(0).known_shape, node.input(1).ints
+    margins, count = shapes.sizes(node.input(2).dims), len(blocks)
+    if min(blocks, default=1) < 1 or len(shape) <= count or len(margins) != 2 * count:
+        raise NotChanged("the blocks do not fit the input")
+    rows = zip(shape[1:], blocks, margins[::2], margins[1::2], strict=False)
+    if node.type == "SpaceToBatchND":
+        dims = [shape[0] * prod(blocks), *((dim + a + b) // block for dim, block, a, b in rows)]
+    else:
+        dims = [shape[0] // prod(blocks), *(dim * block - a - b for dim, block, a, b in rows)]
+    return shapes.sizes((*dims, *shape[1 + count :]))
+
+
+@ops.define("DepthToSpace SpaceToDepth", "T", attrs="block_size data_format")
+def _regrouped(node: Node) -> Shape:
+    rule = shapes.depth_to_space if node.type == "DepthToSpace" else shapes.space_to_depth
+    shape, block = node.input(0).known_shape, integer(node, "block_size")
+    if channels_first(node):
+        return rule(shape, block)
+    return shapes.transposed(rule(shapes.transposed(shape, (0, 3, 1, 2)), block), (0, 2, 3, 1))
+
+
+@ops.define("ExtractImagePatches", "T", attrs="ksizes strides rates padding", allocates=True)
+def _patches(node: Node) -> Shape:
+    shape, is_same = node.input(0).known_shape, text(node, "padding") == "SAME"
+    columns = [spatial(node, integers(node, name)) for name in ("ksizes", "strides", "rates")]
+    if {len(shape) - 2, *map(len, columns)} != {2}:
+        raise NotChanged("needs a batch of images")
+    count = Window.positions_if_same if is_same else Window.positions
+    dims = [count(Window(*row), size) for size, *row in zip(shape[1:3], *columns, strict=True)]
+    return shapes.sizes((shape[0], *dims, shape[3] * prod(columns[0])))
