@@ -39,6 +39,7 @@ def test_the_tutorial(clone):
     for name in ("folded.onnx", "again.onnx"):
         assert op_types(folder / name) == ["Add"]
         assert constants(folder / name) == {"scaled": [2.5, 5, 7.5]}
+    assert op_types(folder / "standard.onnx") == ["Mul"]
 
 
 def test_the_example_plugin(clone, install, venv):

@@ -136,7 +136,9 @@ def test_shapes_and_bypasses(op, registry):
             # A difference folds if two symbols are taken to be equal.
             gaps = [a - b for a in dims[: ranks[0]] for b in dims[ranks[0] :][:6]]
             rank = tf.raw_ops.Rank(input=results[0])
-        if left := compare(graph, [*results, *shapes, *dims, *gaps, rank], feeds, registry):
+            # Nothing is folded through a node that is named as an output.
+            fetched = [tf.raw_ops.Identity(input=y) for y in (*results, *shapes, *dims)]
+        if left := compare(graph, [*fetched, *gaps, rank], feeds, registry):
             outcomes[left[rank.op.name] == "Const"] += 1
 
     check()

@@ -18,6 +18,7 @@ def fold(tmp_path, registry):
         assert report.bytes_after == once.stat().st_size
         assert "failed" not in [kept.cause for kept in report.kept]
         folded = Folded(GraphDef.FromString(once.read_bytes()), report)
+        options.pop("values", None)
         again = core.fold(once, twice, registry=registry, **options)
         assert again.ops_after == report.ops_after
         return folded

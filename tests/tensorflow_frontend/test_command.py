@@ -1,6 +1,7 @@
 """`gekernel fold` on a GraphDef."""
 
 import json
+import sys
 from pathlib import Path
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -26,3 +27,29 @@ def test_a_damaged_file_gets_one_line(gekernel):
     assert gekernel("fold", "graph.pb", "-o", "folded.pb").refusal() == (
         "error: graph.pb is cut short or damaged; export or download the graph again"
     )
+
+
+def test_inspect_shows_inferred_shapes(gekernel):
+    Path("graph.pb").write_bytes(GRAPH.SerializeToString())
+    outcome = gekernel("inspect", "graph.pb", "--json")
+    found = json.loads(outcome.out)
+    assert [port["name"] for port in found["inputs"]] == ["x"]
+    assert {port["name"]: port["shape"][-1] for port in found["outputs"]} == {
+        "s": 2,
+        "a": 3,
+        "b": 3,
+    }
+
+
+def test_a_dry_run_writes_nothing(gekernel):
+    Path("graph.pb").write_bytes(GRAPH.SerializeToString())
+    outcome = gekernel("fold", "graph.pb", "--dry-run", "--output", "a")
+    assert outcome.status == 0
+    assert [path.name for path in Path().iterdir()] == ["graph.pb"]
+
+
+def test_a_check_without_tensorflow_says_what_to_install(gekernel, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    Path("graph.pb").write_bytes(GRAPH.SerializeToString())
+    line = gekernel("fold", "graph.pb", "-o", "folded.pb", "--check").refusal()
+    assert "pip install tensorflow" in line

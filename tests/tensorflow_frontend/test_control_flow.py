@@ -157,3 +157,13 @@ def test_a_call_does_not_wait_for_what_one_argument_did(fold, op, attrs):
     call = node(f"call = {op} x checked", **attrs)
     folded = fold(with_library(X, FLAG, CHECK, "checked = Identity x ^check", call))
     assert {"checked = Identity x ^check", f"call = {op} x checked"} <= folded.lines
+
+
+def test_what_a_loop_computes_from_constants_folds_inside_its_frame(fold):
+    frame = {"frame_name": "loop", "is_constant": True}
+    entered = [node(f"{name}/in = Enter {name}", **frame) for name in "abx"]
+    nodes = X, const("a", 2.0), const("b", 3.0), *entered, "c = Mul a/in b/in", "d = Mul x/in c"
+    folded = fold(*nodes, "y = Exit d")
+    assert folded.value("c") == 6
+    (wait,) = folded["c"].input
+    assert folded[wait.removeprefix("^")].attr["frame_name"].s == b"loop"

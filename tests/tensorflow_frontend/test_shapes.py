@@ -125,3 +125,14 @@ def test_a_recorded_shape_that_is_wrong_is_dropped(fold):
 def test_a_wrong_input_shape_lists_the_inputs(fold, shapes, cause):
     with pytest.raises(FoldError, match=rf"{cause}.*; the inputs are 'x' \[\?, 3\]"):
         fold(placeholder("x", [None, 3]), "s = Shape x", input_shapes=shapes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "target", "stays"),
+    [([-1, 4], [2, 3, 4], False), ([-1, 12], [2, 3, 4], True), ([-1, 4], [3, 2, 4], True)],
+    ids=["the same rows", "longer rows", "another shape"],
+)
+def test_reshapes_around_a_softmax_go_if_they_keep_its_rows(fold, rows, target, stays):
+    nodes = "a = Reshape x rows", "b = Softmax a", "y = Reshape b target"
+    folded = fold(placeholder("x", [2, 3, 4]), const("rows", rows), const("target", target), *nodes)
+    assert ("y = Softmax x" not in folded.lines) == stays

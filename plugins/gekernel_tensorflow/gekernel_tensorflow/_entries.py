@@ -32,6 +32,8 @@ def tensor_bytes(constant: Constant) -> int:
     """What a constant's TensorProto takes. A large result is not computed to find out."""
     if isinstance(constant, Stored):
         return constant.encoded_bytes
+    if constant.dtype == _TOKEN:
+        return 0
     if constant.nbytes > LARGE and not constant.dtype.hasobject:
         return int(empty_proto(constant).ByteSize()) + _framed(constant.nbytes)
     return int(encoded(constant).ByteSize())

@@ -154,7 +154,10 @@ def _scatter(node: Node, ge: Evaluator) -> Value:
     return ge.run("TensorScatter", *node.operands, reduction=reduction)
 
 
-ops.define("DynamicStitch", "=INT32*N T*N")
+@ops.define("DynamicStitch", "=INT32*N T*N")
+def _stitched(node: Node) -> Shape:
+    first = node.input(len(node.inputs) // 2)
+    return (Dim.size(), *first.known_shape[len(node.input(0).known_shape) :])
 
 
 @ops.lower("DynamicStitch")

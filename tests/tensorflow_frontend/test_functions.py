@@ -1,0 +1,98 @@
+"""Ifs and Cases with a constant predicate, and functions that nothing calls."""
+
+import numpy as np
+import pytest
+
+from support.tensorflow_graphs import NUMBERS, const, graph, node, placeholder
+
+X, FLOAT = placeholder("x", [2]), NUMBERS[np.dtype(np.float32)]
+TYPES = {"Tin": [np.float32], "Tout": [np.float32]}
+
+
+def with_functions(*nodes, **bodies):
+    """Each function takes `a`, and gives the first output of its last node."""
+    proto = graph(*nodes)
+    for name, body in bodies.items():
+        body = graph(*body).node
+        signature = {"name": name, "input_arg": [{"name": "a", "type": FLOAT}]}
+        signature["output_arg"] = [{"name": "result", "type": FLOAT}]
+        ret = {"result": f"{body[-1].name}:y:0"}
+        proto.library.function.add(signature=signature, node_def=body, ret=ret)
+    return proto
+
+
+def conditional(spelling, then="exp", otherwise="sin"):
+    branches = {
+        "then_branch": {"func": {"name": then}},
+        "else_branch": {"func": {"name": otherwise}},
+    }
+    proto = node(spelling, Tcond=bool, **TYPES, **branches)
+    del proto.attr["T"]
+    return proto
+
+
+def names(folded):
+    return [function.signature.name for function in folded.graph.library.function]
+
+
+FUNCTIONS = {"exp": ["e = Exp a"], "sin": ["s = Sin a"], "cos": ["c = Cos a"]}
+
+
+@pytest.mark.parametrize(("predicate", "op"), [(True, "Exp"), (False, "Sin")])
+def test_the_taken_branch_is_inlined(fold, predicate, op):
+    nodes = X, const("p", predicate), conditional("if = StatelessIf p x"), "y = Identity if"
+    folded = fold(with_functions(*nodes, **FUNCTIONS), outputs=["y"])
+    assert folded.lines == {"x = Placeholder", f"y = {op} x"}
+    assert names(folded) == []
+
+
+@pytest.mark.parametrize(("index", "op"), [(0, "Exp"), (1, "Sin"), (7, "Cos"), (-2, "Cos")])
+def test_a_case_out_of_range_takes_its_last_branch(fold, index, op):
+    branches = {"list": {"func": [{"name": name} for name in FUNCTIONS]}}
+    case = node("case = StatelessCase i x", branches=branches, **TYPES)
+    proto = with_functions(X, const("i", index), case, "y = Identity case", **FUNCTIONS)
+    assert fold(proto, outputs=["y"]).lines == {"x = Placeholder", f"y = {op} x"}
+
+
+def test_a_branch_inside_a_branch_is_inlined_too(fold):
+    outer = const("q", False), conditional("inner = StatelessIf q:output:0 a")
+    nodes = X, const("p", True), conditional("y = StatelessIf p x", then="outer")
+    proto = with_functions(*nodes, outer=outer, **FUNCTIONS)
+    assert fold(proto, outputs=["y"]).lines == {"x = Placeholder", "y = Sin x"}
+
+
+def test_a_predicate_that_is_fed_keeps_both_branches(fold):
+    nodes = X, const("p", True), conditional("y = StatelessIf p x")
+    folded = fold(with_functions(*nodes, **FUNCTIONS), outputs=["y"], inputs=["p"])
+    assert "y = StatelessIf p x" in folded.lines
+    assert names(folded) == ["exp", "sin"]
+
+
+def test_skip_op_keeps_an_if(fold):
+    nodes = X, const("p", True), conditional("y = StatelessIf p x")
+    folded = fold(with_functions(*nodes, **FUNCTIONS), skip_ops=["StatelessIf"])
+    assert "y = StatelessIf p x" in folded.lines
+
+
+def test_without_named_outputs_a_function_that_was_never_called_stays(fold):
+    nodes = X, const("p", True), conditional("y = StatelessIf p x")
+    assert names(fold(with_functions(*nodes, **FUNCTIONS))) == ["cos"]
+
+
+def test_a_function_that_a_needed_one_calls_stays(fold):
+    proto = with_functions(X, "y = outer x", outer=["b = cos a"], **FUNCTIONS)
+    assert names(fold(proto, outputs=["y"])) == ["outer", "cos"]
+
+
+def test_branches_that_multiply_stay_within_the_size_limit(fold):
+    bodies = {"f40": ["e = Exp a"]}
+    for level in range(40):
+        inner = f"f{level + 1}"
+        bodies[f"f{level}"] = (
+            const("q", True),
+            conditional("b = StatelessIf q:output:0 a", inner, inner),
+            conditional("c = StatelessIf q:output:0 b:output:0", inner, inner),
+        )
+    nodes = X, const("p", True), conditional("y = StatelessIf p x", "f0", "f0")
+    report = fold(with_functions(*nodes, **bodies), outputs=["y"]).report
+    assert report.bytes_after <= report.bytes_before + 2**17
