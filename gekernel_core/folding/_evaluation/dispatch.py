@@ -37,7 +37,13 @@ class Dispatcher:
 
         `frame` runs the node's bodies, and is given only if all that the node reads is constant.
         """
-        ge = Evaluator(self._registry, computes=computes, frame=frame, budget=self._budget)
+        ge = Evaluator(
+            self._registry,
+            computes=computes,
+            frame=frame,
+            budget=self._budget,
+            outputs=node.results,
+        )
         try:
             results, author = self._results(node, rules, ge)
             extend_outputs(self._model, node, len(results))

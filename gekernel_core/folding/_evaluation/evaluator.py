@@ -57,7 +57,9 @@ class Evaluator:
         computes: bool = True,
         frame: "Frame | None" = None,
         budget: WorkBudget | None = None,
+        outputs: Sequence[Value] = (),
     ) -> None:
+        self._outputs = outputs
         self._registry = registry
         self._compute = (budget or registry).compute
         self._computes = computes
@@ -137,7 +139,7 @@ class Evaluator:
                 known = partial.evaluate(self._registry, entry, op(), present)
                 if known is not None:
                     return known
-        if "can_bypass" in entry.overloads and values and values[0] is not None:
+        if "can_bypass" in entry.overloads and values and self._may_be_output(values[0]):
             result = self._registry.can_bypass(op(), small_tensors(values, _BYPASS_OPERAND_BYTES))
             if result.status is Status.SUCCESS:
                 is_elementwise = "compute_dim" in entry.overloads
@@ -146,6 +148,10 @@ class Evaluator:
             if result.status is Status.FAILED:
                 raise Failure(result.reason, result.traceback)
         raise NotConstant("an input is not constant")
+
+    def _may_be_output(self, x: Value | None) -> bool:
+        """The kernel of a node that changes the shape need not be asked for a bypass."""
+        return x is not None and any(y.shape == x.shape for y in self._outputs)
 
 
 def op_fields(node: Node) -> dict[str, Any]:

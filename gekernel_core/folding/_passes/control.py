@@ -36,7 +36,7 @@ class ControlForwarding:
 
     def follow(self, node: Node) -> None:
         """Work out what the node's outputs wait for."""
-        if not (node.ordered or node.after or any(value.after for value in node.operands)):
+        if not (node.ordered or node.after or [x for x in node.inputs if x and x.after]):
             return
         node.after = inherited(node.after, ())
         if not node.eager:

@@ -75,14 +75,20 @@ class ForwardPass:
                 return
             eliminate_dead_code(main, self.visited, set())
             before = len(applied)
-            uses = self._surroundings.uses = Uses(main)
-            live = len(uses.graph_of)
-            self._revisit_graph(main, uses, set())
+            has_shrunk = self._round(main)
             if len(applied) == before:
                 return
         # Rules that still shrink the graph are only slow.
-        if len(uses.graph_of) >= live:
+        if not has_shrunk:
             self.rewriter.condemn_restless(applied[before:])
+
+    def _round(self, main: Graph) -> bool:
+        """Revisit the live nodes, with use counts. Whether fewer are left."""
+        uses = self._surroundings.uses = Uses(main)
+        live = len(uses.graph_of)
+        self._revisit_graph(main, uses, set())
+        self._surroundings.uses = None
+        return len(uses.graph_of) < live
 
     def _visit_graph(self, graph: Graph) -> None:
         outer = self._table.mark()

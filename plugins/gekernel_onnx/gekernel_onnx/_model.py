@@ -34,7 +34,7 @@ from gekernel_onnx._reader import Reader
 from gekernel_onnx._records import Recorder, record_bytes
 from gekernel_onnx._spelling import require_dtypes, spell
 from gekernel_onnx._storage import Storage
-from gekernel_onnx._writer import Writer
+from gekernel_onnx._writer import Writer, shell_of
 
 _TENSOR_HEADER_BYTES = 12
 _PORT_BYTES = 256
@@ -60,6 +60,7 @@ class OnnxModel(Model):
         self._path = path
         self._writer: Writer | None = None
         self._files = Files()
+        self._accepted: dict[Node, bool] = {}
         functions = Functions(proto)
         inlined = functions.census(proto.graph.node)
         self._ops_before = inlined.ops
@@ -73,6 +74,7 @@ class OnnxModel(Model):
         self._cut = cut = plan_cut(proto, options, self._inferred)
         self._source = cut(deepcopy(proto)) if cut else proto
         interface = Interface(self._source, options, proto if cut else None)
+        self._shell = shell_of(self._source)
         self._reader = Reader(self._source, interface, storage, options, registry)
         self._library = Library()
         self.graph = self._reader.graph
@@ -92,6 +94,11 @@ class OnnxModel(Model):
         return model.graph
 
     def accepts(self, node: Node) -> bool:
+        if (answer := self._accepted.get(node)) is None:
+            answer = self._accepted[node] = self._means_what_it_says(node)
+        return answer
+
+    def _means_what_it_says(self, node: Node) -> bool:
         if self._reader.is_call(node):
             # A runtime may take its own op of that name, and not the function.
             return not _opsets.is_runtime_domain(node.domain)
@@ -181,7 +188,7 @@ class OnnxModel(Model):
         return header + self._storage.size_of(item.constant)
 
     def apply(self, target: Path | None) -> int:
-        self._writer = Writer(self._source, self._reader, self._storage, self._options)
+        self._writer = Writer(self._source, self._shell, self._reader, self._storage)
         if self._cut:
             main = self._writer.output.graph
             describe_outputs(main, self.graph, self._proto.graph.output, self._misfits.hidden)

@@ -1,6 +1,7 @@
 """Builds the output message from a copy of the input, so that all else in it survives."""
 
 from collections.abc import MutableSequence, Sequence
+from copy import deepcopy
 
 from onnx import (
     GraphProto,
@@ -12,7 +13,7 @@ from onnx import (
     helper,
 )
 
-from gekernel_core.folding import Graph, Names, Node, Options, Value
+from gekernel_core.folding import Graph, Names, Node, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
 from gekernel_onnx._declarations import Declarations
@@ -24,16 +25,25 @@ from gekernel_onnx._storage import Storage
 
 # A constant that needs a second name is stored twice up to this size, and passed on above it.
 _WORTH_A_COPY = 256
+_REBUILT = ("node", "initializer", "sparse_initializer", "value_info")
+
+
+def shell_of(model: ModelProto) -> ModelProto:
+    """The model without what the writer rebuilds. All else survives, unknown fields too."""
+    shell = deepcopy(model)
+    for field in _REBUILT:
+        shell.graph.ClearField(field)
+    # Protobuf frees nothing of a message until all of it goes.
+    return deepcopy(shell)
 
 
 class Writer:
-    """Writes the reader's graph, as it now stands, into `output`."""
+    """Writes the reader's graph, as it now stands, into `output`. `shell` is that of `model`."""
 
     def __init__(
-        self, model: ModelProto, reader: Reader, storage: Storage, options: Options
+        self, model: ModelProto, shell: ModelProto, reader: Reader, storage: Storage
     ) -> None:
-        self.output = ModelProto()
-        self.output.CopyFrom(model)
+        self.output = deepcopy(shell)
         self.corrected_outputs: list[str] = []
         self.graphs: list[Written] = []
         self._reader = reader
@@ -75,7 +85,7 @@ class Writer:
 
         written = Written(graph, proto, [(value, self._names[value]) for value in results])
         self.graphs.append(written)
-        for field in ("node", "initializer", "sparse_initializer", "value_info"):
+        for field in _REBUILT:
             proto.ClearField(field)
         for port, value in zip(proto.input, graph.inputs, strict=True):
             port.name = self._names[value]
