@@ -2,8 +2,7 @@ import shutil
 import sys
 
 import pytest
-
-from support.fresh import ROOT, UV, run
+from install.fresh import ROOT, UV, run
 
 
 @pytest.fixture(scope="session")

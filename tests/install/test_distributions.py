@@ -4,8 +4,7 @@ import zipfile
 from pathlib import PurePosixPath
 
 import pytest
-
-from support.fresh import run
+from install.fresh import run
 
 pytestmark = pytest.mark.install
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from install.fresh import ROOT, blocks, run
 
 from support.custom_model import constants, op_types
 from support.folded import session
-from support.fresh import ROOT, blocks, run
 
 pytestmark = pytest.mark.install
 

@@ -1,8 +1,7 @@
 from functools import partial
 
 import pytest
-
-from support.kernel_calls import Calls
+from kernels.kernel_calls import Calls
 
 
 @pytest.fixture(scope="session")

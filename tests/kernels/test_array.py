@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.kernel_calls import BFLOAT16, ints, numbered
 
 from gekernel_core import Dim, OpDesc, Status, TensorDesc
-from support.kernel_calls import BFLOAT16, ints, numbered
 
 X = np.array([[1, 2, 3], [4, 5, 6]])
 SHAPES = st.lists(st.integers(0, 3), min_size=1, max_size=3).map(tuple)

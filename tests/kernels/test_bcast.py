@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from kernels.kernel_calls import ints
 
 from gekernel_core import TensorDesc
-from support.kernel_calls import ints
 
 SHAPES = st.lists(st.sampled_from([1, 1, 0, 2, 3]), max_size=4)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kernels.kernel_calls import MOVED_DTYPES, ints, numbered
 
 from gekernel_core import Format, Tensor, TensorDesc
-from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 BOTH_WAYS = [
     *product(["NCHW", "NHWC"], ["NC1HWC0"]),

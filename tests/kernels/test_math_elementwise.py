@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.kernel_calls import BFLOAT16, ints
 
 from gekernel_core import Dim, OpDesc, Status, TensorDesc
-from support.kernel_calls import BFLOAT16, ints
 
 INF, NAN = math.inf, math.nan
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, mutually_broadcastable_shapes
+from kernels.kernel_calls import BFLOAT16, ints, numbered
 
 from gekernel_core import TensorDesc
-from support.kernel_calls import BFLOAT16, ints, numbered
 
 INF, NAN = math.inf, math.nan
 DTYPES = st.sampled_from(["int8", "uint8", "int32", "int64", "uint64"])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels.kernel_calls import MOVED_DTYPES, ints, numbered
 
 from gekernel_core import Format, TensorDesc
-from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 
 @pytest.fixture(scope="module")

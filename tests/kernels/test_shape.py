@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from kernels.kernel_calls import numbered
 
 from gekernel_core import Format, Status, TensorDesc
-from support.kernel_calls import numbered
 
 PRIORS = {
     "img_h": 100,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kernels.kernel_calls import MOVED_DTYPES, ints, numbered
 
 from gekernel_core import Format, TensorDesc
-from support.kernel_calls import MOVED_DTYPES, ints, numbered
 
 SHAPES = st.lists(st.integers(0, 4), max_size=3)
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx_check.runnables import Troubled, UnsteadyAtOneSize
 
 from gekernel_core import FoldError
 from gekernel_core.checking import Input, Mode, compare
 from gekernel_core.folding import Options
 from support.folded import parse
-from support.runnables import Troubled, UnsteadyAtOneSize
 
 ENDLESS = """g (float[1] x) => (float[1] y) <bool go = {1}> {
     y = Loop("", go, x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] z) {

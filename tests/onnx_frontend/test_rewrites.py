@@ -1,4 +1,4 @@
-"""No-ops are bypassed, twins merged and chains collapsed, and what only looks like them stays."""
+"""No-ops are bypassed, equal nodes merged and chains collapsed. Lookalikes stay."""
 
 import numpy as np
 import pytest

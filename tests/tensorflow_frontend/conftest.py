@@ -1,9 +1,9 @@
 import pytest
 from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorflow_frontend.graphs import Folded, graph
 
 import gekernel_core as core
 from support.installed import gekernel, site  # noqa: F401
-from support.tensorflow_graphs import Folded, graph
 
 
 @pytest.fixture

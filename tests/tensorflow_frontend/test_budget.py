@@ -1,8 +1,7 @@
 """The size limit holds for GraphDefs."""
 
 import numpy as np
-
-from support.tensorflow_graphs import const, node, placeholder
+from tensorflow_frontend.graphs import const, node, placeholder
 
 TABLE = (
     const("start", 0),

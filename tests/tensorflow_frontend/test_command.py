@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
-
-from support.tensorflow_graphs import Folded, graph, placeholder
+from tensorflow_frontend.graphs import Folded, graph, placeholder
 
 GRAPH = graph(placeholder("x", [None, 3]), "s = Shape x", "a = Exp x", "b = Sin x")
 

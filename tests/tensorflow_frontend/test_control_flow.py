@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tensorflow_frontend.graphs import NUMBERS, const, graph, node, placeholder
 
 from gekernel_core import FoldError
-from support.tensorflow_graphs import NUMBERS, const, graph, node, placeholder
 
 X, FLAG = placeholder("x", [2]), placeholder("flag", [], bool)
 CHECK = node("check = Assert flag flag", T=[bool])
@@ -26,7 +26,7 @@ def test_a_folded_shape_still_waits_for_an_effect(fold):
     assert "s = Const ^a" in fold(X, "a = CheckNumerics x", "b = Exp a", "s = Shape b").lines
 
 
-def test_twins_that_wait_for_different_things_stay_apart(fold):
+def test_equal_nodes_that_wait_for_different_things_stay_apart(fold):
     folded = fold(X, FLAG, CHECK, "a = Exp x ^check", "b = Exp x", "y = Sub a b")
     assert {"a = Exp x ^check", "b = Exp x", "y = Sub a b"} <= folded.lines
 

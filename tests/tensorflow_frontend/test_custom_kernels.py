@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from tensorflow_frontend.graphs import const, node, placeholder, shape_of
 
 import gekernel_core as core
 from gekernel_core import Kernel, NotChanged, Tensor
-from support.tensorflow_graphs import const, node, placeholder, shape_of
 
 
 class Scale(Kernel):

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorflow_frontend.graphs import NUMBERS, Folded, const, graph, node, placeholder
 
 import gekernel_core as core
-from support.tensorflow_graphs import NUMBERS, Folded, const, graph, node, placeholder
 
 X = placeholder("x", [2, 4])
 TWINS = X, "a = Custom x", "b = Custom x", "y = Sub a b"

@@ -8,9 +8,9 @@ import pytest
 from google.protobuf import text_format
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
+from tensorflow_frontend.graphs import Folded, const, graph, placeholder
 
 import gekernel_core as core
-from support.tensorflow_graphs import Folded, const, graph, placeholder
 
 GRAPH = graph(placeholder("x", [None]), const("c", 0.1), "a = Neg c", "y = Mul x a", "s = Shape y")
 BINARY, TEXT = GRAPH.SerializeToString(), text_format.MessageToString(GRAPH).encode()

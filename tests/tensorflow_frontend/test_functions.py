@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-from support.tensorflow_graphs import NUMBERS, const, graph, node, placeholder
+from tensorflow_frontend.graphs import NUMBERS, const, graph, node, placeholder
 
 X, FLOAT = placeholder("x", [2]), NUMBERS[np.dtype(np.float32)]
 TYPES = {"Tin": [np.float32], "Tout": [np.float32]}

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tensorflow_frontend.graphs import const, node, placeholder, shape_of
 
 from gekernel_core import FoldError
-from support.tensorflow_graphs import const, node, placeholder, shape_of
 
 FLAG = placeholder("flag", [], bool)
 # `flat` is [?, 6], which TensorFlow sees only once its target is folded.

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tensorflow_frontend.graphs import const, node, placeholder, shape_of
 
 from gekernel_core import FoldError
-from support.tensorflow_graphs import const, node, placeholder, shape_of
 
 X = placeholder("x", [None, 3])
 KEEP = const("keep", 1.0), "y = Mul x keep"

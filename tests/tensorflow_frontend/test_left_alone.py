@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-from support.tensorflow_graphs import const, graph, node, placeholder, shape_of
+from tensorflow_frontend.graphs import const, graph, node, placeholder, shape_of
 
 X = placeholder("x", [2])
 # Field 1000 holds the number 7.

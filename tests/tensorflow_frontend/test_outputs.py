@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tensorflow_frontend.graphs import const, node, placeholder
 
 from gekernel_core import FoldError
-from support.tensorflow_graphs import const, node, placeholder
 
 X = placeholder("x", [2])
 FORK = X, "hidden = Exp x", "logits = Sin hidden", "loss = Cos hidden"

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tensorflow_frontend.graphs import const, graph, node, placeholder, shape_of
 
 from gekernel_core import FoldError
-from support.tensorflow_graphs import const, graph, node, placeholder, shape_of
 
 IMAGES = [2, 9, 8, 3]
 HALVING = {"strides": [1, 2, 2, 1]}

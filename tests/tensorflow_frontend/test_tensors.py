@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from google.protobuf import text_format
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
-
-from support.tensorflow_graphs import const, node
+from tensorflow_frontend.graphs import const, node
 
 
 def written(dtype, fields, dims=(3,)):

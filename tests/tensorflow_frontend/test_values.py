@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-from support.tensorflow_graphs import array, const, node, placeholder
+from tensorflow_frontend.graphs import array, const, node, placeholder
 
 INT = np.int32
 GRID = [[1, 2, 3], [4, 5, 6]]

@@ -147,14 +147,14 @@ class Misfits:
         if node.type in _COPIES and node in self._reader.signatures:
             x, result = node.input(0).resolved(), node.results[0].resolved()
             return result.elements is not None and result is not x
-        twin = node.results[0].resolved().producer
+        earlier = node.results[0].resolved().producer
         return not (
-            twin in self._inputs
-            and twin is not node
-            and twin not in self._revealing
+            earlier in self._inputs
+            and earlier is not node
+            and earlier not in self._revealing
             and node.key is not None
-            and (twin.key, twin.inputs) == (node.key, node.inputs)
-            and _record(twin) in (None, _record(node))
+            and (earlier.key, earlier.inputs) == (node.key, node.inputs)
+            and _record(earlier) in (None, _record(node))
         )
 
     def _shape_sources(self, node: Node) -> Sequence[Value]:

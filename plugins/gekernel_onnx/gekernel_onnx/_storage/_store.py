@@ -61,7 +61,7 @@ class Storage:
         """Make an empty tensor stand for a computed constant, without loading a large one."""
         tensor.data_type = data_type = to_onnx(constant.dtype)
         tensor.dims.extend(constant.shape)
-        # If a promised result cannot be had, the folder finds that out too and builds anew.
+        # If a lazy constant cannot be had, the folder finds that out too and builds anew.
         with suppress(NotConstant):
             if data_type == TensorProto.STRING:
                 tensor.string_data.extend(_elements.string_data(constant))
