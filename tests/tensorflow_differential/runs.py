@@ -45,7 +45,8 @@ def fold(graph_def, registry, **options):
         assert report.bytes_after == once.stat().st_size
         again = core.fold(once, twice, registry=registry, **options)
         # A placeholder stays for its callers' sake in the fold that makes it needless.
-        assert {**again.ops_after, "Placeholder": 0} == {**report.ops_after, "Placeholder": 0}
+        inputs = dict.fromkeys(("Placeholder", "PlaceholderWithDefault"))
+        assert {**again.ops_after, **inputs} == {**report.ops_after, **inputs}
         return tf.compat.v1.GraphDef.FromString(once.read_bytes())
 
 

@@ -66,6 +66,22 @@ def test_an_assert_in_an_inlined_branch_still_fails(registry):
         run(folded, "y:0", {"x:0": X})
 
 
+@pytest.mark.parametrize("is_read_by_both", [False, True])
+def test_an_assert_before_the_other_branch_still_fails(registry, is_read_by_both):
+    def build(x):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=x[0, 0] < 0, data=[1])]):
+            checked = tf.identity(x)
+        taken = checked if is_read_by_both else x
+        return tf.cond(tf.constant(2) > 1, lambda: -taken, lambda: checked)
+
+    original = built(build)
+    folded = fold(original, registry, outputs=["y"])
+    assert ("StatelessIf" not in ops(folded)) == is_read_by_both
+    for graph in (original, folded):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+            run(graph, "y:0", {"x:0": X})
+
+
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
 def test_a_softmax_gives_the_same_bits_without_its_reshapes(registry, op):
     def build(x):

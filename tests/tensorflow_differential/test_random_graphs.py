@@ -10,7 +10,8 @@ from tensorflow_differential.runs import assert_same, fold, session_of, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
-    branch loop counted checked snapshot defaulted parted placed gradient called misfit misfit"""
+    branch loop counted checked snapshot defaulted parted placed gradient called misfit misfit
+    fed fed"""
 
 
 class Generator:
@@ -29,6 +30,7 @@ class Generator:
         self.cell = v1.Variable(0.0, use_resource=random.random() < 0.3)
         self.has_snapshot = False
         self.effects = 0
+        self.feedable = []
 
     def block(self, pool, depth):
         pool = list(pool)
@@ -156,6 +158,14 @@ class Generator:
     def defaulted(self, a, b, pool, depth):
         return a * self.default
 
+    def fed(self, a, b, pool, depth):
+        """A node that is no placeholder, and that some runs feed."""
+        if depth:
+            return a
+        node = self.random.choice([lambda: tf.constant(1.0), lambda: tf.identity(a), lambda: -a])()
+        self.feedable.append(node)
+        return b * node
+
     def parted(self, a, b, pool, depth):
         return tf.concat([tf.split(a, 2, 1)[1], tf.split(b, 2, 1)[0]], 1)
 
@@ -228,7 +238,8 @@ def test_outputs_and_effects_survive(control_flow, registry, seed):
     outputs = random.choice([["y0", "y1", "init", "count"]] * 3 + [[]])
     pins = random.choice([{}, {}, {"x": [2, 6], "loose": [2, 6]}])
     source = add_stale_records(original, random)
-    folded = fold(source, registry, outputs=outputs, input_shapes=pins)
+    declared = [each.op.name for each in generator.feedable]
+    folded = fold(source, registry, outputs=outputs, inputs=declared, input_shapes=pins)
     records = [node.attr.get("_output_shapes") for node in folded.node]
     shapes = [shape for record in records if record for shape in record.list.shape]
     assert [5, 6] not in [[dim.size for dim in shape.dim] for shape in shapes]
@@ -238,6 +249,8 @@ def test_outputs_and_effects_survive(control_flow, registry, seed):
         feeds = {"x:0": np.arange(batch * 6.0).reshape(batch, 6), "passes:0": turn < 4}
         feeds |= {f"flag{i}:0": random.random() < 0.5 for i in range(2)} | {"never:0": False}
         feeds |= {"cube:0": np.ones((1, 2, 3)), "loose:0": np.ones((2, 6))}
+        for each in filter(lambda _: random.random() < 0.5, generator.feedable):
+            feeds[each.name] = 0.5 if each.shape.rank == 0 else 1 - feeds["x:0"]
         runs.append((f"y{turn % 2}:0", feeds | random.choice([{}, {"default:0": 5.0}])))
     assert_same(observe(folded, runs), observe(original, runs))
     assert len(folded.node) <= len(original.node)

@@ -4,7 +4,7 @@ TensorFlow inlines them and then prunes, so a call is not one step: an output ne
 inputs and of the body, and a control dependency on the call waits for none of its outputs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
@@ -36,3 +36,24 @@ def result_types(proto: NodeDef, functions: Mapping[str, FunctionDef]) -> list[i
         each = [result.type] if result.type else listed(result.type_attr or result.type_list_attr)
         types += each * min(count, MOST_OUTPUTS)
     return types
+
+
+def needed_arguments(function: FunctionDef, opaque: Callable[[str], bool]) -> list[set[int]]:
+    """The positions of the arguments that each result needs, and then those that its effects do.
+
+    The inputs of a node whose op is `opaque` do not count.
+    """
+    body = {node.name: node for node in function.node_def}
+    positions = {each.name: at for at, each in enumerate(function.signature.input_arg)}
+
+    def needed(references: Iterable[str]) -> set[int]:
+        pending, seen = list(references), set()
+        while pending:
+            name = pending.pop().removeprefix("^").partition(":")[0]
+            if name not in seen and name in body and not opaque(body[name].op):
+                pending += body[name].input
+            seen.add(name)
+        return {positions[name] for name in seen if name in positions}
+
+    results = [[dict(function.ret)[each.name]] for each in function.signature.output_arg]
+    return list(map(needed, (*results, function.control_ret.values())))

@@ -4,7 +4,7 @@ This edits the NodeDefs, and the graph is then read again. So a branch's nodes g
 as all others.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from tensorboard.compat.proto.types_pb2 import DT_INT32
 
 from gekernel_core import NotChanged
-from gekernel_core.folding import Node
+from gekernel_core.folding import Node, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._attributes import colocated, flag, recast
-from gekernel_tensorflow._calls import CONDITIONALS, RESULT_ATTRS
+from gekernel_tensorflow._calls import CONDITIONALS, RESULT_ATTRS, needed_arguments
 from gekernel_tensorflow._links import CONTROL, Links
 
 _NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
@@ -53,19 +53,43 @@ def taken_branch(node: Node, functions: Mapping[str, FunctionDef]) -> Branch | N
     ):
         return None
     choice = predicate.array.item()
-    with suppress(NotChanged, LookupError):
+    with suppress(NotChanged, LookupError, ValueError):
         if node.type.endswith("If"):
-            name = "then_branch" if choice else "else_branch"
-            called = dict(attrs)[name].func
+            listed = [dict(attrs)[name].func for name in ("else_branch", "then_branch")]
+            choice = bool(choice)
         else:
             listed = dict(attrs)["branches"].list.func
-            called = listed[choice if 0 <= choice < len(listed) else -1]
-        function = functions[called.name]
+        branches = [functions[each.name] for each in listed]
+        function = branches[choice if 0 <= choice < len(branches) else -1]
         _require_inlinable(function, node.source, len(node.inputs) - 1)
         is_one_step = not flag(node, "_lower_using_switch_merge")
+        if not is_one_step and _loses_effects(node, function, branches, functions):
+            return None
         awaited = [at for at, value in enumerate(node.operands) if is_one_step and value.after]
-        return Branch(called.name, is_one_step, tuple(awaited))
+        return Branch(function.signature.name, is_one_step, tuple(awaited))
     return None
+
+
+def _loses_effects(
+    node: Node, taken: FunctionDef, branches: Sequence[FunctionDef], functions: Container[str]
+) -> bool:
+    """Once it is lowered, a result runs all that any branch needs for it, taken or not."""
+    predicate, *arguments = node.operands
+
+    def effects(function: FunctionDef, opaque: Callable[[str], bool]) -> list[set[Value]]:
+        return [
+            {effect for at in needed for effect in arguments[at].after}
+            for needed in needed_arguments(function, opaque)
+        ]
+
+    # What a call within the branch needs of its inputs is not known.
+    certain = effects(taken, lambda op: op in RESULT_ATTRS or op in functions)
+    return any(
+        not possible <= {*kept, *predicate.after}
+        for other in branches
+        if other is not taken
+        for possible, kept in zip(effects(other, lambda op: False), certain, strict=True)
+    )
 
 
 def _require_inlinable(function: FunctionDef, call: NodeDef, count: int) -> None:
