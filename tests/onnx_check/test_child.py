@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,17 +89,12 @@ def children(parent):
 @pytest.mark.parametrize("cause", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_the_child_ends_with_its_parent(tmp_path, cause):
     onnx.save(parse(ENDLESS), tmp_path / "in.onnx")
-    command = [
-        sys.executable,
-        "-m",
-        "gekernel_core",
-        "fold",
-        "in.onnx",
-        "-o",
-        "out.onnx",
-        "--check",
-    ]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, process_group=0) as parent:
+    command = [sys.executable, *["-m", "gekernel_core", "fold", "in.onnx", "-o", "out.onnx", "--check"]]
+    # A background job ignores Ctrl-C, and its children would too.
+    hears = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, process_group=0, preexec_fn=hears
+    ) as parent:
         try:
             (child,) = until(lambda: children(parent.pid))
             until(lambda: "onnxruntime" in proc(child, "maps"))
