@@ -89,7 +89,8 @@ def children(parent):
 @pytest.mark.parametrize("cause", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_the_child_ends_with_its_parent(tmp_path, cause):
     onnx.save(parse(ENDLESS), tmp_path / "in.onnx")
-    command = [sys.executable, *["-m", "gekernel_core", "fold", "in.onnx", "-o", "out.onnx", "--check"]]
+    arguments = "fold", "in.onnx", "-o", "out.onnx", "--check"
+    command = [sys.executable, "-m", "gekernel_core", *arguments]
     # A background job ignores Ctrl-C, and its children would too.
     hears = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
