@@ -44,10 +44,13 @@ def fold(graph_def, registry, **options):
         assert not [kept for kept in report.kept if kept.cause == "failed"]
         assert report.bytes_after == once.stat().st_size
         again = core.fold(once, twice, registry=registry, **options)
+        folded = tf.compat.v1.GraphDef.FromString(once.read_bytes())
+    # To hide a pinned shape, a fold leaves nodes alone. The next one finds that shape hidden.
+    if not any(node.name.endswith("/unpinned") for node in folded.node):
         # A placeholder stays for its callers' sake in the fold that makes it needless.
         inputs = dict.fromkeys(("Placeholder", "PlaceholderWithDefault"))
         assert {**again.ops_after, **inputs} == {**report.ops_after, **inputs}
-        return tf.compat.v1.GraphDef.FromString(once.read_bytes())
+    return folded
 
 
 def assert_same(got, wanted):

@@ -167,3 +167,10 @@ def test_what_a_loop_computes_from_constants_folds_inside_its_frame(fold):
     assert folded.value("c") == 6
     (wait,) = folded["c"].input
     assert folded[wait.removeprefix("^")].attr["frame_name"].s == b"loop"
+
+
+def test_the_constant_of_a_rewrite_does_not_keep_a_no_op_alive(fold):
+    nodes = X, FLAG, CHECK, const("p", False), "s = Switch x p", "a = Exp s", "b = Sin s:1"
+    folded = fold(*nodes, "c = Identity a ^check", node("y = Merge c b", N=2))
+    assert "Identity" not in folded.report.ops_after
+    assert "^check" in folded["y/value_index"].input

@@ -57,10 +57,14 @@ class ControlForwarding:
                     self._originals[value] = x
         return False
 
+    def forwarded(self, after: Sequence[Value], read: Sequence[Value] = ()) -> tuple[Value, ...]:
+        """What to wait for in place of `after`, beside reading these, so that no no-op runs."""
+        passed = [value for value in (*read, *after) if value in self._originals]
+        read, after = ([self._originals.get(v, v) for v in each] for each in (read, after))
+        waits = [wait for value in passed for wait in value.after]
+        return inherited((*after, *not_implied_by(waits, [*read, *after])), ())
+
     def _go_round(self, node: Node) -> None:
-        passed = [value for value in (*node.operands, *node.after) if value in self._originals]
-        if passed:
+        if any(value in self._originals for value in (*node.operands, *node.after)):
+            node.after = self.forwarded(node.after, node.operands)
             node.inputs = [value and self._originals.get(value, value) for value in node.inputs]
-            after = [self._originals.get(value, value) for value in node.after]
-            waits = [wait for value in passed for wait in value.after]
-            node.after = inherited((*after, *not_implied_by(waits, [*node.operands, *after])), ())

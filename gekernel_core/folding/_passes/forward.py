@@ -347,7 +347,7 @@ class ForwardPass:
                 self._add_constant(value, graph)
 
     def _add_constant(self, value: Value, graph: Graph) -> None:
-        value.after = value.after and inherited(value.after, ())
+        value.after = value.after and self._control.forwarded(inherited(value.after, ()))
         self._table.intern_constant(value, graph)
         if value.replacement is None:
             self.visited.constant_scope[value] = graph
