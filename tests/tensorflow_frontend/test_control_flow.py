@@ -174,3 +174,12 @@ def test_the_constant_of_a_rewrite_does_not_keep_a_no_op_alive(fold):
     folded = fold(*nodes, "c = Identity a ^check", node("y = Merge c b", N=2))
     assert "Identity" not in folded.report.ops_after
     assert "^check" in folded["y/value_index"].input
+
+
+def test_a_result_never_waits_for_a_constant_of_the_dead_branch(fold):
+    sides = [f"i{at} = CheckNumerics s:1" for at in range(5)]
+    waiting = const("c", 2.0, " ".join(f"^i{at}" for at in range(5)))
+    dead = waiting, const("d", 3.0, "^c"), "b = Mul s:1 d"
+    nodes = X, const("p", False), "s = Switch x p", *sides, *dead, "a = Exp s"
+    folded = fold(*nodes, node("m = Merge a b", N=2), "y = Neg m", outputs=["y"])
+    assert folded.lines == {"x = Placeholder", "a = Exp x", "y = Neg a"}

@@ -24,9 +24,13 @@ class Branches:
         self._dead: dict[Value, dict[Value, None]] = {}
         # The values that a run may leave dead.
         self._conditional: set[Value] = set()
+        self._constants: set[Value] = set()
 
     def follow(self, node: Node) -> None:
-        sources = (*node.operands, *node.after, *(w for v in node.operands for w in v.after))
+        read = (*node.operands, *node.after)
+        sources = (*read, *(wait for value in read for wait in value.after))
+        for value in sources:
+            self._follow_constant(value)
         if node.type.endswith(_MAY_GIVE_DEAD) or not self._conditional.isdisjoint(sources):
             self._conditional.update(node.results)
         if not self._dead:
@@ -34,9 +38,21 @@ class Branches:
         if node.eager:
             is_dead = node.type == "Merge" and all(map(self._is_dead, node.operands))
         else:
-            is_dead = any(map(self._is_dead, (*node.operands, *node.after)))
+            is_dead = any(map(self._is_dead, read))
         if is_dead:
-            self._mark(node.results, node)
+            self._mark(node.results, read)
+
+    def _follow_constant(self, value: Value) -> None:
+        """A constant may have no node to follow, and yet stand for all that it waits for."""
+        if value.constant is None or not value.after or value in self._constants:
+            return
+        self._constants.add(value)
+        for wait in value.after:
+            self._follow_constant(wait)
+        if not self._conditional.isdisjoint(value.after):
+            self._conditional.add(value)
+        if value not in self._dead and self._is_dead(value):
+            self._mark([value], [value])
 
     def switch(self, node: Node) -> Graph | None:
         data, predicate = node.operands
@@ -47,7 +63,7 @@ class Branches:
         # The dead output keeps a Switch, in case it, or a node on that side, is wanted by name.
         outputs = [replace(value, after=()) for value in node.results]
         rest = replace(node, outputs=[*outputs], key=None, pinned="one of its branches never runs")
-        self._mark([outputs[not is_true]], node)
+        self._mark([outputs[not is_true]], (*node.operands, *node.after))
         outputs[is_true] = outputs[2] = taken.results[0]
         return Graph([taken, rest], outputs)
 
@@ -81,8 +97,8 @@ class Branches:
         waits = (w for v in values for w in ((v,) if v in self._dead else v.after))
         return {effect: None for wait in waits for effect in self._dead.get(wait, (wait,))}
 
-    def _mark(self, values: Iterable[Value], node: Node) -> None:
-        effects = self._effects((*node.operands, *node.after))
+    def _mark(self, values: Iterable[Value], read: Iterable[Value]) -> None:
+        effects = self._effects(read)
         if len(effects) <= _MOST_FOLLOWED:
             self._dead.update(dict.fromkeys(values, effects))
 
