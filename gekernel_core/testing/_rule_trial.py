@@ -51,12 +51,12 @@ class Bench:
         """The version that the caller named, or else the newest that the op's rules serve."""
         if domain in self._opsets:
             return self._opsets[domain]
-        for registry in (self.own, self.others):
-            rules = registry.find_rules(op_type, domain=domain)
-            for each in (rules.lower, rules.infer, *rules.rewrites):
-                if each and each.versions:
-                    versions = each.versions
-                    return versions[-1] if isinstance(versions, range) else max(versions)
+        found = (each.find_rules(op_type, domain=domain) for each in (self.own, self.others))
+        rules = (rule for each in found for rule in (each.lower, each.infer, *each.rewrites))
+        if served := [rule.versions for rule in rules if rule and rule.versions]:
+            # The installed front end may not know the newest that the rules under test do.
+            newest = [each[-1] if isinstance(each, range) else max(each) for each in served]
+            return min(version for version in newest if version in served[0])
         kernel = self.others.find(op_type, domain=domain)
         return min(kernel.versions) if kernel and isinstance(kernel.versions, frozenset) else None
 

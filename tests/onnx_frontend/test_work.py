@@ -8,6 +8,7 @@ import gekernel_onnx
 from gekernel_core.folding._evaluation import budget, lazy
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._passes import cse, forward
+from gekernel_onnx_reference._library import _RELEASE
 from support.folded import Folded, noise, parse
 
 
@@ -58,7 +59,10 @@ def chain(op, count, shape, value=0.5, **weights):
         chain("MatMul($, m0)", 30, [300, 300], 1 / 300),
         chain("Sin($)", 30, [100_000]),
         chain("Mod<fmod = 1>($, k)", 2, [100_000], k=np.float32(0.3)),
-        chain("Conv<pads = [1, 1, 1, 1]>($, w)", 30, [1, 4, 40, 40], w=noise(4, 4, 3, 3) / 6),
+        pytest.param(
+            chain("Conv<pads = [1, 1, 1, 1]>($, w)", 30, [1, 4, 40, 40], w=noise(4, 4, 3, 3) / 6),
+            marks=pytest.mark.skipif(_RELEASE < (1, 23), reason="the reference plugin declines"),
+        ),
     ],
     ids=["MatMul", "Sin", "Mod", "Conv"],
 )
