@@ -43,6 +43,30 @@ def test_so_does_a_loop_of_no_iterations(fold):
     assert "ConstantOfShape" in fold(text).agrees({"x": ramp(6), "n": np.array(0)}).ops
 
 
+SCANNED = """Scan<num_scan_inputs = 1, body = b (float[] row) => (float[] out) {
+    out = Neg(row) }>(j)"""
+BOTH = """If(c) <then_branch = a () => (float[] u) { u = Neg(j) },
+    else_branch = b () => (float[] v) { v = Abs(j) }>"""
+STACKED = 'Loop(one, "") <body = b (int64 i, bool k) => (bool l, float[] u) {'
+STACKED += " l = Identity(k) u = Neg(j) }>"
+
+
+@pytest.mark.parametrize("dims", [{}, {"m": 2}], ids=["dynamic", "pinned"])
+@pytest.mark.parametrize(
+    "passed_on", ["Relu(j)", BOTH, SCANNED, STACKED], ids=["node", "if", "scan", "loop"]
+)
+def test_a_dim_that_only_the_runtime_assumes_can_misfit_too(fold, passed_on, dims):
+    # The 4 is not proved of `j`: while `x` is empty, `w` decides, and the Squeeze may run.
+    text = f"""g (float[n, 4] x, float[k, d] w, float[m] z, bool c) => (float[] y, float[m] r)
+        <int64[1] minus = {{-1}}, int64[1] plus = {{1}}, int64 one = {{1}}> {{
+        j = Concat<axis = 0>(x, w) h = {passed_on} r = Neg(z)
+        y = If(c) <then_branch = t () => (float[] p) {{ s = Mul(minus, plus) p = Squeeze(h, s) }},
+                   else_branch = e () => (float[] q) {{ q = Neg(h) }}> }}"""
+    folded = fold(text, valid=False, dims=dims)
+    folded.agrees({"x": ramp(2, 4), "w": ramp(3, 4), "z": ramp(2), "c": NO})
+    assert folded.ops["Squeeze"] == 1
+
+
 def test_a_declared_shape_does_not_move_onto_a_value_with_other_readers(fold):
     text = """g (float[n, 4] x, float[1, 4] w) => (float[1, 4] y, float[?, 4] z) {
         h = Relu(x) y = Identity(h) a = Neg(h) b = Neg(w) c = Abs(a) d = Abs(b)

@@ -14,6 +14,8 @@ from gekernel_onnx._dtypes import DType, to_numpy, to_onnx
 # A dim is a size, the name of an input's symbol, or unknown.
 _Dims: TypeAlias = tuple[int | str | None, ...] | None
 _Answer: TypeAlias = list[tuple[DType | None, _Dims]]
+Sizes: TypeAlias = tuple[int | None, ...] | None
+"""The static part of a shape."""
 
 _LONGEST_ARGUMENT = {"i": 1024, "f": 16}
 _REFUSALS = (checker.ValidationError, shape_inference.InferenceError, RuntimeError, ValueError)
@@ -24,7 +26,7 @@ class Library:
 
     def __init__(self) -> None:
         self._answers: dict[Hashable, _Answer] = {}
-        self._rejections: dict[Hashable, bool] = {}
+        self._loaded: dict[Hashable, list[Sizes] | None] = {}
 
     def infer(self, node: Node) -> None:
         definition = _opsets.schema(node.type, node.domain, node.version)
@@ -45,22 +47,30 @@ class Library:
                     value.shape = tuple([_dim(dim, symbols) for dim in dims])
 
     def rejects(self, node: Node) -> bool:
-        """Whether the node's input shapes or constants are what would stop a model from loading."""
+        """Whether what is proved of the node's inputs would stop a model from loading."""
+        shapes = [sizes_of(value.shape) if value else None for value in node.inputs]
+        return self.on_loading(node, shapes) is None
+
+    def on_loading(self, node: Node, shapes: Sequence[Sizes]) -> list[Sizes] | None:
+        """The output shapes that a runtime infers from these input shapes when it loads a model.
+
+        `None` if they, or the node's constants, are what would stop it.
+        """
         definition = _opsets.schema(node.type, node.domain, node.version)
         if definition is None or any(value.dtype is None for value in node.operands):
-            return False
-        shapes = [_named(value, {}) for value in node.inputs]
-        shapes = [
-            shape and tuple(d if isinstance(d, int) else None for d in shape) for shape in shapes
-        ]
+            return []
         arguments = [value if value and _is_argument(value) else None for value in node.inputs]
         question = (node.key or node, *shapes, *arguments)
-        if question not in self._rejections:
+        if question not in self._loaded:
             nothing = [None] * len(shapes)
-            self._rejections[question] = not _ask(node, definition, shapes, arguments) and bool(
-                _ask(node, definition, nothing, nothing)
-            )
-        return self._rejections[question]
+            answer = _ask(node, definition, shapes, arguments)
+            is_refused = not answer and _ask(node, definition, nothing, nothing)
+            self._loaded[question] = None if is_refused else [sizes_of(dims) for _, dims in answer]
+        return self._loaded[question]
+
+
+def sizes_of(shape: Sequence[object] | None) -> Sizes:
+    return None if shape is None else tuple([d if isinstance(d, int) else None for d in shape])
 
 
 def _arguments(node: Node) -> list[Value | None]:

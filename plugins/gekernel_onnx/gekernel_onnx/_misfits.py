@@ -6,11 +6,13 @@ A runtime checks every node when it loads a model, those in a branch that is nev
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import NamedTuple
 
 from gekernel_core import Dim, FoldError
 from gekernel_core.folding import Graph, Node, Value, hide_shapes
 from gekernel_onnx import _opsets
 from gekernel_onnx._library import Library
+from gekernel_onnx._loader import Loader
 
 _MOST_REVISIONS = 8
 # Kernels, and our rules, take arguments of these in forms that shape inference refuses.
@@ -28,6 +30,14 @@ class Revision:
     conditions: dict[int, bool] = field(default_factory=dict)
     """For each If of which only one branch can run, which."""
     count: int = 0
+
+
+class _Misfit(NamedTuple):
+    node: Node
+    around: tuple[tuple[Node, Graph], ...]
+    """The nodes and the bodies that it lies in."""
+    may_run: bool
+    """Whether a run could pass it, if only the model loaded."""
 
 
 class Misfits:
@@ -56,22 +66,24 @@ class Misfits:
 
     def revision(self) -> Revision | None:
         """What to change so that the output loads, or `None` if it does as it is."""
-        found = list(self._find(self._graph, ()))
+        # What a runtime assumes anywhere may reach a body.
+        check_all = self._dims_are_pinned or any(node.bodies for node in self._graph.nodes)
+        found = list(self._find(self._graph, (), Loader(self._library), check_all))
         if not found:
             return None
         positions = {node: position for position, node in enumerate(self._nodes)}
         old = self._revision
         hidden, conditions = set(old.hidden), dict(old.conditions)
-        for node, around in found:
+        for node, around, may_run in found:
             is_hidden = positions[node.origin or node] in old.hidden
-            may_run = _may_run_anyway(node) or (bool(around) and self._is_unrolled(around[-1][0]))
-            if not self._dims_are_pinned or (not is_hidden and may_run):
+            is_copy = bool(around) and self._is_unrolled(around[-1][0])
+            if not self._dims_are_pinned or (not is_hidden and (may_run or is_copy)):
                 hidden.add(positions[node.origin or node])
                 continue
             # No fold that is left out hides a pinned dim, so the branch has to go.
             owner, body = around[-1] if around else (node, None)
             position = positions[owner.origin or owner]
-            if body and owner.type == "If" and not (owner.pinned or _may_run_anyway(node)):
+            if body and owner.type == "If" and not (owner.pinned or may_run):
                 is_then = list(owner.attrs)[owner.bodies.index(body)] == "then_branch"
                 conditions.setdefault(position, not is_then)
             elif body and not is_hidden:
@@ -90,19 +102,26 @@ class Misfits:
         return node.origin in {n for each in loops for b in each.bodies for n in b.all_nodes()}
 
     def _find(
-        self, graph: Graph, around: tuple[tuple[Node, Graph], ...]
-    ) -> Iterator[tuple[Node, tuple[tuple[Node, Graph], ...]]]:
-        """Each misfit, with the nodes and the bodies that it lies in."""
-        check_all = bool(around) or self._dims_are_pinned
+        self, graph: Graph, around: tuple[tuple[Node, Graph], ...], loader: Loader, check_all: bool
+    ) -> Iterator[_Misfit]:
         for node in graph.nodes:
-            for body in node.bodies:
-                yield from self._find(body, (*around, (node, body)))
-            if node.bodies or not (check_all or _is_suspect(node)):
+            if node.bodies:
+                is_standard = _opsets.is_well_formed(node)
+                if is_standard:
+                    loader.enter(node)
+                for body in node.bodies:
+                    yield from self._find(body, (*around, (node, body)), loader, check_all)
+                if is_standard:
+                    loader.leave(node)
                 continue
-            if _opsets.is_well_formed(node) and (
-                self._library.rejects(node) or (self._dims_are_pinned and _cannot_run(node))
-            ):
-                yield node, around
+            is_checked = check_all or _is_suspect(node) or loader.assumes_inputs(node)
+            if not (is_checked and _opsets.is_well_formed(node)):
+                continue
+            if self._dims_are_pinned and _cannot_run(node):
+                yield _Misfit(node, around, _may_run_anyway(node))
+            elif not loader.accepts(node):
+                may_run = _may_run_anyway(node) or not self._library.rejects(node)
+                yield _Misfit(node, around, may_run)
 
 
 def _is_suspect(node: Node) -> bool:
