@@ -41,7 +41,7 @@ class Declarations:
         )
         if sizes_are_proved and all(self._is_proved(symbol_name(dim)) for dim in dims):
             return False
-        if self._gained_readers(value, port.name):
+        if value in self._returned or self._gained_readers(value, port.name):
             return True
         if sizes_are_proved:
             return False
@@ -49,7 +49,9 @@ class Declarations:
         # elsewhere may now be read from it.
         always_run = set(self._graph.nodes)
         return any(
-            each.producer not in always_run or (each.elements is not None and self._stands_in(each))
+            each.producer not in always_run
+            or each in self._returned
+            or (each.elements is not None and self._stands_in(each))
             for each in self._descendants(value)
         )
 
@@ -75,6 +77,12 @@ class Declarations:
             pending += results - found
             found |= results
         return found
+
+    @cached_property
+    def _returned(self) -> set[Value]:
+        """What the bodies give back. Where it is from outside, an Identity will read it."""
+        bodies = (body for node in self._graph.all_nodes() for body in node.bodies)
+        return {value for body in bodies for value in body.outputs}
 
     @cached_property
     def _readers(self) -> defaultdict[Value, list[Node]]:
