@@ -130,7 +130,9 @@ def _simplify_views(node: Node, build: Builder) -> Value | None:
             if axes := _extra_ones(x.shape, shape):
                 return build.node("Squeeze", x, axes)
         if (target := _constant_target(node, x.shape)) is not None:
-            return build.node("Reshape", x, target)
+            # A view that cannot run, as in a branch that is never taken, has no equal.
+            fits = x.shape is None or Dim.equal(prod(x.shape), prod(shape)) != 0
+            return build.node("Reshape", x, target) if fits else None
     for x in chain[:0:-1] if node.type == "Reshape" else ():
         if _means_the_same_for(node, x):
             return build.node("Reshape", x, node.input(1), **node.attrs)
