@@ -67,6 +67,42 @@ def test_a_dim_that_only_the_runtime_assumes_can_misfit_too(fold, passed_on, dim
     assert folded.ops["Squeeze"] == 1
 
 
+@pytest.mark.parametrize(
+    "second_reader",
+    ["unread = Flatten(t)", "b = Shape<end = 1>(x) u = Concat<axis = 0>(b, two) r = Flatten(u)"],
+    ids=["of_the_target", "of_an_equal_target"],
+)
+def test_what_keeps_the_optimiser_from_a_misfit_stays(fold, second_reader):
+    text = f"""g (float[n, m] x, bool c) => (float[] y)
+        <int64[1] two = {{2}}, int64[1] minus = {{-1}}, int64[1] plus = {{1}}> {{
+        a = Shape<end = 1>(x) t = Concat<axis = 0>(a, two) h = Reshape(x, t) {second_reader}
+        y = If(c) <then_branch = t () => (float[] p) {{ s = Mul(minus, plus) p = Squeeze(h, s) }},
+                   else_branch = e () => (float[] q) {{ q = Neg(h) }}> }}"""
+    folded = fold(text, valid=False)
+    for model in (folded.original, folded.model):
+        (y,) = session(model, optimised=True).run(["y"], {"x": ramp(3, 2), "c": NO})
+        np.testing.assert_array_equal(y, -ramp(3, 2))
+
+
+@pytest.mark.parametrize("branch", ["q = Neg(x)", "h = Neg(x) q = Abs(h)"])
+def test_a_declared_shape_does_not_reach_what_a_branch_returns(fold, branch):
+    text = f"""g (float[n, 2] x, bool c) => (float[1, 2] z, float[] y, float[] w) {{
+        z = Neg(x) w = Abs(z)
+        y = If(c) <then_branch = t () => (float[] p) {{ p = Relu(x) }},
+                   else_branch = e () => (float[] q) {{ {branch} }}> }}"""
+    fold(text, valid=False).agrees({"x": ramp(3, 2), "c": NO})
+
+
+def test_a_view_that_can_never_run_is_no_fault_of_a_rule(fold):
+    text = """g (float[n, m, 4] x, bool c) => (float[] y) <int64[6] pads = {2, 2, 0, 2, 1, 0},
+        int64[1] rest = {-1}, int64[1] four = {4}, int64[1] zero = {0}> {
+        padded = Pad(x, pads) rows = Shape<start = 1, end = 2>(padded) size = Mul(rows, four)
+        target = Concat<axis = 0>(rest, size) h = Reshape<allowzero = 1>(padded, target)
+        y = If(c) <then_branch = t () => (float[] p) { s = Abs(zero) p = Squeeze(h, s) },
+                   else_branch = e () => (float[] q) { q = Neg(h) }> }"""
+    fold(text, valid=False, strict=True).agrees({"x": ramp(1, 2, 4), "c": NO})
+
+
 def test_a_declared_shape_does_not_move_onto_a_value_with_other_readers(fold):
     text = """g (float[n, 4] x, float[1, 4] w) => (float[1, 4] y, float[?, 4] z) {
         h = Relu(x) y = Identity(h) a = Neg(h) b = Neg(w) c = Abs(a) d = Abs(b)

@@ -9,8 +9,9 @@ from math import prod
 from typing import NamedTuple
 
 from gekernel_core import Dim, FoldError
-from gekernel_core.folding import Graph, Node, Value, hide_shapes
+from gekernel_core.folding import Graph, Node, Value
 from gekernel_onnx import _opsets
+from gekernel_onnx._hiding import hide
 from gekernel_onnx._library import Library
 from gekernel_onnx._loader import Loader
 
@@ -53,7 +54,7 @@ class Misfits:
             condition = nodes[position].inputs[0] = Value.of(is_true, "condition")
             graph.constants.append(condition)
         hidden = [nodes[position] for position in sorted(revision.hidden)]
-        self.hidden = hide_shapes(graph, hidden) if hidden else set()
+        self.hidden = hide(graph, hidden) if hidden else set()
 
     def notes(self) -> list[str]:
         if not self.hidden:
