@@ -112,6 +112,17 @@ def test_a_declared_shape_does_not_move_onto_a_value_with_other_readers(fold):
     assert "Identity" not in fold(text.replace("float[1, 4] y", "float[n, 4] y")).ops
 
 
+def test_what_the_fold_proves_does_not_complete_a_stale_declaration(fold):
+    text = """g (float[n, 4] x) => (float[2, ?, ?] h, int64[3] s) <int64[1] two = {2}> {
+        rows = Shape<end = 1>(x) columns = Shape<start = 1>(x) half = Div(columns, two)
+        t = Concat<axis = 0>(rows, half, half) unread = Flatten(t)
+        h = Reshape(x, t) a = Neg(h) b = Transpose(a) s = Shape(b) }"""
+    folded = fold(text)
+    for model in (folded.original, folded.model):
+        (s,) = session(model, optimised=True).run(["s"], {"x": ramp(3, 4)})
+        assert s.tolist() == [2, 2, 3]
+
+
 def test_a_dim_is_not_read_through_a_stale_declaration(fold):
     text = """g (float[n, 4] x) => (float[1, 4] h, int64[2] a, int64[1] b) <int64[1] z = {0}> {
         h = Relu(x) t = Neg(h) a = Shape(t) u = Shape(x) b = Gather(u, z) }"""

@@ -105,18 +105,21 @@ def test_with_shared_names_stale_records_and_a_branch_that_never_runs(registry, 
     note(onnx.printer.to_text(model))
     folded = gekernel_onnx.fold(model, registry=registry, strict=True)
     note(onnx.printer.to_text(folded))
-    compared = False
+    compared, chosen = False, {}
     for optimised in (False, True):
         sound = []
         with suppress(Exception):
             original = session(model, optimised=optimised, plans_memory=True)
-            for feed, expected in runs:
+            for run, (feed, expected) in enumerate(runs):
                 # The runtime's own Reshape fusion goes wrong on empty tensors.
                 if optimised and not all(x.size for x in (*feed.values(), *expected)):
                     continue
                 with suppress(Exception):
                     outputs = original.run(None, feed | {NEVER: np.array(False)})
-                    assert_same(outputs[:-1], expected)
+                    # The optimiser believes stale records, so the plain run gives the If's result.
+                    if not optimised:
+                        chosen[run] = outputs[-1]
+                    assert_same(outputs, [*expected, chosen[run]])
                     sound.append((feed | {NEVER: np.array(False)}, outputs))
         runner = sound and session(folded, optimised=optimised, plans_memory=True)
         for feed, expected in sound:

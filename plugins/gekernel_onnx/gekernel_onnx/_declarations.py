@@ -45,6 +45,10 @@ class Declarations:
             return True
         if sizes_are_proved:
             return False
+        descendants = self._descendants(value)
+        # A size that the fold found may complete the claim to a static shape, which is acted on.
+        if descendants and any(map(_has_a_size, (value, *descendants))):
+            return True
         # Further on, a branch that never runs may no longer fit the claim, and a dim that was read
         # elsewhere may now be read from it.
         always_run = set(self._graph.nodes)
@@ -52,7 +56,7 @@ class Declarations:
             each.producer not in always_run
             or each in self._returned
             or (each.elements is not None and self._stands_in(each))
-            for each in self._descendants(value)
+            for each in descendants
         )
 
     def _stands_in(self, value: Value) -> bool:
@@ -91,6 +95,10 @@ class Declarations:
             for value in node.operands:
                 readers[value].append(node)
         return readers
+
+
+def _has_a_size(value: Value) -> bool:
+    return value.elements is None and any(isinstance(dim, int) for dim in value.shape or ())
 
 
 def _dims_by_name(ports: Iterable[tuple[ValueInfoProto, Value]]) -> dict[str, set[int | Dim]]:
