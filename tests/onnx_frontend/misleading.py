@@ -26,11 +26,12 @@ def misleading(true_model, values, random):
             port.CopyFrom(helper.make_tensor_value_info(name, elem_type, dims))
     graph.input.append(helper.make_tensor_value_info(NEVER, TensorProto.BOOL, []))
     tensors = [name for name in computed if values[name][0].dtype == np.float32]
-    _add_dead_branch(graph, random.choice(["x", *tensors]), random)
+    name = random.choice(["x", *tensors])
+    _add_dead_branch(graph, name, values[name][0].shape, random)
     return model
 
 
-def _add_dead_branch(graph, name, random):
+def _add_dead_branch(graph, name, shape, random):
     """An If whose untaken branch fits `name` only while nobody knows its shapes."""
     op_type, argument = random.choice(
         [("Squeeze", [0]), ("Squeeze", [-1]), ("Unsqueeze", [9]), ("Expand", [13]), ("Tile", [1])]
@@ -45,11 +46,13 @@ def _add_dead_branch(graph, name, random):
         numpy_helper.from_array(np.sign(np.int64(argument)), "sign"),
     ]
 
-    def port(name):
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+    def port(name, dims=None):
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)
 
     dead = helper.make_graph(nodes, "dead", [], [port("misfit")], constants)
-    live = helper.make_graph([helper.make_node("Neg", [name], ["fit"])], "live", [], [port("fit")])
+    stale = [random.choice([size, None]) for size in shape]
+    fit = port("fit", random.choice([None, stale]))
+    live = helper.make_graph([helper.make_node("Neg", [name], ["fit"])], "live", [], [fit])
     graph.node.append(
         helper.make_node("If", [NEVER], ["chosen"], then_branch=dead, else_branch=live)
     )

@@ -123,6 +123,29 @@ def test_what_the_fold_proves_does_not_complete_a_stale_declaration(fold):
         assert s.tolist() == [2, 2, 3]
 
 
+STALE_BODIES = {
+    "if": """If(c) <then_branch = t () => (float[2, ?, ?] p) { p = Relu(h) },
+        else_branch = e () => (float[2, ?, ?] q) { q = Neg(h) }>""",
+    "stack": """Loop(two, "") <body = b (int64 i, bool k) => (bool l, float[2, ?, ?] p) {
+        l = Identity(k) p = Neg(h) }>""",
+    "state": """Loop(two, "", h) <body = b (int64 i, bool k, float[2, ?, ?] v)
+        => (bool l, float[] p) { l = Identity(k) turned = Transpose(v) z = Shape(turned)
+        e = ConstantOfShape(z) back = Transpose(e) p = Add(v, back) }>""",
+}
+
+
+@pytest.mark.parametrize("body", STALE_BODIES)
+def test_a_stale_size_on_the_port_of_a_body_is_not_handed_on(fold, body):
+    text = f"""g (float[n, 4] x, bool c) => (float[] y, int64[?] s) <int64[1] two = {{2}}> {{
+        rows = Shape<end = 1>(x) columns = Shape<start = 1>(x) half = Div(columns, two)
+        t = Concat<axis = 0>(rows, half, half) unread = Flatten(t)
+        h = Reshape(x, t) y = {STALE_BODIES[body]} s = Shape(y) }}"""
+    folded = fold(text, valid=False)
+    for model in (folded.original, folded.model):
+        y, s = session(model, optimised=True).run(None, {"x": ramp(3, 4), "c": NO})
+        assert list(y.shape[-3:]) == s[-3:].tolist() == [3, 2, 2]
+
+
 def test_a_dim_is_not_read_through_a_stale_declaration(fold):
     text = """g (float[n, 4] x) => (float[1, 4] h, int64[2] a, int64[1] b) <int64[1] z = {0}> {
         h = Relu(x) t = Neg(h) a = Shape(t) u = Shape(x) b = Gather(u, z) }"""

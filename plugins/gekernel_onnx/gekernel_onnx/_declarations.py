@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from onnx import ValueInfoProto
+from onnx import GraphProto, ValueInfoProto
 
 from gekernel_core import Dim
 from gekernel_core.folding import Graph, Node, Value
+from gekernel_onnx import _opsets
+from gekernel_onnx._ops.loops import empty_stacks
 from gekernel_onnx._ports import static_size, symbol_name
 
 
@@ -95,6 +97,25 @@ class Declarations:
             for value in node.operands:
                 readers[value].append(node)
         return readers
+
+
+def drop_unproved_sizes(node: Node, body: Graph, proto: GraphProto) -> None:
+    """Clear them from a body's ports. No Identity helps there: a runtime infers through those."""
+    if body.source.is_foreign or not _opsets.is_well_formed(node):
+        return
+    # After no iterations, these outputs and the inputs that they come from decide a loop's result.
+    deciding = empty_stacks(node) if node.type in ("Loop", "Scan") else range(0)
+    ports = list(zip(proto.output, body.outputs, strict=False))
+    ports = (
+        ports[: deciding.start]
+        if deciding
+        else [*ports, *zip(proto.input, body.inputs, strict=True)]
+    )
+    for port, value in ports:
+        dims = port.type.tensor_type.shape.dim
+        for dim, size in zip(dims, value.shape or [None] * len(dims), strict=False):
+            if not isinstance(size, int):
+                dim.ClearField("dim_value")
 
 
 def _has_a_size(value: Value) -> bool:

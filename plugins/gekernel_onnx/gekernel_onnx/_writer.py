@@ -16,7 +16,7 @@ from onnx import (
 from gekernel_core.folding import Graph, Names, Node, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
-from gekernel_onnx._declarations import Declarations
+from gekernel_onnx._declarations import Declarations, drop_unproved_sizes
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._reader import Reader
@@ -178,6 +178,7 @@ class Writer:
         if node.bodies:
             for body, graph in zip(node.bodies, subgraphs(proto), strict=True):
                 self._graph(body, graph, names)
+                drop_unproved_sizes(node, body, graph)
 
     def _copy(self, value: Value, name: str, graph: GraphProto) -> None:
         small = value.constant is not None and value.constant.nbytes <= _WORTH_A_COPY
