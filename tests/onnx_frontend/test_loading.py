@@ -123,6 +123,18 @@ def test_what_the_fold_proves_does_not_complete_a_stale_declaration(fold):
         assert s.tolist() == [2, 2, 3]
 
 
+@pytest.mark.parametrize("declared", ["?, 3, 4, ?", "1, 3, 4, 1"])
+def test_a_stale_declaration_does_not_become_the_target_of_fused_views(fold, declared):
+    text = f"""g (float[n, m] x) => (float[{declared}] y, int64 size)
+        <int64[1] one = {{1}}, int64[1] last = {{-1}}> {{
+        s = Shape(x) t = Concat<axis = 0>(one, s) h = Reshape(x, t) y = Unsqueeze(h, last)
+        dims = Shape(h) size = Size(dims) }}"""
+    folded = fold(text)
+    (y,) = session(folded.model, optimised=True).run(["y"], {"x": ramp(2, 6)})
+    np.testing.assert_array_equal(y, ramp(2, 6).reshape(1, 2, 6, 1))
+    assert "dynamic now for: y" in folded.report.notes[0]
+
+
 STALE_BODIES = {
     "if": """If(c) <then_branch = t () => (float[2, ?, ?] p) { p = Relu(h) },
         else_branch = e () => (float[2, ?, ?] q) { q = Neg(h) }>""",

@@ -16,7 +16,12 @@ from onnx import (
 from gekernel_core.folding import Graph, Names, Node, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
-from gekernel_onnx._declarations import Declarations, drop_unproved_sizes
+from gekernel_onnx._declarations import (
+    Declarations,
+    drop_unproved_sizes,
+    open_body_ports,
+    would_become_a_target,
+)
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._reader import Reader
@@ -45,6 +50,7 @@ class Writer:
     ) -> None:
         self.output = deepcopy(shell)
         self.corrected_outputs: list[str] = []
+        self.opened_outputs: list[str] = []
         self.graphs: list[Written] = []
         self._reader = reader
         self._storage = storage
@@ -178,7 +184,7 @@ class Writer:
         if node.bodies:
             for body, graph in zip(node.bodies, subgraphs(proto), strict=True):
                 self._graph(body, graph, names)
-                drop_unproved_sizes(node, body, graph)
+                open_body_ports(node, body, graph)
 
     def _copy(self, value: Value, name: str, graph: GraphProto) -> None:
         small = value.constant is not None and value.constant.nbytes <= _WORTH_A_COPY
@@ -196,6 +202,9 @@ class Writer:
             _ports.restate_shape(port, value)
         if wrong and is_main:
             self.corrected_outputs.append(port.name)
+        if is_main and would_become_a_target(port, value):
+            drop_unproved_sizes(port, value)
+            self.opened_outputs.append(port.name)
 
     def _list_initializers_as_inputs(self, graph: GraphProto) -> None:
         graph.input.extend(
