@@ -135,6 +135,14 @@ def test_a_stale_declaration_does_not_become_the_target_of_fused_views(fold, dec
     assert "dynamic now for: y" in folded.report.notes[0]
 
 
+def test_no_cast_that_only_a_shape_reads_stays_beside_a_confined_output(fold):
+    text = """g (float[n] x) => (float[1] y, int64[1] s) {
+        h = Neg(x) y = Identity(h) c = Cast<to = 7>(h) s = Shape(c) }"""
+    folded = fold(text)
+    assert folded.ops == {"Neg": 1, "Identity": 1, "Shape": 1}
+    assert session(folded.model, optimised=True).run(["s"], {"x": ramp(3)})[0] == [3]
+
+
 STALE_BODIES = {
     "if": """If(c) <then_branch = t () => (float[2, ?, ?] p) { p = Relu(h) },
         else_branch = e () => (float[2, ?, ?] q) { q = Neg(h) }>""",

@@ -5,7 +5,7 @@ from math import ceil, prod
 import numpy as np
 
 from gekernel_core import Dim, NotChanged, guards
-from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
+from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._dtypes import INT64, DType
 from gekernel_onnx._ops.common import (
@@ -38,6 +38,13 @@ def _shape(node: Node, ge: Evaluator) -> Value:
     if any(isinstance(dim, int) and dim >= 2**63 for dim in dims):
         raise NotChanged("a dim overflows int64")
     return Value.of_dims(dims, INT64)
+
+
+@ops.rewrite("Shape")
+def _skip_cast(node: Node, build: Builder) -> Value | None:
+    """onnxruntime does this too, and can break the graph if an Identity reads the same value."""
+    cast = build.match(node.input(0), "Cast")
+    return None if cast is None else build.node("Shape", cast.input(0), **node.attrs)
 
 
 ops.infer("Size")(lambda node: [(INT64, ())])
