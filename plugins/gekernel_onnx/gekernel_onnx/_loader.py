@@ -43,7 +43,7 @@ class Loader:
     def leave(self, node: Node) -> None:
         """Give the results of an If what its branches agree on, and a loop's what it stacks."""
         returned = [list(map(self._sizes, body.outputs)) for body in node.bodies]
-        if node.type == "If":
+        if node.type == "If" and len(returned) == 2:
             for value, a, b in zip(node.outputs, *returned, strict=False):
                 if a is not None and b is not None and len(a) == len(b):
                     pairs = zip(a, b, strict=True)
