@@ -4,10 +4,13 @@ It reads those that we record, and infers more than is proved: a Concat gets the
 may be empty, and then does not count.
 """
 
+from collections.abc import Iterable
 from itertools import zip_longest
 
+from gekernel_core import NotChanged, ParamInvalid
 from gekernel_core.folding import Node, Value
 from gekernel_onnx._library import Library, Sizes, sizes_of
+from gekernel_onnx._ops.iterations import Scan
 
 
 class Loader:
@@ -23,45 +26,38 @@ class Loader:
 
     def accepts(self, node: Node) -> bool:
         shapes = self._library.on_loading(node, list(map(self._sizes, node.inputs)))
-        for value, shape in zip(node.outputs, shapes or (), strict=False):
-            self._assume(value, shape)
+        self._assume_each(node.outputs, shapes or ())
         return shapes is not None
 
     def enter(self, node: Node) -> None:
         """Hand the shapes of a Scan's inputs to its body. A Loop's body gets none."""
-        if not _is_scan(node):
+        if (scan := _scan(node)) is None:
             return
-        states = len(node.inputs) - node.attrs["num_scan_inputs"]
-        axes = dict(enumerate(node.attrs.get("scan_input_axes", ()), states))
-        for position, inner in enumerate(node.bodies[0].inputs):
-            shape = self._sizes(node.inputs[position])
-            if shape and position >= states:
-                axis = axes.get(position, 0) % len(shape)
-                shape = shape[:axis] + shape[axis + 1 :]
-            self._assume(inner, shape)
+        given = list(map(self._sizes, scan.states))
+        for value, axis in zip(scan.scanned, scan.input_axes, strict=True):
+            shape = self._sizes(value)
+            given.append(shape and tuple(d for i, d in enumerate(shape) if i != axis % len(shape)))
+        self._assume_each(scan.body.inputs, given)
 
     def leave(self, node: Node) -> None:
         """Give the results of an If what its branches agree on, and a loop's what it stacks."""
         returned = [list(map(self._sizes, body.outputs)) for body in node.bodies]
         if node.type == "If" and len(returned) == 2:
-            for value, a, b in zip(node.outputs, *returned, strict=False):
-                if a is not None and b is not None and len(a) == len(b):
-                    pairs = zip(a, b, strict=True)
-                    self._assume(value, tuple(x if x == y else None for x, y in pairs))
-        elif node.type == "Loop" or _is_scan(node):
-            is_loop = node.type == "Loop"
-            states = len(node.inputs) - (2 if is_loop else node.attrs["num_scan_inputs"])
-            axes = dict(enumerate(node.attrs.get("scan_output_axes", ()), states))
-            results = zip(node.outputs, returned[0][is_loop:], strict=False)
-            for position, (value, shape) in enumerate(results):
-                if shape is not None and position >= states:
-                    axis = axes.get(position, 0) % (len(shape) + 1)
-                    self._assume(value, (*shape[:axis], None, *shape[axis:]))
-                elif not is_loop:
-                    self._assume(value, shape)
+            self._assume_each(node.outputs, map(_agreed, *returned))
+        elif node.type == "Loop":
+            carried = len(node.inputs[2:])
+            stacks = [_stacked(step, 0) for step in returned[0][1 + carried :]]
+            self._assume_each(node.outputs[carried:], stacks)
+        elif scan := _scan(node):
+            states, steps = returned[0][: len(scan.states)], returned[0][len(scan.states) :]
+            self._assume_each(node.outputs, [*states, *map(_stacked, steps, scan.output_axes)])
 
     def _sizes(self, value: Value | None) -> Sizes:
         return None if value is None else self._assumed.get(value, sizes_of(value.shape))
+
+    def _assume_each(self, values: Iterable[Value | None], inferred: Iterable[Sizes]) -> None:
+        for value, shape in zip(values, inferred, strict=False):
+            self._assume(value, shape)
 
     def _assume(self, value: Value | None, inferred: Sizes) -> None:
         if value is None or inferred is None:
@@ -73,6 +69,21 @@ class Loader:
                 self._assumed[value] = merged
 
 
-def _is_scan(node: Node) -> bool:
-    """The Scan of opset 8 has one more input than its body, and a batch axis."""
-    return node.type == "Scan" and len(node.inputs) == len(node.bodies[0].inputs)
+def _scan(node: Node) -> Scan | None:
+    try:
+        return Scan(node) if node.type == "Scan" else None
+    except (NotChanged, ParamInvalid):
+        return None
+
+
+def _agreed(a: Sizes, b: Sizes) -> Sizes:
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
+
+
+def _stacked(step: Sizes, axis: int) -> Sizes:
+    if step is None:
+        return None
+    axis %= len(step) + 1
+    return (*step[:axis], None, *step[axis:])

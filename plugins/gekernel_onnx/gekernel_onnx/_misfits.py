@@ -67,9 +67,7 @@ class Misfits:
 
     def revision(self) -> Revision | None:
         """What to change so that the output loads, or `None` if it does as it is."""
-        # What a runtime assumes anywhere may reach a body.
-        check_all = self._dims_are_pinned or any(node.bodies for node in self._graph.nodes)
-        found = list(self._find(self._graph, (), Loader(self._library), check_all))
+        found = list(self._find(self._graph, (), Loader(self._library)))
         if not found:
             return None
         positions = {node: position for position, node in enumerate(self._nodes)}
@@ -103,15 +101,17 @@ class Misfits:
         return node.origin in {n for each in loops for b in each.bodies for n in b.all_nodes()}
 
     def _find(
-        self, graph: Graph, around: tuple[tuple[Node, Graph], ...], loader: Loader, check_all: bool
+        self, graph: Graph, around: tuple[tuple[Node, Graph], ...], loader: Loader
     ) -> Iterator[_Misfit]:
+        # What a runtime assumes anywhere may reach a body.
+        check_all = self._dims_are_pinned or bool(around) or any(n.bodies for n in graph.nodes)
         for node in graph.nodes:
             if node.bodies:
                 is_standard = _opsets.is_well_formed(node)
                 if is_standard:
                     loader.enter(node)
                 for body in node.bodies:
-                    yield from self._find(body, (*around, (node, body)), loader, check_all)
+                    yield from self._find(body, (*around, (node, body)), loader)
                 if is_standard:
                     loader.leave(node)
                 continue

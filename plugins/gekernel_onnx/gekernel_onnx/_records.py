@@ -72,7 +72,7 @@ class Recorder:
             (node.bodies[0], position)
             for each in self._graphs
             for node in each.graph.nodes
-            if node.bodies and node.type in ("Loop", "Scan") and _opsets.is_well_formed(node)
+            if node.bodies
             for position in empty_stacks(node)
         }
         for graph, proto, results in self._graphs:

@@ -16,17 +16,13 @@ from onnx import (
 from gekernel_core.folding import Graph, Names, Node, Value
 from gekernel_onnx import _opsets, _ports
 from gekernel_onnx._attributes import subgraphs
-from gekernel_onnx._declarations import (
-    Declarations,
-    drop_unproved_sizes,
-    open_body_ports,
-    would_become_a_target,
-)
+from gekernel_onnx._declarations import Declarations
 from gekernel_onnx._dtypes import to_onnx
 from gekernel_onnx._functions import Functions
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._records import Written, keep_needed_records
 from gekernel_onnx._storage import Storage
+from gekernel_onnx._unproved import drop_unproved_sizes, open_body_ports, would_become_a_target
 
 # A constant that needs a second name is stored twice up to this size, and passed on above it.
 _WORTH_A_COPY = 256

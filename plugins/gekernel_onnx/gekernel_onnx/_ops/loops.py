@@ -19,6 +19,7 @@ from gekernel_core.folding import (
     shapes,
 )
 from gekernel_core.folding.shapes import Shape
+from gekernel_onnx import _opsets
 from gekernel_onnx._dtypes import BOOL, INT64, DType
 from gekernel_onnx._ops.common import standard_ops
 from gekernel_onnx._ops.control_flow import Description, either
@@ -113,6 +114,8 @@ def _trips(node: Node, body: Graph) -> tuple[int | Dim, bool]:
 
 def empty_stacks(node: Node) -> range:
     """The positions of the body's outputs that are stacked, if there may be no iteration."""
+    if node.type not in ("Loop", "Scan") or not _opsets.is_well_formed(node):
+        return range(0)
     try:
         if node.type == "Loop":
             start, iterates = len(node.inputs[2:]) + 1, _trips(node, loop_body(node))[1]

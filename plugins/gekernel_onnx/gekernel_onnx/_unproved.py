@@ -1,0 +1,50 @@
+"""Drops a port's unproved sizes where a runtime would act on them and no Identity confines them."""
+
+from onnx import GraphProto, ValueInfoProto
+
+from gekernel_core.folding import Graph, Node, Value
+from gekernel_onnx import _opsets
+from gekernel_onnx._ops.loops import empty_stacks
+from gekernel_onnx._ports import static_size
+
+_FUSED_VIEWS = ("Reshape", "Squeeze", "Unsqueeze")
+
+
+def would_become_a_target(port: ValueInfoProto, value: Value) -> bool:
+    """Whether onnxruntime would reshape to an unproved size, which no Identity prevents.
+
+    It makes one Reshape of views in a row if the last one's shape seems static.
+    """
+    node = value.producer
+    if value.shape is None or node is None or not _is_view(node):
+        return False
+    declared = [static_size(dim) for dim in port.type.tensor_type.shape.dim]
+    unproved = [
+        claim
+        for claim, size in zip(declared, value.shape, strict=False)
+        if not isinstance(size, int)
+    ]
+    return bool(unproved) and None not in unproved and _is_view(node.input(0).producer)
+
+
+def open_body_ports(node: Node, body: Graph, proto: GraphProto) -> None:
+    """Drop their unproved sizes. No Identity helps here: a runtime infers through it."""
+    if body.source.is_foreign or not _opsets.is_well_formed(node):
+        return
+    outputs = list(zip(proto.output, body.outputs, strict=False))
+    inputs = list(zip(proto.input, body.inputs, strict=True))
+    # After no iterations, these outputs and the inputs that they come from decide a loop's result.
+    deciding = empty_stacks(node)
+    for port, value in outputs[: deciding.start] if deciding else outputs + inputs:
+        drop_unproved_sizes(port, value)
+
+
+def drop_unproved_sizes(port: ValueInfoProto, value: Value) -> None:
+    dims = port.type.tensor_type.shape.dim
+    for dim, size in zip(dims, value.shape or [None] * len(dims), strict=False):
+        if not isinstance(size, int):
+            dim.ClearField("dim_value")
+
+
+def _is_view(node: Node | None) -> bool:
+    return node is not None and node.type in _FUSED_VIEWS and _opsets.is_well_formed(node)
