@@ -11,6 +11,7 @@ from gekernel_core import NotChanged, ParamInvalid
 from gekernel_core.folding import Node, Value
 from gekernel_onnx._library import Library, Sizes, sizes_of
 from gekernel_onnx._ops.iterations import Scan
+from gekernel_onnx._ops.sequences import common_shape
 
 
 class Loader:
@@ -43,7 +44,8 @@ class Loader:
         """Give the results of an If what its branches agree on, and a loop's what it stacks."""
         returned = [list(map(self._sizes, body.outputs)) for body in node.bodies]
         if node.type == "If" and len(returned) == 2:
-            self._assume_each(node.outputs, map(_agreed, *returned))
+            agreed = map(common_shape, zip(*returned, strict=False))
+            self._assume_each(node.outputs, map(sizes_of, agreed))
         elif node.type == "Loop":
             carried = len(node.inputs[2:])
             stacks = [_stacked(step, 0) for step in returned[0][1 + carried :]]
@@ -74,12 +76,6 @@ def _scan(node: Node) -> Scan | None:
         return Scan(node) if node.type == "Scan" else None
     except (NotChanged, ParamInvalid):
         return None
-
-
-def _agreed(a: Sizes, b: Sizes) -> Sizes:
-    if a is None or b is None or len(a) != len(b):
-        return None
-    return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
 
 def _stacked(step: Sizes, axis: int) -> Sizes:
