@@ -84,6 +84,25 @@ def test_what_keeps_the_optimiser_from_a_misfit_stays(fold, second_reader):
         np.testing.assert_array_equal(y, -ramp(3, 2))
 
 
+@pytest.mark.parametrize("in_a_branch", [False, True])
+def test_a_misfit_stays_hidden_without_the_record_that_hid_it(fold, in_a_branch):
+    reshape = "t = Concat<axis = 0>(a, b, halves, two) h = Reshape(v, t)"
+    text = f"""g (float[n, m, k] x, bool c) => (float[] y) <int64[1] two = {{2}},
+        int64[1] minus = {{-1}}, int64 zero = {{0}}, int64 one = {{1}}, int64 last = {{2}},
+        int64[1] front = {{0}}, float[?, 3, ?] v> {{
+        v = Neg(x) s = Shape(x) i = Gather(s, zero) j = Gather(s, one) l = Gather(s, last)
+        half = Div(l, last) a = Unsqueeze(i, front) b = Unsqueeze(j, front)
+        halves = Unsqueeze(half, front) {"" if in_a_branch else reshape}
+        y = If(c) <then_branch = t () => (float[] p) {{ {reshape if in_a_branch else ""}
+                       one_ = Abs(minus) axis = Mul(minus, one_) p = Squeeze(h, axis) }},
+                   else_branch = e () => (float[] q) {{ q = Abs(v) }}> }}"""
+    folded = fold(text, valid=False)
+    feed = {"x": ramp(2, 3, 4), "c": NO}
+    for model in (folded.original, folded.model):
+        (y,) = session(model, optimised=True).run(["y"], feed)
+        np.testing.assert_array_equal(y, abs(feed["x"]))
+
+
 @pytest.mark.parametrize("branch", ["q = Neg(x)", "h = Neg(x) q = Abs(h)"])
 def test_a_declared_shape_does_not_reach_what_a_branch_returns(fold, branch):
     text = f"""g (float[n, 2] x, bool c) => (float[1, 2] z, float[] y, float[] w) {{
@@ -133,6 +152,30 @@ def test_a_stale_declaration_does_not_become_the_target_of_fused_views(fold, dec
     (y,) = session(folded.model, optimised=True).run(["y"], {"x": ramp(2, 6)})
     np.testing.assert_array_equal(y, ramp(2, 6).reshape(1, 2, 6, 1))
     assert "dynamic now for: y" in folded.report.notes[0]
+
+
+def test_a_stale_declaration_does_not_move_up_through_transposes_that_cancel(fold):
+    text = """g (float[n, m, 4] x) => (float[2, 3, ?] y, int64[3] s)
+        <int64[1] zero = {0}, int64[1] one = {1}> {
+        t = Transpose<perm = [2, 1, 0]>(x) h = Add(t, t) y = Transpose<perm = [2, 1, 0]>(h)
+        k = Shape<end = 1>(t) pads = Concat<axis = 0>(k, zero, one, zero, zero, zero)
+        padded = Pad(h, pads) s = Shape(padded) }"""
+    folded = fold(text)
+    for model in (folded.original, folded.model):
+        (s,) = session(model, optimised=True).run(["s"], {"x": ramp(5, 2, 4)})
+        assert s.tolist() == [8, 2, 6]
+    assert "dynamic now for: y" in folded.report.notes[0]
+
+
+@pytest.mark.parametrize("opset", [9, 21])
+@pytest.mark.parametrize("dims", ["n, 1", "n, m"])
+def test_an_expand_to_nothing_does_not_come_to_look_like_a_no_op(fold, opset, dims):
+    text = f"""g (float[{dims}] x, float[k, 0] empty) => (float[?, ?] y) <int64[1] one = {{1}}> {{
+        s = Shape(empty) t = Gather(s, one) r = Relu(x) h = Expand(r, t) y = Neg(h) }}"""
+    folded = fold(parse(text, opset))
+    for model in (folded.original, folded.model):
+        (y,) = session(model, optimised=True).run(["y"], {"x": ramp(3, 1), "empty": ramp(2, 0)})
+        assert y.shape == (3, 0)
 
 
 def test_no_cast_that_only_a_shape_reads_stays_beside_a_confined_output(fold):

@@ -1,9 +1,13 @@
 """Keeps onnxruntime's own optimiser from revealing a shape that was hidden from it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+
+from onnx import helper
 
 from gekernel_core.folding import Graph, Node, NotConstant, Value, hide_shapes
+from gekernel_onnx import _opsets
 
 _SHARED_CONSTANT_BYTES = 128
 
@@ -12,7 +16,7 @@ def hide(graph: Graph, misfits: Sequence[Node]) -> set[Node]:
     """Pin what `hide_shapes` does, and what else decides how much a runtime learns of it.
 
     It merges equal nodes, so the equals of a hidden node are hidden too. It also makes a constant
-    of a Reshape's target unless that has a second reader, so those readers stay.
+    of a Reshape's target that comes from a Concat with no second reader, so those readers stay.
     """
     hidden = hide_shapes(graph, misfits)
     nodes = list(graph.all_nodes())
@@ -30,7 +34,32 @@ def hide(graph: Graph, misfits: Sequence[Node]) -> set[Node]:
             node.pinned = node.pinned or reasons[(equal or read)[0]]
             node.essential |= bool(read)
             hidden.add(node)
+    # A record may be all that kept it from a target, and the output will not have the record.
+    if any(_has_recorded_shape(value) for node in hidden for value in node.results):
+        for each in (graph, *(body for node in nodes for body in node.bodies)):
+            each.nodes = [new for node in each.nodes for new in _guarded(node, each, hidden)]
     return hidden
+
+
+def _has_recorded_shape(value: Value) -> bool:
+    return value.record is not None and value.record.type.tensor_type.HasField("shape")
+
+
+def _guarded(node: Node, graph: Graph, hidden: Container[Node]) -> list[Node]:
+    """The node, after a no-op if it is a hidden Reshape whose target could be made a constant."""
+    is_reshape = node.type == "Reshape" and node in hidden and _opsets.is_well_formed(node)
+    target = node.optional(1) if is_reshape else None
+    if not (target and target.producer and target.producer.type == "Concat"):
+        return [node]
+    flat, passed = Value.of([-1], f"{target.name}/flat"), Value(f"{target.name}/Reshape")
+    graph.constants.append(flat)
+    source = helper.make_node("Reshape", [target.name, flat.name], [passed.name])
+    source.attribute.extend(node.source.attribute)
+    guard = replace(
+        node, inputs=[target, flat], outputs=[passed], name="", source=source, origin=node
+    )
+    node.inputs[1] = passed
+    return [guard, node]
 
 
 def _value_numbers(nodes: Sequence[Node]) -> dict[Value, int]:

@@ -221,7 +221,7 @@ class OnnxModel(Model):
             notes.append(f"The declared shape was wrong and is corrected for: {', '.join(names)}.")
         if self._writer and (names := self._writer.opened_outputs):
             notes.append(
-                "A runtime would reshape to declared sizes that are not proved, so they are "
+                "A runtime would act on declared sizes that are not proved, so they are "
                 f"dynamic now for: {', '.join(names)}. Pin the inputs' shapes to get static ones."
             )
         names = [] if self._options.trust_shapes else shared_names(self._reader.interface.inputs)

@@ -10,21 +10,27 @@ from gekernel_onnx._ports import static_size
 _FUSED_VIEWS = ("Reshape", "Squeeze", "Unsqueeze")
 
 
-def would_become_a_target(port: ValueInfoProto, value: Value) -> bool:
-    """Whether onnxruntime would reshape to an unproved size, which no Identity prevents.
+def would_be_acted_on(port: ValueInfoProto, value: Value, graph: Graph) -> bool:
+    """Whether onnxruntime's optimiser would use an output's unproved size, Identity or not.
 
-    It makes one Reshape of views in a row if the last one's shape seems static.
+    It makes one Reshape of views in a row if the last one's shape seems static. And where
+    Transposes cancel, those that read the last one's input read the output instead.
     """
     node = value.producer
-    if value.shape is None or node is None or not _is_view(node):
+    if node is None or not _opsets.is_well_formed(node):
         return False
     declared = [static_size(dim) for dim in port.type.tensor_type.shape.dim]
     unproved = [
         claim
-        for claim, size in zip(declared, value.shape, strict=False)
+        for claim, size in zip(declared, value.shape or [None] * len(declared), strict=False)
         if not isinstance(size, int)
     ]
-    return bool(unproved) and None not in unproved and _is_view(node.input(0).producer)
+    if all(claim is None for claim in unproved):
+        return False
+    if node.type == "Transpose" and (x := node.input(0)).producer:
+        return any(x in other.inputs for other in graph.all_nodes() if other is not node)
+    seems_static = value.shape is not None and None not in unproved
+    return seems_static and _is_view(node) and _is_view(node.input(0).producer)
 
 
 def open_body_ports(node: Node, body: Graph, proto: GraphProto) -> None:

@@ -22,7 +22,7 @@ from gekernel_onnx._functions import Functions
 from gekernel_onnx._reader import Reader
 from gekernel_onnx._records import Written, keep_needed_records
 from gekernel_onnx._storage import Storage
-from gekernel_onnx._unproved import drop_unproved_sizes, open_body_ports, would_become_a_target
+from gekernel_onnx._unproved import drop_unproved_sizes, open_body_ports, would_be_acted_on
 
 # A constant that needs a second name is stored twice up to this size, and passed on above it.
 _WORTH_A_COPY = 256
@@ -198,7 +198,7 @@ class Writer:
             _ports.restate_shape(port, value)
         if wrong and is_main:
             self.corrected_outputs.append(port.name)
-        if is_main and would_become_a_target(port, value):
+        if is_main and would_be_acted_on(port, value, self._reader.graph):
             drop_unproved_sizes(port, value)
             self.opened_outputs.append(port.name)
 

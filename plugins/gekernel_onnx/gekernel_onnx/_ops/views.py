@@ -201,6 +201,22 @@ def _expand(node: Node, ge: Evaluator) -> Value:
 
 
 @ops.rewrite("Expand")
+def _slice_to_nothing(node: Node, build: Builder) -> Value | None:
+    """Replace an Expand that only empties axes: onnxruntime would take it for a no-op."""
+    x = node.input(0)
+    old, shape = x.known_shape, node.results[0].known_shape
+    if len(old) != len(shape):
+        return None
+    axes = [axis for axis, dim in enumerate(shape) if dim != old[axis]]
+    if not axes or any(shape[axis] != 0 for axis in axes):
+        return None
+    zeros = [0] * len(axes)
+    if (node.version or 0) < 10:
+        return build.node("Slice", x, starts=zeros, ends=zeros, axes=axes)
+    return build.node("Slice", x, zeros, zeros, axes)
+
+
+@ops.rewrite("Expand")
 def _fix_expand_target(node: Node, build: Builder) -> Value | None:
     """Replace a computed target by a constant, with 1 for each dim that the input already has."""
     x, target = node.operands
