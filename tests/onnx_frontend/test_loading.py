@@ -36,7 +36,32 @@ def test_the_rank_2_signal_that_pytorch_gives_an_stft_stops_no_fold(fold, signal
     checker.check_model(folded.model, full_check=True)
 
 
-def test_so_does_a_loop_of_no_iterations(fold):
+@pytest.mark.parametrize("dims", [{}, {"n": 3}], ids=["dynamic", "pinned"])
+@pytest.mark.parametrize("in_a_branch", [False, True])
+def test_an_argument_in_a_form_that_only_the_kernel_takes_stays_computed(fold, in_a_branch, dims):
+    padding = "row = Abs(pads) k = Reshape(pads, row) p = Pad(x, k)"
+    branches = f"""y = If(c) <then_branch = t () => (float[] p) {{ {padding} }},
+                             else_branch = e () => (float[] q) {{ q = Abs(x) }}>"""
+    text = f"""g (float[n] x, bool c) => (float[] y) <int64[2] pads = {{1, 2}}> {{
+        {branches if in_a_branch else padding + " y = Neg(p)"} }}"""
+    feeds = [{"x": ramp(3), "c": np.array(c)} for c in (True, False)]
+    fold(text, valid=False, dims=dims).agrees(*feeds)
+
+
+@pytest.mark.parametrize("axis", ["minus", "computed"])
+def test_a_branch_that_only_a_false_record_lets_load_is_removed(fold, axis):
+    text = f"""g (float[n, 4] x, bool c) => (float[] y)
+        <int64[1] minus = {{-1}}, int64[1] plus = {{1}}, float[?, 1] v> {{
+        v = Neg(x) computed = Mul(minus, plus)
+        y = If(c) <then_branch = t () => (float[] p) {{ p = Squeeze(v, {axis}) }},
+                   else_branch = e () => (float[] q) {{ q = Abs(v) }}> }}"""
+    folded = fold(text, valid=False)
+    for optimised in (False, True):
+        folded.agrees({"x": ramp(3, 4), "c": NO}, optimised=optimised)
+    assert folded.ops == {"Neg": 1, "Abs": 1}
+
+
+def test_a_loop_of_no_iterations_keeps_the_nodes_that_hide_its_misfit(fold):
     text = f"""g (float[6] x, int64 n) => (float[?] y) {SIZES} {{
         y = Loop(n, "", x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] p) {{
             d = Identity(c) {MISFIT} }}> }}"""

@@ -59,7 +59,7 @@ class Library:
         definition = _opsets.schema(node.type, node.domain, node.version)
         if definition is None or any(value.dtype is None for value in node.operands):
             return []
-        arguments = [value if value and _is_argument(value) else None for value in node.inputs]
+        arguments = [value if value and _is_small(value) else None for value in node.inputs]
         question = (node.key or node, *shapes, *arguments)
         if question not in self._loaded:
             nothing = [None] * len(shapes)
@@ -93,8 +93,12 @@ def _dim(dim: int | str | None, symbols: dict[str, Dim]) -> int | Dim:
 
 
 def _is_argument(value: Value) -> bool:
+    return _is_small(value) and len(value.known_shape) < 2
+
+
+def _is_small(value: Value) -> bool:
     constant = value.constant
-    if constant is None or len(constant.shape) > 1:
+    if constant is None:
         return False
     return prod(constant.shape) <= _LONGEST_ARGUMENT.get(constant.dtype.kind, -1)
 

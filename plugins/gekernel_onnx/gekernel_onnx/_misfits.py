@@ -12,8 +12,9 @@ from gekernel_core import Dim, FoldError
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_onnx import _opsets
 from gekernel_onnx._hiding import hide
-from gekernel_onnx._library import Library
+from gekernel_onnx._library import Library, sizes_of
 from gekernel_onnx._loader import Loader
+from gekernel_onnx._ports import has_wrong_shape
 
 _MOST_REVISIONS = 8
 # Kernels, and our rules, take arguments of these in forms that shape inference refuses.
@@ -76,24 +77,34 @@ class Misfits:
         for node, around, may_run in found:
             is_hidden = positions[node.origin or node] in old.hidden
             is_copy = bool(around) and self._is_unrolled(around[-1][0])
-            if not self._dims_are_pinned or (not is_hidden and (may_run or is_copy)):
-                hidden.add(positions[node.origin or node])
-                continue
-            # No fold that is left out hides a pinned dim, so the branch has to go.
-            owner, body = around[-1] if around else (node, None)
-            position = positions[owner.origin or owner]
-            if body and owner.type == "If" and not (owner.pinned or may_run):
-                is_then = list(owner.attrs)[owner.bodies.index(body)] == "then_branch"
-                conditions.setdefault(position, not is_then)
-            elif body and not is_hidden:
-                hidden.add(positions[node.origin or node])
+            is_unsure = may_run or is_copy or self._kernel_may_be_lenient(node)
+            # No fold that is left out hides a pinned dim, or one that only a false record hid.
+            if self._dims_are_pinned:
+                must_go = is_hidden or not is_unsure
             else:
+                must_go = not is_unsure and _follows_a_false_record(node)
+            owner, body = around[-1] if around else (node, None)
+            if must_go and body and owner.type == "If" and not (owner.pinned or may_run):
+                is_then = list(owner.attrs)[owner.bodies.index(body)] == "then_branch"
+                conditions.setdefault(positions[owner.origin or owner], not is_then)
+            elif must_go and self._dims_are_pinned and (is_hidden or not body):
                 raise _pins_do_not_fit(node)
+            else:
+                hidden.add(positions[node.origin or node])
         if hidden == old.hidden and conditions == old.conditions:
             return None
         if old.count >= _MOST_REVISIONS:
             hidden = set(positions.values())
         return replace(old, hidden=frozenset(hidden), conditions=conditions, count=old.count + 1)
+
+    def _kernel_may_be_lenient(self, node: Node) -> bool:
+        """Kernels insist on sizes that fit, but not always on the form of an argument."""
+        shapes = [sizes_of(value.shape) if value else None for value in node.inputs]
+        forms = [
+            shape if value and value.constant else shape and (None,) * len(shape)
+            for value, shape in zip(node.inputs, shapes, strict=True)
+        ]
+        return node.type in _LENIENT or self._library.on_loading(node, forms) is None
 
     def _is_unrolled(self, node: Node) -> bool:
         """Whether it may be one of several copies, of which the others may fit."""
@@ -129,6 +140,19 @@ def _is_suspect(node: Node) -> bool:
     """A node that every run executes fits, unless the runtime is lenient or no run succeeds."""
     first = node.outputs[0] if node.outputs else None
     return first is None or first.shape is None or node.type in _LENIENT or _may_run_anyway(node)
+
+
+def _follows_a_false_record(node: Node) -> bool:
+    """Where a record contradicts what onnxruntime infers, it forgets the size."""
+    seen, pending = set(node.operands), node.operands
+    while pending:
+        value = pending.pop()
+        if value.record is not None and has_wrong_shape(value.record, value):
+            return True
+        sources = set(value.producer.operands if value.producer else ()) - seen
+        seen |= sources
+        pending += sources
+    return False
 
 
 def _may_run_anyway(node: Node) -> bool:
