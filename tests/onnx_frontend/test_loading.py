@@ -128,6 +128,18 @@ def test_a_misfit_stays_hidden_without_the_record_that_hid_it(fold, in_a_branch)
         np.testing.assert_array_equal(y, abs(feed["x"]))
 
 
+def test_shared_names_do_not_spread_to_hidden_values_that_had_records(fold):
+    text = """g (float[n, 4] x, float[n, 4] w, bool c) => (float[] y)
+        <int64[1] nine = {9}, float[k, 4] d, float[k, 4] e> {
+        a = Neg(x) b = Abs(a) s = ReduceSum(b) d = Add(w, s) e = Abs(d) h = Neg(e)
+        y = If(c) <then_branch = t () => (float[] p) { axis = Abs(nine) p = Unsqueeze(h, axis) },
+                   else_branch = e () => (float[] q) { q = Neg(h) }> }"""
+    folded, feed = fold(text, valid=False), {"x": ramp(2, 4), "w": ramp(3, 4), "c": NO}
+    (expected,) = session(folded.original, plans_memory=True).run(None, feed)
+    assert expected.shape == (3, 4)
+    folded.agrees(feed, plans_memory=True)
+
+
 @pytest.mark.parametrize("branch", ["q = Neg(x)", "h = Neg(x) q = Abs(h)"])
 def test_a_declared_shape_does_not_reach_what_a_branch_returns(fold, branch):
     text = f"""g (float[n, 2] x, bool c) => (float[1, 2] z, float[] y, float[] w) {{

@@ -34,7 +34,7 @@ def hide(graph: Graph, misfits: Sequence[Node]) -> set[Node]:
             node.pinned = node.pinned or reasons[(equal or read)[0]]
             node.essential |= bool(read)
             hidden.add(node)
-    # A record may be all that kept it from a target, and the output will not have the record.
+    # A record may be all that kept it from a target, and the output keeps only true records.
     if any(_has_recorded_shape(value) for node in hidden for value in node.results):
         for each in (graph, *(body for node in nodes for body in node.bodies)):
             each.nodes = [new for node in each.nodes for new in _guarded(node, each, hidden)]

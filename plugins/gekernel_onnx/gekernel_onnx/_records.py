@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from onnx import GraphProto, TypeProto, ValueInfoProto, helper
 
+from gekernel_core import Dim
 from gekernel_core.folding import DimNames, Graph, Node, Value
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx import _opsets, _ports
@@ -52,7 +53,7 @@ class Recorder:
 
     Args:
         graphs: Those of the output, the main one first.
-        hidden: The nodes whose shapes a runtime must not learn.
+        hidden: The nodes whose shapes a runtime must not learn more of.
         trusting: As for `DimNames`.
     """
 
@@ -115,9 +116,10 @@ class Recorder:
 
     def _shape(self, value: Value) -> Shape | None:
         node = value.producer
-        if value.shape is None or (node is not None and (node.origin or node) in self._hidden):
+        if value.shape is None or not all(_fits_int64(dim) for dim in value.shape):
             return None
-        return value.shape if all(_fits_int64(dim) for dim in value.shape) else None
+        is_hidden = node is not None and (node.origin or node) in self._hidden
+        return _no_more_than_recorded(value) if is_hidden else value.shape
 
     def _type(self, value: Value) -> TypeProto:
         assert value.dtype is not None
@@ -126,6 +128,17 @@ class Recorder:
             dims = None if key[1] is None else list(map(self._dims.spell, key[1]))
             self._types[key] = helper.make_tensor_type_proto(to_onnx(value.dtype), dims)
         return self._types[key]
+
+
+def _no_more_than_recorded(value: Value) -> Shape | None:
+    """With no record at all, a runtime would give it dim names that the inputs only share."""
+    recorded = value.record and _ports.declared(value.record.type.tensor_type)
+    if recorded is None or len(recorded) != len(value.known_shape):
+        return None
+    return tuple(
+        Dim.size() if isinstance(dim, int) and dim != claim else dim
+        for dim, claim in zip(value.known_shape, recorded, strict=True)
+    )
 
 
 def _is_custom(node: Node) -> bool:
