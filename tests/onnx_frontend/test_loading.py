@@ -107,6 +107,7 @@ def test_what_keeps_the_optimiser_from_a_misfit_stays(fold, second_reader):
     for model in (folded.original, folded.model):
         (y,) = session(model, optimised=True).run(["y"], {"x": ramp(3, 2), "c": NO})
         np.testing.assert_array_equal(y, -ramp(3, 2))
+    assert folded.ops["Reshape"] == 1
 
 
 @pytest.mark.parametrize("in_a_branch", [False, True])

@@ -1,6 +1,6 @@
 """Keeps onnxruntime's own optimiser from revealing a shape that was hidden from it."""
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -34,32 +34,45 @@ def hide(graph: Graph, misfits: Sequence[Node]) -> set[Node]:
             node.pinned = node.pinned or reasons[(equal or read)[0]]
             node.essential |= bool(read)
             hidden.add(node)
-    # A record may be all that kept it from a target, and the output keeps only true records.
-    if any(_has_recorded_shape(value) for node in hidden for value in node.results):
-        for each in (graph, *(body for node in nodes for body in node.bodies)):
-            each.nodes = [new for node in each.nodes for new in _guarded(node, each, hidden)]
+    exposed = _exposed_reshapes([node for node in nodes if node in hidden])
+    for each in (graph, *(body for node in nodes for body in node.bodies)):
+        each.nodes = [
+            new
+            for node in each.nodes
+            for new in ([_guard(node, each), node] if node in exposed else [node])
+        ]
     return hidden
+
+
+def _exposed_reshapes(nodes: Sequence[Node]) -> set[Node]:
+    """Those whose target a stale record, which the output will lack, may have kept computed."""
+    influenced: set[Value] = set()
+    exposed = set()
+    for node in nodes:
+        is_influenced = not influenced.isdisjoint(node.operands)
+        influenced.update(v for v in node.results if is_influenced or _has_recorded_shape(v))
+        if is_influenced and node.type == "Reshape" and _opsets.is_well_formed(node):
+            source = node.input(1).producer
+            if source and source.type == "Concat":
+                exposed.add(node)
+    return exposed
 
 
 def _has_recorded_shape(value: Value) -> bool:
     return value.record is not None and value.record.type.tensor_type.HasField("shape")
 
 
-def _guarded(node: Node, graph: Graph, hidden: Container[Node]) -> list[Node]:
-    """The node, after a no-op if it is a hidden Reshape whose target could be made a constant."""
-    is_reshape = node.type == "Reshape" and node in hidden and _opsets.is_well_formed(node)
-    target = node.optional(1) if is_reshape else None
-    if not (target and target.producer and target.producer.type == "Concat"):
-        return [node]
+def _guard(node: Node, graph: Graph) -> Node:
+    """Make a Reshape read its target through a no-op, and give that."""
+    target = node.input(1)
     flat, passed = Value.of([-1], f"{target.name}/flat"), Value(f"{target.name}/Reshape")
     graph.constants.append(flat)
     source = helper.make_node("Reshape", [target.name, flat.name], [passed.name])
     source.attribute.extend(node.source.attribute)
-    guard = replace(
+    node.inputs[1] = passed
+    return replace(
         node, inputs=[target, flat], outputs=[passed], name="", source=source, origin=node
     )
-    node.inputs[1] = passed
-    return [guard, node]
 
 
 def _value_numbers(nodes: Sequence[Node]) -> dict[Value, int]:
