@@ -129,6 +129,19 @@ def test_a_misfit_stays_hidden_without_the_record_that_hid_it(fold, in_a_branch)
         np.testing.assert_array_equal(y, abs(feed["x"]))
 
 
+def test_a_dim_that_the_optimiser_finds_by_writing_minus_one_can_misfit_too(fold):
+    text = """g (float[n, m] x, bool c) => (float[] y) <float[1, 4] w = {1, 2, 3, 4},
+        int64[1] one = {1}, int64[1] wide = {13}> {
+        v = Add(x, w) rows = Shape<end = 1>(x) columns = Shape<start = 1>(x)
+        t = Concat<axis = 0>(rows, one, columns) h = Reshape(v, t)
+        y = If(c) <then_branch = t () => (float[] p) { s = Abs(wide) p = Expand(h, s) },
+                   else_branch = e () => (float[] q) { q = Neg(h) }> }"""
+    folded = fold(text, valid=False)
+    for model in (folded.original, folded.model):
+        (y,) = session(model, optimised=True).run(["y"], {"x": ramp(3, 4), "c": NO})
+        np.testing.assert_array_equal(y[:, 0], -ramp(3, 4) - [1, 2, 3, 4])
+
+
 def test_shared_names_do_not_spread_to_hidden_values_that_had_records(fold):
     text = """g (float[n, 4] x, float[n, 4] w, bool c) => (float[] y)
         <int64[1] nine = {9}, float[k, 4] d, float[k, 4] e> {

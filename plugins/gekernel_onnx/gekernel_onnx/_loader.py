@@ -5,6 +5,7 @@ may be empty, and then does not count.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import zip_longest
 
 from gekernel_core import NotChanged, ParamInvalid
@@ -26,8 +27,11 @@ class Loader:
         return bool(self._assumed) and not self._assumed.keys().isdisjoint(node.operands)
 
     def accepts(self, node: Node) -> bool:
-        shapes = self._library.on_loading(node, list(map(self._sizes, node.inputs)))
+        given = list(map(self._sizes, node.inputs))
+        shapes = self._library.on_loading(node, given)
         self._assume_each(node.outputs, shapes or ())
+        if fused := _with_constant_target(node):
+            self._assume_each(node.outputs, self._library.on_loading(fused, given) or ())
         return shapes is not None
 
     def enter(self, node: Node) -> None:
@@ -69,6 +73,20 @@ class Loader:
             merged = tuple(b if a is None else a for a, b in zip_longest(proved or (), inferred))
             if merged != proved:
                 self._assumed[value] = merged
+
+
+def _with_constant_target(node: Node) -> Node | None:
+    """A Reshape as onnxruntime's optimiser leaves it, with -1 for its one computed dim."""
+    if node.type != "Reshape":
+        return None
+    try:
+        target = node.input(1).dims
+    except NotChanged:
+        return None
+    if sum(not isinstance(dim, int) for dim in target) != 1:
+        return None
+    constant = Value.of([dim if isinstance(dim, int) else -1 for dim in target])
+    return replace(node, inputs=[node.input(0), constant], outputs=[Value()])
 
 
 def _scan(node: Node) -> Scan | None:
