@@ -59,6 +59,10 @@ class Declarations:
             for each in descendants
         )
 
+    def readers(self, value: Value) -> list[Node]:
+        """The nodes that read it, those of the bodies included."""
+        return self._readers[value]
+
     def _stands_in(self, value: Value) -> bool:
         is_renamed = any(v is value and port.name != value.name for port, v in self._outputs)
         return is_renamed or self._gained_readers(value, value.name)

@@ -36,11 +36,7 @@ def hide(graph: Graph, misfits: Sequence[Node]) -> set[Node]:
             hidden.add(node)
     exposed = _exposed_reshapes([node for node in nodes if node in hidden])
     for each in (graph, *(body for node in nodes for body in node.bodies)):
-        each.nodes = [
-            new
-            for node in each.nodes
-            for new in ([_guard(node, each), node] if node in exposed else [node])
-        ]
+        _insert_guards(each, exposed)
     return hidden
 
 
@@ -60,6 +56,15 @@ def _exposed_reshapes(nodes: Sequence[Node]) -> set[Node]:
 
 def _has_recorded_shape(value: Value) -> bool:
     return value.record is not None and value.record.type.tensor_type.HasField("shape")
+
+
+def _insert_guards(graph: Graph, exposed: set[Node]) -> None:
+    nodes = []
+    for node in graph.nodes:
+        if node in exposed:
+            nodes.append(_guard(node, graph))
+        nodes.append(node)
+    graph.nodes = nodes
 
 
 def _guard(node: Node, graph: Graph) -> Node:

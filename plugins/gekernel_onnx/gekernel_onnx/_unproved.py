@@ -4,13 +4,14 @@ from onnx import GraphProto, ValueInfoProto
 
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_onnx import _opsets
+from gekernel_onnx._declarations import Declarations
 from gekernel_onnx._ops.loops import empty_stacks
 from gekernel_onnx._ports import static_size
 
 _FUSED_VIEWS = ("Reshape", "Squeeze", "Unsqueeze")
 
 
-def would_be_acted_on(port: ValueInfoProto, value: Value, graph: Graph) -> bool:
+def would_be_acted_on(port: ValueInfoProto, value: Value, declarations: Declarations) -> bool:
     """Whether onnxruntime's optimiser would use an output's unproved size, Identity or not.
 
     It makes one Reshape of views in a row if the last one's shape seems static. And where
@@ -28,7 +29,7 @@ def would_be_acted_on(port: ValueInfoProto, value: Value, graph: Graph) -> bool:
     if all(claim is None for claim in unproved):
         return False
     if node.type == "Transpose" and (x := node.input(0)).producer:
-        return any(x in other.inputs for other in graph.all_nodes() if other is not node)
+        return any(other is not node for other in declarations.readers(x))
     seems_static = value.shape is not None and None not in unproved
     return seems_static and _is_view(node) and _is_view(node.input(0).producer)
 

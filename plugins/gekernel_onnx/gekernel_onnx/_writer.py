@@ -79,8 +79,9 @@ class Writer:
         names = Names(self._captured(graph) if graph.source.is_foreign else outer)
         for value in (*graph.inputs, *graph.opaque):
             self._name(value, names)
+        declarations = Declarations(graph, proto.output, self._inputs)
         output_names, copies = self._name_outputs(
-            graph, proto, wanted, {*constants, *results}, names
+            graph, proto, wanted, {*constants, *results}, names, declarations
         )
         for value in (*constants, *results):
             self._name(value, names)
@@ -100,7 +101,7 @@ class Writer:
             self._copy(value, name, proto)
         for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
             port.name = name
-            self._declare_output(port, value, is_main)
+            self._declare_output(port, value, declarations, is_main)
         keep_needed_records(written)
 
     def _captured(self, graph: Graph) -> Names:
@@ -122,11 +123,11 @@ class Writer:
         wanted: Sequence[str],
         local: set[Value],
         names: Names,
+        declarations: Declarations,
     ) -> tuple[list[str], dict[str, Value]]:
         """The name of each output, and the values that must be passed on under a second name."""
         ports = list(zip(wanted, graph.outputs, strict=True))
         own = {*graph.inputs, *graph.opaque}
-        declarations = Declarations(graph, proto.output, self._inputs)
         confined = {
             port.name
             for port, value in zip(proto.output, graph.outputs, strict=False)
@@ -191,14 +192,16 @@ class Writer:
         else:
             graph.node.append(helper.make_node("Identity", [self._names[value]], [name]))
 
-    def _declare_output(self, port: ValueInfoProto, value: Value, is_main: bool) -> None:
+    def _declare_output(
+        self, port: ValueInfoProto, value: Value, declarations: Declarations, is_main: bool
+    ) -> None:
         # A wrong shape that went unnoticed while it was computed would now stop the model loading.
         wrong = _ports.has_wrong_shape(port, value)
         if wrong or self._dims_are_pinned:
             _ports.restate_shape(port, value)
         if wrong and is_main:
             self.corrected_outputs.append(port.name)
-        if is_main and would_be_acted_on(port, value, self._reader.graph):
+        if is_main and would_be_acted_on(port, value, declarations):
             drop_unproved_sizes(port, value)
             self.opened_outputs.append(port.name)
 
