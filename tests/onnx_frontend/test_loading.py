@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import checker, helper
+from onnx import TensorProto, checker, helper
 
 from gekernel_core import FoldError
 from support.folded import noise, parse, ramp, session
@@ -346,3 +346,30 @@ def test_a_constant_and_a_node_cannot_share_a_name(fold):
     text = "g (float x) => (float k) { k = Neg(x) k = Constant<value = float {2}>() }"
     with pytest.raises(FoldError, match="defined twice"):
         fold(text)
+
+
+NARROWED = "s = Shape(w) {passed_on} b = Cast<to = {to}>(t) k = Cast<to = 7>(b)"
+
+
+@pytest.mark.parametrize("passed_on", ["t = Concat<axis = 0>(s)", "t = Cast<to = 6>(s)"])
+@pytest.mark.parametrize("to", [TensorProto.BOOL, TensorProto.UINT8])
+def test_a_hidden_shape_is_not_followed_through_a_narrow_type(fold, to, passed_on):
+    text = f"""g (float[2, 257] w, float[n, m] x, bool c) => (float[] y)
+        <int64[1] one = {{1}}, float[2, 6] h> {{
+        {NARROWED.format(to=to, passed_on=passed_on)} h = Expand(x, k)
+        y = If(c) <then_branch = t () => (float[] p) {{ r = Abs(one) p = Tile(h, r) }},
+                   else_branch = e () => (float[] q) {{ q = Neg(h) }}> }}"""
+    folded = fold(text, valid=False)
+    # Either type makes 257 a 1, so the Expand changes nothing.
+    (y,) = session(folded.model).run(None, {"w": ramp(2, 257), "x": ramp(2, 6), "c": NO})
+    np.testing.assert_array_equal(y, -ramp(2, 6), strict=True)
+    assert folded.ops["Tile"] == 1
+
+
+@pytest.mark.parametrize("to", [TensorProto.BOOL, TensorProto.UINT8])
+def test_a_skipped_shape_is_not_followed_through_a_narrow_type(fold, to):
+    text = f"""g (float[2, 257] w, float[2, 6] x) => (float[] y) {{
+        {NARROWED.format(to=to, passed_on="t = Identity(s)")} y = Expand(x, k) }}"""
+    folded = fold(text, valid=False, skip_ops=["Shape", "Cast", "Expand"])
+    for optimised in (False, True):
+        folded.agrees({"w": ramp(2, 257), "x": ramp(2, 6)}, optimised=optimised)

@@ -28,6 +28,7 @@ from gekernel_onnx._functions import Functions
 from gekernel_onnx._interface import Interface
 from gekernel_onnx._library import Library
 from gekernel_onnx._misfits import Misfits, Revision
+from gekernel_onnx._narrowing import misread_casts
 from gekernel_onnx._ops import has_rule
 from gekernel_onnx._ports import shared_names
 from gekernel_onnx._reader import Reader
@@ -188,7 +189,8 @@ class OnnxModel(Model):
         return header + self._storage.size_of(item.constant)
 
     def apply(self, target: Path | None) -> int:
-        self._writer = Writer(self._source, self._shell, self._reader, self._storage)
+        misread = misread_casts(self.graph, bool(self._misfits.hidden or self._options.skip_ops))
+        self._writer = Writer(self._source, self._shell, self._reader, self._storage, misread)
         if self._cut:
             main = self._writer.output.graph
             describe_outputs(main, self.graph, self._proto.graph.output, self._misfits.hidden)

@@ -39,10 +39,18 @@ def shell_of(model: ModelProto) -> ModelProto:
 
 
 class Writer:
-    """Writes the reader's graph, as it now stands, into `output`. `shell` is that of `model`."""
+    """Writes the reader's graph, as it now stands, into `output`. `shell` is that of `model`.
+
+    Each of the `misread` Casts reads its input through a no-op.
+    """
 
     def __init__(
-        self, model: ModelProto, shell: ModelProto, reader: Reader, storage: Storage
+        self,
+        model: ModelProto,
+        shell: ModelProto,
+        reader: Reader,
+        storage: Storage,
+        misread: set[Node],
     ) -> None:
         self.output = deepcopy(shell)
         self.corrected_outputs: list[str] = []
@@ -56,6 +64,7 @@ class Writer:
         self._version = reader.opsets.get(_opsets.ONNX)
         # Under IR 3 an initializer must be an input, which only the main graph can afford.
         self._is_ir3 = model.ir_version < 4
+        self._misread = misread
         main = self.output.graph
         _replace(main.input, reader.interface.inputs)
         _replace(main.output, reader.interface.outputs)
@@ -85,6 +94,11 @@ class Writer:
         )
         for value in (*constants, *results):
             self._name(value, names)
+        guards = {
+            node: names.claim(f"{node.input(0).name}/Max")
+            for node in graph.nodes
+            if node in self._misread
+        }
 
         written = Written(graph, proto, [(value, self._names[value]) for value in results])
         self.graphs.append(written)
@@ -96,7 +110,11 @@ class Writer:
             self._constant(value, self._names[value], proto)
         node_names = Names()
         for node in graph.nodes:
+            if guard := guards.get(node):
+                proto.node.append(helper.make_node("Max", [self._names[node.input(0)]], [guard]))
             self._node(node, proto.node.add(), names, node_names)
+            if guard:
+                proto.node[-1].input[0] = guard
         for name, value in copies.items():
             self._copy(value, name, proto)
         for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
