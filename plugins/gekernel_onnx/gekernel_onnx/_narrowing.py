@@ -32,14 +32,13 @@ def misread_casts(graph: Graph, is_held_back: bool) -> set[Node]:
                 continue
             casts = {cast for value in computed for cast in followed[value]}
             result = node.results[0]
-            if node.type != "Cast":
-                followed[result] = casts
-            elif not _is_wide(result):
+            is_cast = node.type == "Cast"
+            if is_cast and not _is_wide(result):
                 followed[result] = casts or {node}
-            elif casts:
+            elif is_cast and casts:
                 misread |= casts
             else:
-                followed[result] = set()
+                followed[result] = casts
     return misread
 
 

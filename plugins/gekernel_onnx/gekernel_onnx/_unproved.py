@@ -1,6 +1,6 @@
 """Drops a port's unproved sizes where a runtime would act on them and no Identity confines them."""
 
-from onnx import GraphProto, ValueInfoProto
+from onnx import GraphProto, TensorShapeProto, ValueInfoProto
 
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_onnx import _opsets
@@ -20,12 +20,7 @@ def would_be_acted_on(port: ValueInfoProto, value: Value, declarations: Declarat
     node = value.producer
     if node is None or not _opsets.is_well_formed(node):
         return False
-    declared = [static_size(dim) for dim in port.type.tensor_type.shape.dim]
-    unproved = [
-        claim
-        for claim, size in zip(declared, value.shape or [None] * len(declared), strict=False)
-        if not isinstance(size, int)
-    ]
+    unproved = [static_size(dim) for dim in _unproved_dims(port, value)]
     if all(claim is None for claim in unproved):
         return False
     if node.type == "Transpose" and (x := node.input(0)).producer:
@@ -47,10 +42,14 @@ def open_body_ports(node: Node, body: Graph, proto: GraphProto) -> None:
 
 
 def drop_unproved_sizes(port: ValueInfoProto, value: Value) -> None:
+    for dim in _unproved_dims(port, value):
+        dim.ClearField("dim_value")
+
+
+def _unproved_dims(port: ValueInfoProto, value: Value) -> list[TensorShapeProto.Dimension]:
     dims = port.type.tensor_type.shape.dim
-    for dim, size in zip(dims, value.shape or [None] * len(dims), strict=False):
-        if not isinstance(size, int):
-            dim.ClearField("dim_value")
+    pairs = zip(dims, value.shape or [None] * len(dims), strict=False)
+    return [dim for dim, size in pairs if not isinstance(size, int)]
 
 
 def _is_view(node: Node | None) -> bool:
