@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gekernel_core as core
 from gekernel_onnx._ops import OPS
-from gekernel_onnx._opsets import NEWEST, OLDEST
+from gekernel_onnx._schema._opsets import NEWEST, OLDEST
 
 LOWERED = {rule.type for ops in OPS for rule in ops.rules if rule.kind == "lower"}
 PAGE = Path(__file__).with_name("ops.md")

@@ -10,18 +10,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gekernel_core._dims import Dim
-    from gekernel_core._discovery import discover
-    from gekernel_core._dtypes import DataType
     from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid
-    from gekernel_core._frontend import Frontend
-    from gekernel_core._hookspecs import RegisterFrontend, RegisterKernel, RegisterOps, hookimpl
-    from gekernel_core._kernel import Kernel
-    from gekernel_core._op import OpDesc
-    from gekernel_core._opset import OpSet
-    from gekernel_core._registry import Registry
-    from gekernel_core._result import Result, Status
-    from gekernel_core._tensor import Format, Tensor, TensorDesc
+    from gekernel_core._plugins.discovery import discover
+    from gekernel_core._plugins.frontend import Frontend
+    from gekernel_core._plugins.hookspecs import (
+        RegisterFrontend,
+        RegisterKernel,
+        RegisterOps,
+        hookimpl,
+    )
+    from gekernel_core._plugins.kernel import Kernel
+    from gekernel_core._plugins.opset import OpSet
+    from gekernel_core._plugins.registry import Registry
+    from gekernel_core._plugins.result import Result, Status
+    from gekernel_core._types.dims import Dim
+    from gekernel_core._types.dtypes import DataType
+    from gekernel_core._types.op import OpDesc
+    from gekernel_core._types.tensor import Format, Tensor, TensorDesc
     from gekernel_core.folding import Inspection, Report, fold, inspect
 
 __all__ = [
@@ -53,18 +58,18 @@ __all__ = [
 ]
 
 _MODULES = {
-    "_dims": "Dim",
-    "_discovery": "discover",
-    "_dtypes": "DataType",
     "_errors": "FoldError GekernelError NotChanged ParamInvalid",
-    "_frontend": "Frontend",
-    "_hookspecs": "RegisterFrontend RegisterKernel RegisterOps hookimpl",
-    "_kernel": "Kernel",
-    "_op": "OpDesc",
-    "_opset": "OpSet",
-    "_registry": "Registry",
-    "_result": "Result Status",
-    "_tensor": "Format Tensor TensorDesc",
+    "_plugins.discovery": "discover",
+    "_plugins.frontend": "Frontend",
+    "_plugins.hookspecs": "RegisterFrontend RegisterKernel RegisterOps hookimpl",
+    "_plugins.kernel": "Kernel",
+    "_plugins.opset": "OpSet",
+    "_plugins.registry": "Registry",
+    "_plugins.result": "Result Status",
+    "_types.dims": "Dim",
+    "_types.dtypes": "DataType",
+    "_types.op": "OpDesc",
+    "_types.tensor": "Format Tensor TensorDesc",
     "folding": "Inspection Report fold inspect",
 }
 

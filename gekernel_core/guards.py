@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeAlias, get_args
 
-from gekernel_core._dtypes import DType, DTypeLike, Kind, as_dtype, kind
 from gekernel_core._errors import NotChanged, ParamInvalid
-from gekernel_core._op import OpDesc
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._types.dtypes import DType, DTypeLike, Kind, as_dtype, kind
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor, TensorDesc
 
 __all__ = [
     "arity",

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gekernel_core._dtypes import DType, kind
-from gekernel_core._tensor import Tensor
+from gekernel_core._types.dtypes import DType, kind
+from gekernel_core._types.tensor import Tensor
 from gekernel_core.checking._runnable import Outputs
 from gekernel_core.folding import Options
 

@@ -10,9 +10,9 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from gekernel_core._dtypes import DType, kind
 from gekernel_core._errors import FoldError, GekernelError
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._types.dtypes import DType, kind
+from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.checking._comparison import Array
 from gekernel_core.checking._runnable import Feed, Input
 

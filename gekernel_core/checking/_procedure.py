@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 
-from gekernel_core._dtypes import DType
 from gekernel_core._errors import FoldError
+from gekernel_core._types.dtypes import DType
 from gekernel_core.checking._comparison import (
     BeyondTolerance,
     Comparison,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
-from gekernel_core._dtypes import DType
+from gekernel_core._types.dtypes import DType
 
 Feed: TypeAlias = Mapping[str, Any]
 """By input name, an array, or a list of arrays for a sequence."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gekernel_core._dtypes import DType, kind
+from gekernel_core._types.dtypes import DType, kind
 from gekernel_core.checking._runnable import CannotRun, Feed, Input
 
 _Shape: TypeAlias = tuple[int, ...]

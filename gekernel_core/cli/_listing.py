@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from gekernel_core._discovery import discover
-from gekernel_core._entries import KernelInfo, Problem
-from gekernel_core._opset import RuleInfo
-from gekernel_core._registry import Registry
+from gekernel_core._plugins.discovery import discover
+from gekernel_core._plugins.entries import KernelInfo, Problem
+from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core._plugins.registry import Registry
 from gekernel_core.cli import _arguments as arguments
 from gekernel_core.cli import _terminal as terminal
 

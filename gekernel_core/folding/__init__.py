@@ -1,7 +1,7 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
-from gekernel_core._dim_names import DimNames
 from gekernel_core._errors import suggestion
+from gekernel_core._types.dim_names import DimNames
 from gekernel_core.folding import shapes
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
@@ -12,9 +12,9 @@ from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, 
 from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.builder import Builder
 from gekernel_core.folding._passes.hiding import hide_shapes
 from gekernel_core.folding._report import Cause, Check, Files, Kept, Report, Rewrites, ShapeStop
+from gekernel_core.folding._rewriting.builder import Builder
 
 __all__ = [
     "Builder",

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid, describe
-from gekernel_core._opset import RuleInfo
-from gekernel_core._registry import Registry
-from gekernel_core._result import Result, Status
-from gekernel_core._tensor import Tensor
+from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Result, Status
+from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant
 from gekernel_core.folding._report import Cause, Kept
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gekernel_core._errors import FoldError
-from gekernel_core._frontend import Frontend
-from gekernel_core._registry import Registry
+from gekernel_core._plugins.frontend import Frontend
+from gekernel_core._plugins.registry import Registry
 from gekernel_core.folding._options import Options
 
 _INSTALL_A_FRONTEND = (

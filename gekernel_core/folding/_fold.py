@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any, TypeVar
 
-from gekernel_core._discovery import discover
 from gekernel_core._errors import FoldError, suggestion
-from gekernel_core._registry import Registry
+from gekernel_core._plugins.discovery import discover
+from gekernel_core._plugins.registry import Registry
 from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.lazy import LazyConstant
 from gekernel_core.folding._evaluation.scratch import Scratch
@@ -21,17 +21,17 @@ from gekernel_core.folding._files import (
     require_support,
     require_writable,
 )
-from gekernel_core.folding._groups import fusion_advice, require_groups
 from gekernel_core.folding._ir.graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.accounting import count_rewrites
 from gekernel_core.folding._passes.forward import ForwardPass
-from gekernel_core.folding._passes.growth import GrowthLimit
-from gekernel_core.folding._passes.size_planning import Plan, SizePlanner
-from gekernel_core.folding._passes.suspension import Suspensions
 from gekernel_core.folding._report import Cause, Files, Report
+from gekernel_core.folding._rewriting.accounting import count_rewrites
+from gekernel_core.folding._rewriting.disabled import Suspensions
+from gekernel_core.folding._rewriting.groups import fusion_advice, require_groups
 from gekernel_core.folding._shape_stops import shape_stops
+from gekernel_core.folding._sizing.growth import GrowthLimit
+from gekernel_core.folding._sizing.planner import Plan, SizePlanner
 
 _Model = TypeVar("_Model", bound=Model)
 

@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gekernel_core._dim_names import DimNames
-from gekernel_core._dims import Dim, symbol_name
-from gekernel_core._discovery import discover
 from gekernel_core._errors import FoldError
-from gekernel_core._registry import Registry
+from gekernel_core._plugins.discovery import discover
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._types.dim_names import DimNames
+from gekernel_core._types.dims import Dim, symbol_name
 from gekernel_core.folding._diagnostics import Diagnostics
 from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.scratch import Scratch
@@ -23,9 +23,9 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.dce import eliminate_dead_code
 from gekernel_core.folding._passes.forward import ForwardPass
-from gekernel_core.folding._passes.growth import GrowthLimit
 from gekernel_core.folding._report import ShapeStop
 from gekernel_core.folding._shape_stops import shape_stops
+from gekernel_core.folding._sizing.growth import GrowthLimit
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
-from gekernel_core._dtypes import DType
+from gekernel_core._types.dtypes import DType
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._report import Check, Files

@@ -7,8 +7,8 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import Any, TypeAlias
 
-from gekernel_core._dtypes import Array, DType
 from gekernel_core._errors import FoldError, suggestion
+from gekernel_core._types.dtypes import Array, DType
 
 _Declared: TypeAlias = Sequence[int | str | None] | None
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gekernel_core._registry import Registry
+from gekernel_core._plugins.registry import Registry
 from gekernel_core.folding._diagnostics import Diagnostics, unless_loaded
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._model import Model

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gekernel_core._dtypes import Array, DType, kind
 from gekernel_core._errors import FoldError
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._types.dtypes import Array, DType, kind
+from gekernel_core._types.tensor import Tensor, TensorDesc
 
 _LARGEST_FILL = 2**31
 # The coarsest float rounds by a quarter. Past that, a number has overflowed or vanished.

@@ -10,8 +10,8 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gekernel_core import guards
-from gekernel_core._dims import Dim
 from gekernel_core._errors import NotChanged
+from gekernel_core._types.dims import Dim
 from gekernel_core.folding._ir.graph import Shape
 
 __all__ = [

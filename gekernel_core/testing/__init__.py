@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from gekernel_core._kernel import Kernel
-from gekernel_core._opset import OpSet
-from gekernel_core._registry import Registry
+from gekernel_core._plugins.kernel import Kernel
+from gekernel_core._plugins.opset import OpSet
+from gekernel_core._plugins.registry import Registry
 from gekernel_core.testing import _checks, _promises  # noqa: F401  # They fill CHECKS.
 from gekernel_core.testing._case import Case
 from gekernel_core.testing._rule_checks import RULE_CHECKS, RuleCheck, broken_rule

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gekernel_core._op import OpDesc
-from gekernel_core._result import Status
-from gekernel_core._tensor import Tensor
+from gekernel_core._plugins.result import Status
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from gekernel_core._dims import Dim, _Atom, _lone_atom, _of_atom, _substituted
-from gekernel_core._result import Status
-from gekernel_core._tensor import Tensor
+from gekernel_core._plugins.result import Status
+from gekernel_core._types.dims import Dim, _Atom, _lone_atom, _of_atom, _substituted
+from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding import Graph, Model, Node, Value
 from gekernel_core.folding._ir.graph import MAX_ELEMENTS
 from gekernel_core.testing._case import Case

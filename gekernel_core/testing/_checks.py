@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gekernel_core._dtypes import Array
-from gekernel_core._result import Status
-from gekernel_core._tensor import Tensor
+from gekernel_core._plugins.result import Status
+from gekernel_core._types.dtypes import Array
+from gekernel_core._types.tensor import Tensor
 from gekernel_core.testing._trial import (
     Trial,
     Violation,

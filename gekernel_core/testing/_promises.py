@@ -6,11 +6,11 @@ from itertools import islice, product
 
 import numpy as np
 
-from gekernel_core._dims import Dim, _lone_atom, _substituted
 from gekernel_core._errors import NotChanged, ParamInvalid, describe
-from gekernel_core._op import OpDesc
-from gekernel_core._result import Status
-from gekernel_core._tensor import Tensor, TensorDesc, admits
+from gekernel_core._plugins.result import Status
+from gekernel_core._types.dims import Dim, _lone_atom, _substituted
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor, TensorDesc, admits
 from gekernel_core.testing._trial import (
     Inputs,
     Trial,

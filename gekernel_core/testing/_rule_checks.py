@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from gekernel_core._opset import RuleInfo
-from gekernel_core._result import Status
-from gekernel_core._rulebook import OpRules
+from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core._plugins.result import Status
+from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core.folding import Graph, Value
 from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.testing._case import Case

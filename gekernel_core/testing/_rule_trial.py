@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from gekernel_core._discovery import discover
-from gekernel_core._dtypes import Array
-from gekernel_core._entries import KernelInfo
 from gekernel_core._errors import FoldError, GekernelError
-from gekernel_core._opset import OpSet
-from gekernel_core._registry import Registry
-from gekernel_core._result import Status
-from gekernel_core._rulebook import OpRules
-from gekernel_core._tensor import Tensor
+from gekernel_core._plugins.discovery import discover
+from gekernel_core._plugins.entries import KernelInfo
+from gekernel_core._plugins.opset import OpSet
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Status
+from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core._types.dtypes import Array
+from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding import Cause, Graph, Options, Report, Value, fold_model
 from gekernel_core.testing._case import Case
 from gekernel_core.testing._case_graph import CaseGraph, NeutralModel, leaves, spelled

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gekernel_core._dtypes import Array, kind
-from gekernel_core._kernel import Kernel
-from gekernel_core._op import OpDesc
-from gekernel_core._registry import Registry
-from gekernel_core._result import Result, Status
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._plugins.kernel import Kernel
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Result, Status
+from gekernel_core._types.dtypes import Array, kind
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.testing._case import Case
 
 Inputs = Sequence[Tensor | None]

@@ -8,7 +8,7 @@ import pytest
 
 import gekernel_core as core
 import gekernel_onnx
-from gekernel_onnx._companions import GE_OPS
+from gekernel_onnx._schema._plugin_hints import GE_OPS
 from support.folded import parse
 
 

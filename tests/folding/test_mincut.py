@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gekernel_core.folding import Node, Value
-from gekernel_core.folding._passes.mincut import nodes_to_keep
+from gekernel_core.folding._sizing.mincut import nodes_to_keep
 
 
 @given(st.data())

@@ -12,7 +12,7 @@ from onnx.backend.test.case.node import collect_testcases
 import gekernel_core as core
 from gekernel_core import Status
 from gekernel_onnx import _ops
-from gekernel_onnx._opsets import PINNED
+from gekernel_onnx._schema._opsets import PINNED
 from support.rare_calls import REFUSALS, NodeCall, assert_close, random_call, revisions
 from support.rare_nodes import MAKERS
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gekernel_core._errors import NotChanged
-from gekernel_core._op import OpDesc
-from gekernel_core._registry import Registry
-from gekernel_core._result import Result
-from gekernel_core._tensor import Tensor
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Result
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding._ir.constants import LARGE
 from gekernel_core.folding._ir.graph import Graph
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gekernel_core._errors import NotChanged, ParamInvalid
-from gekernel_core._registry import Registry
-from gekernel_core._rulebook import OpRules
-from gekernel_core._tensor import admits
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core._types.tensor import admits
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unless_loaded
 from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel, op_fields
@@ -16,7 +16,7 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._report import Cause
 
 if TYPE_CHECKING:
-    from gekernel_core.folding._evaluation.interpreter import Frame
+    from gekernel_core.folding._passes.interpreter import Frame
 
 
 class Dispatcher:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from gekernel_core._entries import KernelInfo
 from gekernel_core._errors import NotChanged
-from gekernel_core._op import OpDesc
-from gekernel_core._registry import Registry
-from gekernel_core._result import Status
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._plugins.entries import KernelInfo
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Status
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure, outputs_of
 from gekernel_core.folding._evaluation import partial
 from gekernel_core.folding._evaluation.budget import WorkBudget
@@ -19,7 +19,7 @@ from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from gekernel_core.folding._evaluation.interpreter import Frame
+    from gekernel_core.folding._passes.interpreter import Frame
 
 # What makes an op a no-op is small: a shape, a one, a zero. Weights stay unread.
 _BYPASS_OPERAND_BYTES = 4096

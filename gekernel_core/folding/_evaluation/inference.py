@@ -4,14 +4,14 @@ from collections.abc import Callable
 from operator import index
 from typing import Any
 
-from gekernel_core._dims import Dim
-from gekernel_core._dtypes import as_dtype, kind
 from gekernel_core._errors import NotChanged, ParamInvalid
-from gekernel_core._op import OpDesc
-from gekernel_core._opset import RuleInfo
-from gekernel_core._registry import Registry
-from gekernel_core._result import Status
-from gekernel_core._rulebook import OpRules
+from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Status
+from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core._types.dims import Dim
+from gekernel_core._types.dtypes import as_dtype, kind
+from gekernel_core._types.op import OpDesc
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, call
 from gekernel_core.folding._evaluation.evaluator import descs_of, op_fields, small_tensors
 from gekernel_core.folding._ir.constants import LARGE

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import numpy as np
 
-from gekernel_core._dtypes import Array
-from gekernel_core._rulebook import OpRules
+from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core._types.dtypes import Array
 from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.scratch import Scratch

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gekernel_core import _contract as contract
-from gekernel_core._dims import Dim, formula_of, is_arbitrary, magnitude, unknown_like
-from gekernel_core._dtypes import Array, DType
-from gekernel_core._entries import KernelInfo
-from gekernel_core._op import OpDesc
-from gekernel_core._registry import Registry
-from gekernel_core._result import Result, Status
-from gekernel_core._tensor import Tensor, TensorDesc
+from gekernel_core._plugins import contract
+from gekernel_core._plugins.entries import KernelInfo
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.result import Result, Status
+from gekernel_core._types.dims import Dim, formula_of, is_arbitrary, magnitude, unknown_like
+from gekernel_core._types.dtypes import Array, DType
+from gekernel_core._types.op import OpDesc
+from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure
 from gekernel_core.folding._ir.graph import MAX_ELEMENTS, Value
 

@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from gekernel_core._dtypes import Array
+from gekernel_core._types.dtypes import Array
 from gekernel_core.folding._ir.constants import LARGE, ArrayConstant, Constant, FileConstant
 
 _NOT_WORTH_A_READ = 4096

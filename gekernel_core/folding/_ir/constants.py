@@ -10,8 +10,8 @@ from typing import IO
 
 import numpy as np
 
-from gekernel_core._dtypes import Array, DType
 from gekernel_core._errors import FoldError
+from gekernel_core._types.dtypes import Array, DType
 
 LARGE = 256 * 1024
 """Above this many bytes a constant is mapped rather than read, and computed only when needed."""

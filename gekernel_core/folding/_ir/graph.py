@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gekernel_core._dims import Dim
-from gekernel_core._dtypes import Array, DType
 from gekernel_core._errors import FoldError, NotChanged
-from gekernel_core._tensor import TensorDesc, checked_tensor
+from gekernel_core._types.dims import Dim
+from gekernel_core._types.dtypes import Array, DType
+from gekernel_core._types.tensor import TensorDesc, checked_tensor
 from gekernel_core.folding._ir.constants import ArrayConstant, Constant
 
 if TYPE_CHECKING:

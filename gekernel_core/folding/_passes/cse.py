@@ -6,8 +6,8 @@ from functools import cache
 
 from gekernel_core.folding._evaluation.lazy import LazyConstant
 from gekernel_core.folding._evaluation.partial import name_elements
+from gekernel_core.folding._ir.fingerprint import digest, fingerprint, is_conclusive
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
-from gekernel_core.folding._passes.fingerprint import digest, fingerprint, is_conclusive
 
 _SHAPE_ARGUMENT_BYTES = 128
 

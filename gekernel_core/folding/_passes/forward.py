@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gekernel_core._registry import Registry
-from gekernel_core._rulebook import OpRules
+from gekernel_core._plugins.registry import Registry
+from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics
 from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.evaluator import Bypass
 from gekernel_core.folding._evaluation.inference import Inference
-from gekernel_core.folding._evaluation.interpreter import Interpreter, is_constant
 from gekernel_core.folding._evaluation.lazy import Materializer, lazy_bytes
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._ir.cloning import clone
@@ -18,13 +17,14 @@ from gekernel_core.folding._ir.graph import Contents, Graph, Node, Value
 from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.builder import Surroundings
 from gekernel_core.folding._passes.control import ControlForwarding, inherited
 from gekernel_core.folding._passes.cse import ValueTable
 from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
-from gekernel_core.folding._passes.growth import GrowthLimit
-from gekernel_core.folding._passes.rewriting import Rewriter
+from gekernel_core.folding._passes.interpreter import Interpreter, is_constant
 from gekernel_core.folding._report import Cause
+from gekernel_core.folding._rewriting.builder import Surroundings
+from gekernel_core.folding._rewriting.driver import Rewriter
+from gekernel_core.folding._sizing.growth import GrowthLimit
 
 _PROGRESS_STEP = 512
 _MOST_ROUNDS = 12

@@ -15,7 +15,7 @@ from gekernel_core import (
     discover,
     hookimpl,
 )
-from gekernel_onnx import _forms
+from gekernel_onnx import _text_formats
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -93,17 +93,17 @@ def _require_runtime(options: "Options") -> None:
 
 class _OnnxFrontend(Frontend):
     name = "ONNX"
-    suffixes = (".onnx", *_forms.OWN_TEXT_SUFFIXES)
+    suffixes = (".onnx", *_text_formats.OWN_TEXT_SUFFIXES)
     shared_suffixes = (".pb",)
     supports = ("inputs", "values", "dynamic_dims")
 
     def recognizes(self, path: Path, head: bytes) -> bool:
         # A model begins with its IR version. A SavedModel begins alike, with the number 1.
         is_binary = len(head) > 2 and head[0] == 0x08 and 2 < head[1] < 0x40
-        return is_binary or _forms.is_text(head)
+        return is_binary or _text_formats.is_text(head)
 
     def check_target(self, target: Path) -> None:
-        _forms.require_binary_name(target)
+        _text_formats.require_binary_name(target)
 
     def open(self, path: Path, options: "Options", registry: Registry) -> "Model":
         from gekernel_onnx._model import OnnxModel

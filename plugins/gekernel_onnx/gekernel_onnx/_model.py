@@ -21,21 +21,21 @@ from gekernel_core.folding import (
     Value,
     infer_shapes,
 )
-from gekernel_onnx import _companions, _opsets
-from gekernel_onnx._cutting import describe_outputs, plan_cut
-from gekernel_onnx._dtypes import DType, to_onnx
-from gekernel_onnx._functions import Functions
-from gekernel_onnx._interface import Interface
-from gekernel_onnx._library import Library
-from gekernel_onnx._misfits import Misfits, Revision
-from gekernel_onnx._narrowing import misread_casts
+from gekernel_onnx._loadability._load_errors import Misfits, Revision
+from gekernel_onnx._loadability._narrowing_casts import misread_casts
 from gekernel_onnx._ops import has_rule
-from gekernel_onnx._ports import shared_names
-from gekernel_onnx._reader import Reader
-from gekernel_onnx._records import Recorder, record_bytes
-from gekernel_onnx._spelling import require_dtypes, spell
+from gekernel_onnx._reading._cutting import describe_outputs, plan_cut
+from gekernel_onnx._reading._interface import Interface
+from gekernel_onnx._reading._reader import Reader
+from gekernel_onnx._schema import _opsets, _plugin_hints
+from gekernel_onnx._schema._dtypes import DType, to_onnx
+from gekernel_onnx._schema._functions import Functions
+from gekernel_onnx._schema._inference import Library
+from gekernel_onnx._schema._ports import shared_names
 from gekernel_onnx._storage import Storage
-from gekernel_onnx._writer import Writer, shell_of
+from gekernel_onnx._writing._emit import require_dtypes, spell
+from gekernel_onnx._writing._value_info import Recorder, record_bytes
+from gekernel_onnx._writing._writer import Writer, shell_of
 
 _TENSOR_HEADER_BYTES = 12
 _PORT_BYTES = 256
@@ -155,7 +155,7 @@ class OnnxModel(Model):
         return bool(to_onnx(dtype))
 
     def plugin_for(self, need: Literal["kernel", "shape"], domain: str, op_type: str) -> str:
-        find = _companions.for_kernel if need == "kernel" else _companions.for_shape
+        find = _plugin_hints.for_kernel if need == "kernel" else _plugin_hints.for_shape
         return find(domain, op_type)
 
     def revised(self) -> Self | None:

@@ -11,11 +11,11 @@ from onnx.checker import MAXIMUM_PROTOBUF
 
 from gekernel_core import FoldError, checking
 from gekernel_core.folding import Check, Options
-from gekernel_onnx._attributes import subgraphs
 from gekernel_onnx._check._runtime import Edit, OnnxRunnable
-from gekernel_onnx._dtypes import DType, to_numpy
-from gekernel_onnx._functions import all_nodes
-from gekernel_onnx._interface import Interface
+from gekernel_onnx._reading._interface import Interface
+from gekernel_onnx._schema._attributes import subgraphs
+from gekernel_onnx._schema._dtypes import DType, to_numpy
+from gekernel_onnx._schema._functions import all_nodes
 
 __all__ = ["Edit", "compare", "require_runtime"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, inliner, shape_inference
 
-from gekernel_onnx._attributes import subgraphs
+from gekernel_onnx._schema._attributes import subgraphs
 
 # The largest relative error: a few ulps. A narrow op is computed in float32 and errs by less.
 _ERRORS: dict[int, float] = {

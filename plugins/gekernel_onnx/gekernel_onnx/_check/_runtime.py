@@ -12,7 +12,7 @@ from onnx import ModelProto, TensorProto, numpy_helper
 
 from gekernel_core.checking import Feed, Mode, Outputs, Runnable
 from gekernel_onnx._check._perturbation import perturbed
-from gekernel_onnx._dtypes import Array, DType, to_onnx
+from gekernel_onnx._schema._dtypes import Array, DType, to_onnx
 from gekernel_onnx._storage._elements import raw_size
 
 Edit: TypeAlias = Callable[[ModelProto], ModelProto]

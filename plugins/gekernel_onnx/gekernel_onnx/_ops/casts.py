@@ -4,8 +4,8 @@ import numpy as np
 
 from gekernel_core import NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value
-from gekernel_onnx._dtypes import Array, to_numpy, to_onnx
 from gekernel_onnx._ops.common import declining, dtype_of, flag, is_known, same_shape, standard_ops
+from gekernel_onnx._schema._dtypes import Array, to_numpy, to_onnx
 
 ops = standard_ops()
 

@@ -10,8 +10,8 @@ from onnx import defs
 from gekernel_core import Dim, NotChanged, OpSet, guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import Array, DType
-from gekernel_onnx._opsets import ONNX
+from gekernel_onnx._schema._dtypes import Array, DType
+from gekernel_onnx._schema._opsets import ONNX
 
 Lowering: TypeAlias = Callable[[Node, Evaluator], Value]
 

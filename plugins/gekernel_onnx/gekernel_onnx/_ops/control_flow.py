@@ -5,9 +5,9 @@ from typing import TypeAlias
 from gekernel_core import NotChanged
 from gekernel_core.folding import Builder, Contents, Evaluator, Graph, Node, Value
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import DType
 from gekernel_onnx._ops.common import standard_ops
 from gekernel_onnx._ops.sequences import common_shape, either_sequence, with_symbols
+from gekernel_onnx._schema._dtypes import DType
 
 ops = standard_ops()
 

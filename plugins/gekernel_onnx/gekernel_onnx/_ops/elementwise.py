@@ -7,7 +7,6 @@ import numpy as np
 
 from gekernel_core import NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, Value, shapes
-from gekernel_onnx._dtypes import BOOL, Array, DType
 from gekernel_onnx._ops.common import (
     broadcast,
     constant_operands,
@@ -22,6 +21,7 @@ from gekernel_onnx._ops.common import (
     shared_dtype,
     standard_ops,
 )
+from gekernel_onnx._schema._dtypes import BOOL, Array, DType
 
 ops = standard_ops()
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64
 from gekernel_onnx._ops.common import (
     is_known,
     shared_dtype,
     spelled,
     standard_ops,
 )
+from gekernel_onnx._schema._dtypes import INT64
 
 ops = standard_ops()
 

@@ -5,9 +5,9 @@ import numpy as np
 from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape, Window
-from gekernel_onnx._dtypes import INT64
 from gekernel_onnx._ops.common import shared_dtype, standard_ops
-from gekernel_onnx._opsets import RECURRENT
+from gekernel_onnx._schema._dtypes import INT64
+from gekernel_onnx._schema._opsets import RECURRENT
 
 ops = standard_ops()
 

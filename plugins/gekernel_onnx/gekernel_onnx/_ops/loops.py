@@ -19,8 +19,6 @@ from gekernel_core.folding import (
     shapes,
 )
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx import _opsets
-from gekernel_onnx._dtypes import BOOL, INT64, DType
 from gekernel_onnx._ops.common import standard_ops
 from gekernel_onnx._ops.control_flow import Description, either
 from gekernel_onnx._ops.iterations import (
@@ -34,7 +32,9 @@ from gekernel_onnx._ops.iterations import (
     run_scan,
 )
 from gekernel_onnx._ops.sequences import Pattern, common_shape, either_sequence, stack, with_symbols
-from gekernel_onnx._ports import has_wrong_shape, static_size
+from gekernel_onnx._schema import _opsets
+from gekernel_onnx._schema._dtypes import BOOL, INT64, DType
+from gekernel_onnx._schema._ports import has_wrong_shape, static_size
 
 ops = standard_ops()
 

@@ -7,8 +7,8 @@ import numpy as np
 from gekernel_core import Dim, NotChanged, OpSet
 from gekernel_core.folding import Node
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64, DType
 from gekernel_onnx._ops.common import same_shape
+from gekernel_onnx._schema._dtypes import INT64, DType
 
 ops = OpSet("ai.onnx.ml", versions=range(1, 6))
 

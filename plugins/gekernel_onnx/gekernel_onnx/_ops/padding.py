@@ -5,8 +5,8 @@ import numpy as np
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64, Array
 from gekernel_onnx._ops.common import constant_operands, dtype_of, operand, scalar, standard_ops
+from gekernel_onnx._schema._dtypes import INT64, Array
 
 ops = standard_ops()
 

@@ -8,7 +8,6 @@ import numpy as np
 from gekernel_core import guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64, DType
 from gekernel_onnx._ops.common import (
     constant_operands,
     declining,
@@ -22,6 +21,7 @@ from gekernel_onnx._ops.common import (
     size_in,
     standard_ops,
 )
+from gekernel_onnx._schema._dtypes import INT64, DType
 
 ops = standard_ops()
 

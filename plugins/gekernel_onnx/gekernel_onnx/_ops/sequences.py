@@ -7,8 +7,8 @@ from typing import TypeAlias
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Contents, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64, DType, to_numpy
 from gekernel_onnx._ops.common import flag, standard_ops
+from gekernel_onnx._schema._dtypes import INT64, DType, to_numpy
 
 ops = standard_ops()
 

@@ -7,7 +7,6 @@ import numpy as np
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64, DType
 from gekernel_onnx._ops.common import (
     constant_operands,
     dtype_of,
@@ -17,6 +16,7 @@ from gekernel_onnx._ops.common import (
     spelled,
     standard_ops,
 )
+from gekernel_onnx._schema._dtypes import INT64, DType
 
 ops = standard_ops()
 

@@ -4,9 +4,9 @@ from itertools import groupby
 
 from gekernel_core import Dim
 from gekernel_core.folding import Builder, Node, Value
-from gekernel_onnx._dtypes import INT64
 from gekernel_onnx._ops.common import VIEWS, standard_ops
 from gekernel_onnx._ops.regions import follows_elementwise, region_before
+from gekernel_onnx._schema._dtypes import INT64
 
 ops = standard_ops()
 

@@ -3,8 +3,8 @@
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import to_numpy
 from gekernel_onnx._ops.common import flag, size_in, standard_ops
+from gekernel_onnx._schema._dtypes import to_numpy
 
 ops = standard_ops()
 

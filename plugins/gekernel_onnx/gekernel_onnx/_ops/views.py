@@ -6,7 +6,6 @@ from math import prod
 from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._dtypes import INT64
 from gekernel_onnx._ops.common import (
     VIEWS,
     flag,
@@ -17,6 +16,7 @@ from gekernel_onnx._ops.common import (
     spelled,
     standard_ops,
 )
+from gekernel_onnx._schema._dtypes import INT64
 
 ops = standard_ops()
 

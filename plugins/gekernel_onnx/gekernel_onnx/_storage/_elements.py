@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Constant, FileConstant
-from gekernel_onnx._dtypes import Array, DType, to_numpy
+from gekernel_onnx._schema._dtypes import Array, DType, to_numpy
 from gekernel_onnx._storage._payloads import BYTE, Extent
 
 _PACKED_BITS = {

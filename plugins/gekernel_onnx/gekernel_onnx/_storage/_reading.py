@@ -8,12 +8,12 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from gekernel_core import FoldError
-from gekernel_onnx._forms import OWN_TEXT_SUFFIXES, is_text
 from gekernel_onnx._storage._elements import label, raw_size
 from gekernel_onnx._storage._encoding import require_utf8_names
 from gekernel_onnx._storage._payloads import SMALL, Extent, Payloads
 from gekernel_onnx._storage._places import MAX_NESTING, all_tensors
 from gekernel_onnx._storage._wire import splice
+from gekernel_onnx._text_formats import OWN_TEXT_SUFFIXES, is_text
 
 # Finding a payload in the file again costs more than holding one of this size.
 _WORTH_LEAVING = 4096

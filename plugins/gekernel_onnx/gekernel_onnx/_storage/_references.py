@@ -9,10 +9,10 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from gekernel_core import FoldError
-from gekernel_onnx._forms import is_text
 from gekernel_onnx._storage._payloads import Payloads
 from gekernel_onnx._storage._reading import LOCATION, entries_of, external_tensors, skeleton_of
 from gekernel_onnx._storage._wire import may_be_a_model
+from gekernel_onnx._text_formats import is_text
 
 # The key and its value, as JSON, text protobuf and ONNX's own syntax spell them.
 _LOCATION_IN_TEXT = re.compile(rb'"location"[\s,]*(?:"?value"?\s*)?:\s*"([^"\n]*)"')

@@ -10,7 +10,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Constant, Files, NotConstant, Options
-from gekernel_onnx._dtypes import to_numpy, to_onnx
+from gekernel_onnx._schema._dtypes import to_numpy, to_onnx
 from gekernel_onnx._storage import _elements, _layout
 from gekernel_onnx._storage._encoding import require_utf8_names
 from gekernel_onnx._storage._naming import LONGEST_LOCATION, DataNames

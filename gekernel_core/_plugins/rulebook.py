@@ -1,0 +1,145 @@
+"""A registry's op rules. Those of a domain are loaded when the domain is first asked about."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
+from threading import RLock
+from typing import Any, NamedTuple, TypeAlias
+
+from gekernel_core._errors import GekernelError
+from gekernel_core._plugins.entries import PluginInfo, Problem, overlap
+from gekernel_core._plugins.opset import OpSet, RuleInfo
+
+OpSets: TypeAlias = OpSet | Sequence[OpSet] | str
+
+_EXCLUSIVE = ("infer", "enter", "lower")
+
+
+class OpRules(NamedTuple):
+    """All that serves one op at one version."""
+
+    pure: bool = False
+    infer: RuleInfo | None = None
+    enter: RuleInfo | None = None
+    lower: RuleInfo | None = None
+    rewrites: tuple[RuleInfo, ...] = ()
+
+
+class Offer(NamedTuple):
+    """The rules of one `register` call for one domain, or the name under which to import them."""
+
+    domain: str
+    source: OpSet | str
+    plugin: PluginInfo | None
+
+
+def offers(ops: OpSets, domain: str | None, plugin: PluginInfo | None) -> list[Offer]:
+    """Validate the arguments of a `register` call."""
+    if not isinstance(ops, str):
+        return [Offer(each.domain, each, plugin) for each in _op_sets(ops)]
+    if not isinstance(domain, str):
+        raise TypeError(f"say which domain {ops!r} serves: register({ops!r}, domain=...)")
+    return [Offer(domain or "ai.onnx", ops, plugin)]
+
+
+def _op_sets(ops: object) -> list[OpSet]:
+    sets: list[Any] = list(ops) if isinstance(ops, list | tuple) else [ops]
+    for each in sets:
+        if not isinstance(each, OpSet):
+            raise TypeError(f"{each!r:.80} is not a gekernel_core.OpSet")
+    return sets
+
+
+class Rulebook:
+    """Shape rules and lowerings conflict as kernels do. Rewrites and purity add up."""
+
+    def __init__(self, report: Callable[[Problem], None]) -> None:
+        self._report = report
+        self._waiting: defaultdict[str, list[Offer]] = defaultdict(list)
+        self._rules: dict[tuple[str, str], list[RuleInfo]] = {}
+        self._found: dict[tuple[str, str, int | None], OpRules] = {}
+        self._lock = RLock()
+
+    def offer(self, offer: Offer) -> None:
+        """Take note of a plugin's rules, without importing them."""
+        self._waiting[offer.domain].append(offer)
+
+    def add(self, offer: Offer) -> None:
+        """Add rules now. Raises `GekernelError`, and adds none, if one has a rival."""
+        with self._lock:
+            self._load(offer.domain)
+            rules = _rules_of(offer)
+            for rule in rules:
+                for rival in () if rule.override else self._rivals(rule):
+                    raise GekernelError(f"{rival} is in place; give the OpSet override=True")
+            for rule in rules:
+                known = self._rules.setdefault((rule.domain, rule.type), [])
+                known.insert(0 if rule.kind in _EXCLUSIVE else len(known), rule)
+            self._found = {}
+
+    def find(self, op_type: str, domain: str, version: int | None) -> OpRules:
+        if (found := self._found.get((domain, op_type, version))) is not None:
+            return found
+        with self._lock:
+            self._load(domain)
+            rules = [
+                rule
+                for rule in self._rules.get((domain, op_type), ())
+                if version is None or rule.versions is None or version in rule.versions
+            ]
+            first = {rule.kind: rule for rule in reversed(rules)}
+            found = self._found[domain, op_type, version] = OpRules(
+                "pure" in first or "lower" in first,
+                first.get("infer"),
+                first.get("enter"),
+                first.get("lower"),
+                tuple(rule for rule in rules if rule.kind == "rewrite"),
+            )
+        return found
+
+    def all(self, domain: str | None = None) -> tuple[RuleInfo, ...]:
+        with self._lock:
+            for each in sorted(self._waiting) if domain is None else [domain]:
+                self._load(each)
+            keys = sorted(key for key in self._rules if domain in (None, key[0]))
+            return tuple(rule for key in keys for rule in self._rules[key])
+
+    def _load(self, domain: str) -> None:
+        for offer in self._waiting.pop(domain, ()):
+            assert offer.plugin is not None
+            try:
+                rules = _rules_of(offer)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                self._report(Problem.of(offer.plugin, f"its {domain} rules are not loaded", error))
+                continue
+            for rule in rules:
+                self._rank(rule, offer.plugin)
+
+    def _rank(self, rule: RuleInfo, plugin: PluginInfo) -> None:
+        for rival in self._rivals(rule):
+            if rival.override == rule.override:
+                cause = (
+                    f"one of its rules conflicts with {rival}, which wins; exclude one plugin, or "
+                    "give just one OpSet override=True"
+                )
+                self._report(Problem(plugin.name, plugin.distribution, cause))
+                break
+        known = self._rules.setdefault((rule.domain, rule.type), [])
+        known.append(rule)
+        if rule.override:
+            known.sort(key=lambda each: not each.override)
+
+    def _rivals(self, rule: RuleInfo) -> list[RuleInfo]:
+        known = self._rules.get((rule.domain, rule.type), ()) if rule.kind in _EXCLUSIVE else ()
+        return [r for r in known if r.kind == rule.kind and overlap(r.versions, rule.versions)]
+
+
+def _rules_of(offer: Offer) -> list[RuleInfo]:
+    source = offer.source
+    sets = _op_sets(resolve_name(source) if isinstance(source, str) else source)
+    ours = [each for each in sets if each.domain == offer.domain]
+    if not ours:
+        raise GekernelError(f"{source} has no OpSet of the domain {offer.domain!r}")
+    return [RuleInfo._make((*rule[:-1], offer.plugin)) for each in ours for rule in each.rules]

@@ -1,0 +1,1 @@
+"""Replaces a node by others: the driver, and the builder that rules are given."""

@@ -1,0 +1,337 @@
+"""The rewrite driver. A replacement takes effect only after it has been visited and checked."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from gekernel_core._errors import NotChanged, ParamInvalid, describe
+from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core._types.dims import Dim, is_symbol
+from gekernel_core._types.dtypes import DType
+from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses, call
+from gekernel_core.folding._evaluation.budget import OverBudget
+from gekernel_core.folding._evaluation.inference import extend_outputs
+from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
+from gekernel_core.folding._passes.dce import Visited
+from gekernel_core.folding._report import Cause
+from gekernel_core.folding._rewriting.builder import Builder, Surroundings
+from gekernel_core.folding._rewriting.disabled import Suspensions, Verdict
+from gekernel_core.folding._rewriting.unrolling import Unrolling
+from gekernel_core.folding._sizing.growth import GrowthLimit, GrowthMeter
+
+_Visit: TypeAlias = Callable[[Graph], list[Node]]
+"""Folds a replacement into the graph, and gives the nodes that this has added."""
+
+_DEEPEST = 24
+"""How often in a row a node's replacement may be replaced again."""
+_MOST_REWRITES = 64
+_REWRITES_PER_NEW_NODE = 4
+_MOST_NESTED_NODES = 4096
+"""How many nodes the rewrites of a replacement may make, besides four for each of its own."""
+_SUSPICIOUS_REPEATS = 4
+
+
+class Rewrite(NamedTuple):
+    """A rewrite that took effect. `rule` is `None` for one of the front end's own."""
+
+    rule: RuleInfo | None
+    old: Node
+    new: list[Node]
+
+
+@dataclass
+class _Chain:
+    """All the rewrites that follow from one node of the input."""
+
+    root: Node
+    rewrites_left: int
+    nodes_left: int
+    depth: int = 0
+    """How many are under way."""
+    rounds: int = 0
+    """How many have begun at depth 0, which is one for each round and node."""
+    rules: list[RuleInfo | None] = field(default_factory=list)
+    """All that have been applied, in every round."""
+
+    def repeated(self) -> list[RuleInfo | None]:
+        """The rules that apply over and over."""
+        times = Counter(map(id, self.rules))
+        often = min(_SUSPICIOUS_REPEATS, max(times.values()))
+        return list({id(rule): rule for rule in self.rules if times[id(rule)] >= often}.values())
+
+
+class _Runaway(Exception):
+    """Rewrites that do not end. It unwinds to the node at which they began."""
+
+    def __init__(self, chain: _Chain) -> None:
+        authors = [str(rule or "the front end") for rule in chain.repeated()]
+        whose = "each other's results" if authors[1:] else "its own result"
+        super().__init__(f"{' and '.join(authors)} kept rewriting {whose}")
+        self.chain = chain
+
+
+class _Unfit(NotChanged):
+    """The model cannot take a replacement. Unlike a failed match, this is reported."""
+
+
+class Rewriter:
+    """Applies the first rewrite that suits a node.
+
+    Args:
+        surroundings: What builders may look at.
+        groups: The optional groups that the user asked for.
+        diagnostics: Where faults go.
+        visited: What the forward pass has made of the graphs.
+        limit: What unrolling may add to the model.
+    """
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        groups: Collection[str],
+        diagnostics: Diagnostics,
+        visited: Visited,
+        limit: GrowthLimit,
+    ) -> None:
+        self.applied: list[Rewrite] = []
+        self.waiting: set[Node] = set()
+        """The nodes with a rewrite that needs use counts."""
+        self.under_way: set[Node] = set()
+        """The nodes whose replacements are being visited, and must not be merged with them."""
+        self.suspended = Suspensions()
+        """The rules that are kept off a node, and those that should be in another attempt."""
+        self.sees_all_scopes = True
+        """Whether the value table holds the graphs around the one that is visited."""
+        self._surroundings = surroundings
+        self._groups = {None, *groups}
+        self._diagnostics = diagnostics
+        self._visited = visited
+        self._limit = limit
+        self._unrollings: list[Unrolling | None] = [None]
+        self._chains: dict[Node, _Chain] = {}
+        inputs = surroundings.model.graph.inputs
+        self._input_dims = {dim for value in inputs for dim in value.shape or () if is_symbol(dim)}
+
+    def rewrite(self, node: Node, rules: OpRules, visit: _Visit, undo: Callable[[], None]) -> bool:
+        """Whether the node was replaced. `undo` takes back all that `visit` has done."""
+        candidates = [rule for rule in rules.rewrites if rule.group in self._groups]
+        for rule in (*candidates, None):
+            if self.suspended and (verdict := self.suspended.find(rule, node)):
+                self._diagnostics.add(node, *verdict)
+                continue
+            applied = len(self.applied)
+            try:
+                if rule is not None and (node.bodies or rule.group == "unroll"):
+                    if self._unroll(rule, node, visit):
+                        return True
+                elif proposal := self.propose(rule, node):
+                    self._require_in_scope(rule, node, proposal[0])
+                    self._visit(rule, node, visit, *proposal)
+                    self._require_loadable(rule, proposal[1])
+                    self._commit(rule, node, proposal[0])
+                    return True
+                else:
+                    continue
+            except NeedsUses:
+                self.waiting.add(node)
+            except NotChanged as refusal:
+                cause = Cause.OVER_BUDGET if isinstance(refusal, OverBudget) else Cause.DECLINED
+                self._diagnostics.add(node, cause, str(refusal))
+            except (Failure, ParamInvalid) as error:
+                self._diagnostics.add_fault(node, error)
+            except _Runaway as error:
+                if error.chain.depth:
+                    raise
+                self._condemn(error, node)
+            undo()
+            del self.applied[applied:]
+        return False
+
+    def condemn_restless(self, last_round: Sequence[Rewrite]) -> None:
+        """Report the rules that, after many rounds, still rewrite what they have made."""
+        for _, old, new in last_round:
+            chain = self._chains.get(old)
+            if chain is not None and chain.rounds >= _SUSPICIOUS_REPEATS:
+                self._condemn(_Runaway(chain), new[-1] if new else old)
+
+    def _condemn(self, error: _Runaway, node: Node) -> None:
+        self._diagnostics.add_fault(node, Failure(str(error)))
+        # What earlier rounds have done cannot be undone, except by starting again.
+        if error.chain.rounds > 1:
+            for rule in error.chain.repeated():
+                self.suspended.add(rule, node, Verdict(Cause.FAILED, str(error)))
+
+    def propose(self, rule: RuleInfo | None, node: Node) -> tuple[Graph, list[Node]] | None:
+        """The replacement that a rule would make, and its new nodes. Nothing changes yet.
+
+        Raises:
+            NotChanged: The rule applies, but the model cannot take its nodes.
+        """
+        if rule is None:
+            simpler = self._surroundings.model.rewrite(node)
+            return None if simpler is None else (simpler, [] if node.bodies else simpler.nodes)
+        try:
+            return _built(rule, node, Builder(node, self._surroundings))
+        except _Unfit:
+            raise
+        except NotChanged:
+            return None
+
+    def _unroll(self, rule: RuleInfo, node: Node, visit: _Visit) -> bool:
+        """Apply a rule that may copy a body many times. The report says why unrolling declined."""
+        meter = GrowthMeter(node, self._surroundings.model, self._visited)
+        step = partial(self._visit, rule, node, visit)
+        unrolling = Unrolling(self._limit, meter, step, self._unrollings[-1])
+        self._unrollings.append(unrolling)
+        try:
+            proposal = _built(rule, node, Builder(node, self._surroundings, unrolling))
+        except NotChanged as refusal:
+            if str(refusal) and (rule.group or unrolling.has_begun or isinstance(refusal, _Unfit)):
+                raise
+            return False
+        finally:
+            self._unrollings.pop()
+        if proposal is None:
+            return False
+        added = step(*proposal)
+        if unrolling.has_begun or rule.group == "unroll":
+            unrolling.finish(added, proposal[0].outputs)
+        self._commit(rule, node, Graph(unrolling.nodes + proposal[0].nodes, proposal[0].outputs))
+        return True
+
+    def _visit(
+        self, rule: RuleInfo | None, node: Node, visit: _Visit, replacement: Graph, new: list[Node]
+    ) -> list[Node]:
+        share = _REWRITES_PER_NEW_NODE * len(new)
+        chain = self._chains.get(node) or _Chain(
+            node, _MOST_REWRITES + share, _MOST_NESTED_NODES + share
+        )
+        chain.nodes_left -= len(new)
+        for each in new:
+            each.origin = node.origin or node
+            self._chains[each] = chain
+        with self._step(chain, rule, node):
+            return visit(replacement)
+
+    def _require_in_scope(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
+        """A replacement may read only its own values, and those that exist before the node."""
+        if rule is None or not self.sees_all_scopes:
+            return
+        table, constants = self._surroundings.table, self._visited.constant_scope
+        own = {*node.operands, *replacement.constants}
+        read = []
+        for each in replacement.nodes:
+            read += each.operands
+            own.update(each.results)
+        uses = self._surroundings.uses
+        pairs = zip(node.outputs, replacement.outputs, strict=True)
+        read += (new for old, new in pairs if old and (uses is None or uses.of(old)))
+        for value in map(Value.resolved, read):
+            if value.producer is node:
+                raise Failure(f"{rule} used an output of the node that it replaces")
+            if not (value in own or value in constants or table.has(value)):
+                raise Failure(
+                    f"{rule} used {value!r}, which does not exist before the node; make constants "
+                    "and nodes with the builder"
+                )
+
+    def _require_loadable(self, rule: RuleInfo | None, new: Sequence[Node]) -> None:
+        with _blaming(rule):
+            for node in new if rule else ():
+                if not all(value.constant or value.replacement for value in node.results):
+                    self._surroundings.model.validate(node)
+
+    def _commit(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
+        for each in replacement.nodes:
+            if each.must_fold and each.results[0].resolved().constant is None:
+                raise NotChanged(f"{rule} needs a {each.type} of constants that does not fold")
+        pairs = zip(node.outputs, replacement.outputs, strict=True)
+        results = {old: value.resolved() for old, value in pairs if old is not None}
+        for old, value in results.items():
+            self._verify(rule or "the front end's rewrite", node, old, value)
+        for old, value in results.items():
+            old.replacement = value
+        node.essential = False
+        self.applied.append(Rewrite(rule, node, replacement.nodes))
+
+    @contextmanager
+    def _step(self, chain: _Chain, rule: RuleInfo | None, node: Node) -> Iterator[None]:
+        chain.rules.append(rule)
+        chain.rewrites_left -= 1
+        chain.rounds += not chain.depth
+        if min(chain.rewrites_left, chain.nodes_left) < 0 or chain.depth == _DEEPEST:
+            raise _Runaway(chain)
+        chain.depth += 1
+        uses, self._surroundings.uses = self._surroundings.uses, None
+        self.under_way.add(node)
+        try:
+            yield
+        finally:
+            self.under_way.remove(node)
+            self._surroundings.uses = uses
+            chain.depth -= 1
+
+    def _verify(self, author: object, node: Node, old: Value, new: Value) -> None:
+        """Hold a replacement to the dtype and the shape of the value that it replaces."""
+        if new.producer is node:
+            raise Failure(f"{author} replaced an output by one of the node's own")
+        if old.contradicts(new):
+            raise Failure(f"{author} gave {new.desc} in place of {old.desc}")
+        if old.dtype is None and not _may_be_equal(old.declared, new.dtype):
+            raise Failure(f"{author} gave {new.dtype}, but the model declares {old.declared}")
+        for pair in zip(old.shape or (), new.shape or (), strict=False):
+            if pair[0] != pair[1] and all(map(self._is_given, pair)):
+                raise NotChanged(f"{author} gave the shape {new.shape} in place of {old.shape}")
+
+    def _is_given(self, dim: int | Dim) -> bool:
+        return isinstance(dim, int) or dim in self._input_dims
+
+
+def _built(rule: RuleInfo, node: Node, build: Builder) -> tuple[Graph, list[Node]] | None:
+    inputs = node.inputs[:]
+    try:
+        answer = call(rule, rule.function, node, build)
+    finally:
+        changed, node.inputs = node.inputs, inputs
+    if changed != inputs:
+        raise Failure(f"{rule} changed the node's inputs in place; return build.copy(node, ...)")
+    if answer is None:
+        return None
+    if isinstance(answer, list | tuple):
+        extend_outputs(build._surroundings.model, node, len(answer))
+    outputs = _outputs(rule, node, answer)
+    with _blaming(rule):
+        return build._finish(outputs)
+
+
+@contextmanager
+def _blaming(rule: RuleInfo | None) -> Iterator[None]:
+    """Lay at a rule's door what the front end says of the nodes that it made."""
+    try:
+        yield
+    except NotConstant:
+        raise
+    except NotChanged as refusal:
+        raise _Unfit(f"{rule} is not applied: {refusal}") from None
+    except Exception as error:
+        cause = error if isinstance(error, ParamInvalid) else describe(error)
+        raise Failure(f"{rule} made a malformed node: {cause}") from None
+
+
+def _may_be_equal(first: DType | None, second: DType | None) -> bool:
+    return first is None or second is None or first == second
+
+
+def _outputs(rule: RuleInfo, node: Node, answer: Any) -> list[Value]:
+    """A rewrite's answer, if it is a value for each of the node's outputs."""
+    values = list(answer) if isinstance(answer, list | tuple) else [answer]
+    if len(values) == len(node.outputs):
+        pairs = list(zip(node.outputs, values, strict=True))
+        if all(old is None or isinstance(value, Value) for old, value in pairs):
+            return [Value() if old is None else value for old, value in pairs]
+    count = len(node.outputs)
+    raise Failure(f"{rule} gave {answer!r:.80}, not a Value for each of {count} output(s)")

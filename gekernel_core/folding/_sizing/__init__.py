@@ -1,0 +1,1 @@
+"""Keeps the output within its size limit."""

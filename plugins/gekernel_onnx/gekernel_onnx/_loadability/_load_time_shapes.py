@@ -1,0 +1,103 @@
+"""Follows the shapes that a runtime assumes when it loads a model.
+
+It reads those that we record, and infers more than is proved: a Concat gets the dims of a part that
+may be empty, and then does not count.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import zip_longest
+
+from gekernel_core import NotChanged, ParamInvalid
+from gekernel_core.folding import Node, Value
+from gekernel_onnx._ops.iterations import Scan
+from gekernel_onnx._ops.sequences import common_shape
+from gekernel_onnx._schema._inference import Library, Sizes, sizes_of
+
+
+class Loader:
+    """Takes nodes in order, a node after its bodies."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._assumed: dict[Value, Sizes] = {}
+
+    def assumes_inputs(self, node: Node) -> bool:
+        """Whether it takes more for granted about the node's inputs than is proved."""
+        return bool(self._assumed) and not self._assumed.keys().isdisjoint(node.operands)
+
+    def accepts(self, node: Node) -> bool:
+        given = list(map(self._sizes, node.inputs))
+        shapes = self._library.on_loading(node, given)
+        self._assume_each(node.outputs, shapes or ())
+        if fused := _with_constant_target(node):
+            self._assume_each(node.outputs, self._library.on_loading(fused, given) or ())
+        return shapes is not None
+
+    def enter(self, node: Node) -> None:
+        """Hand the shapes of a Scan's inputs to its body. A Loop's body gets none."""
+        if (scan := _scan(node)) is None:
+            return
+        given = list(map(self._sizes, scan.states))
+        for value, axis in zip(scan.scanned, scan.input_axes, strict=True):
+            shape = self._sizes(value)
+            given.append(shape and tuple(d for i, d in enumerate(shape) if i != axis % len(shape)))
+        self._assume_each(scan.body.inputs, given)
+
+    def leave(self, node: Node) -> None:
+        """Give the results of an If what its branches agree on, and a loop's what it stacks."""
+        returned = [list(map(self._sizes, body.outputs)) for body in node.bodies]
+        if node.type == "If" and len(returned) == 2:
+            agreed = map(common_shape, zip(*returned, strict=False))
+            self._assume_each(node.outputs, map(sizes_of, agreed))
+        elif node.type == "Loop":
+            carried = len(node.inputs[2:])
+            stacks = [_stacked(step, 0) for step in returned[0][1 + carried :]]
+            self._assume_each(node.outputs[carried:], stacks)
+        elif scan := _scan(node):
+            states, steps = returned[0][: len(scan.states)], returned[0][len(scan.states) :]
+            self._assume_each(node.outputs, [*states, *map(_stacked, steps, scan.output_axes)])
+
+    def _sizes(self, value: Value | None) -> Sizes:
+        return None if value is None else self._assumed.get(value, sizes_of(value.shape))
+
+    def _assume_each(self, values: Iterable[Value | None], inferred: Iterable[Sizes]) -> None:
+        for value, shape in zip(values, inferred, strict=False):
+            self._assume(value, shape)
+
+    def _assume(self, value: Value | None, inferred: Sizes) -> None:
+        if value is None or inferred is None:
+            return
+        proved = sizes_of(value.shape)
+        if proved is None or len(proved) == len(inferred):
+            merged = tuple(b if a is None else a for a, b in zip_longest(proved or (), inferred))
+            if merged != proved:
+                self._assumed[value] = merged
+
+
+def _with_constant_target(node: Node) -> Node | None:
+    """A Reshape as onnxruntime's optimiser leaves it, with -1 for its one computed dim."""
+    if node.type != "Reshape":
+        return None
+    try:
+        target = node.input(1).dims
+    except NotChanged:
+        return None
+    if sum(not isinstance(dim, int) for dim in target) != 1:
+        return None
+    constant = Value.of([dim if isinstance(dim, int) else -1 for dim in target])
+    return replace(node, inputs=[node.input(0), constant], outputs=[Value()])
+
+
+def _scan(node: Node) -> Scan | None:
+    try:
+        return Scan(node) if node.type == "Scan" else None
+    except (NotChanged, ParamInvalid):
+        return None
+
+
+def _stacked(step: Sizes, axis: int) -> Sizes:
+    if step is None:
+        return None
+    axis %= len(step) + 1
+    return (*step[:axis], None, *step[axis:])
