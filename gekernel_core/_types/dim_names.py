@@ -45,6 +45,7 @@ class DimNames:
             for atom in symbols
         }
         self._spelled: dict[Dim, int | str] = {}
+        self._identifiers: dict[Dim, str] = {}
         self._unfit: dict[Dim, str] = {}
         self._formulas = _Formulas(trusting)
         self._likely = _Formulas(trusting=True)
@@ -58,6 +59,16 @@ class DimNames:
             # A runtime would act on a number, which a formula's corners do not allow.
             self._spelled[dim] = self._name(dim if isinstance(formula, int) else formula)
         return self._spelled[dim]
+
+    def identify(self, dim: int | Dim, prefix: str) -> int | str:
+        """The dim as a number, as an input's own name for it, or else as `prefix` and a number."""
+        if isinstance(dim, int):
+            return dim
+        if dim not in self._identifiers:
+            atom = dims._lone_atom(self._formulas.of(dim))
+            is_given = atom is not None and self._atoms.get(atom) == atom.name
+            self._identifiers[dim] = atom.name if atom and is_given else self._numbered(prefix)
+        return self._identifiers[dim]
 
     def describe(self, dim: int | Dim) -> int | str:
         """As `spell`, but with `batch` for `batch_1`, so that unequal dims may get one name."""
@@ -76,8 +87,7 @@ class DimNames:
         if atom is not None and not _is_formula(atom):
             return self._name_of(atom)
         text = self._expression(dim)[0]
-        is_fit = "\0" not in text and len(text) <= _LONGEST_EXPRESSION
-        if is_fit and text not in self._input_names:
+        if "\0" not in text and len(text) <= _LONGEST_EXPRESSION:
             return text
         return self._unfit.get(dim) or self._unfit.setdefault(dim, self._fresh(""))
 
@@ -92,13 +102,18 @@ class DimNames:
 
     def _fresh(self, stem: str) -> str:
         name = stem
-        while not name or name in self._taken:
-            self._numbers[stem] += 1
-            name = f"{stem if stem.isidentifier() else 'dim'}_{self._numbers[stem]}"
+        if not name or name in self._taken:
+            name = self._numbered(f"{stem if stem.isidentifier() else 'dim'}_")
         self._taken.add(name)
         if stem in self._input_names:
             self._stems[name] = stem
         return name
+
+    def _numbered(self, prefix: str) -> str:
+        while True:
+            self._numbers[prefix] += 1
+            if (name := f"{prefix}{self._numbers[prefix]}") not in self._taken:
+                return name
 
     def _expression(self, x: _Int) -> tuple[str, int]:
         """The text, and how tightly it binds."""
@@ -115,6 +130,9 @@ class DimNames:
                 text, binding = f"{text} {sign} {term}" if text else f"-{term}", _SUM
             else:
                 text, binding = term, factors[0][1] if is_alone else _PRODUCT
+            # The sum `past + 1` must not pass for an input dim of that name.
+            if text in self._input_names and not text.isidentifier():
+                text += "\0"
         return text, binding
 
     def _factor(self, atom: _Atom) -> tuple[str, int]:

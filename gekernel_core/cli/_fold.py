@@ -69,6 +69,7 @@ if TYPE_CHECKING:
 @click.option(
     "--no-shapes", "write_shapes", flag_value=False, default=True, help="Record no tensor's shape."
 )
+@click.option("--formulas", is_flag=True, help="Record dims as formulas, such as past + seq.")
 @click.option(
     "--max-growth",
     metavar="SIZE",

@@ -35,6 +35,8 @@ class Options:
     """Take input dims that share a name as equal, and believe the shapes of ops without a rule."""
     write_shapes: bool = True
     """Record the dtype and shape of each tensor in the output, if the format has such records."""
+    formulas: bool = False
+    """Record a dim as a formula, such as `past + seq`, which some runtimes refuse."""
     max_growth: int | None = None
     """The bytes by which the model may grow; by default 1% plus 64 KiB."""
     freeze_defaults: bool = False

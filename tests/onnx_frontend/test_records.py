@@ -40,7 +40,9 @@ def test_a_dim_is_a_readable_formula(fold, nodes, formula):
         {nodes} y = Neg(t) }}"""
     vectors = {"zero": [0], "two": [2], "five": [5], "zeros": [0, 0, 0]}
     weights = {"w": noise(1, 1, 3), "table": noise(1, 1, 9), "nine": np.array(9, "f4")}
-    folded = fold(parse(text, **weights, **{k: np.int64(v) for k, v in vectors.items()})).model
+    model = parse(text, **weights, **{k: np.int64(v) for k, v in vectors.items()})
+    assert recorded(fold(model, trust_shapes=True).model)["t"][2].startswith("unk__")
+    folded = fold(model, formulas=True).model
     assert recorded(folded)["t"][2] == formula
     assert_records_hold(folded, [{"x": ramp(1, 1, 2), "z": ramp(1, 1, n)} for n in (1, 6, 11)])
 
@@ -48,13 +50,32 @@ def test_a_dim_is_a_readable_formula(fold, nodes, formula):
 def test_dims_that_only_share_a_name_get_names_of_their_own(fold):
     text = """g (float[n] a, float[n] b) => (float[n] y) {
         p = Neg(a) q = Neg(b) r = Add(p, q) y = Abs(r) }"""
-    assert recorded(fold(text).model) == {"p": ["n_1"], "q": ["n_2"], "r": ["n_3"], "y": ["n"]}
+    for formulas, stem in ((False, "unk__"), (True, "n_")):
+        inner = {name: [f"{stem}{number}"] for number, name in enumerate("pqr", 1)}
+        assert recorded(fold(text, formulas=formulas).model) == {**inner, "y": ["n"]}
     assert set(map(tuple, recorded(fold(text, trust_shapes=True).model).values())) == {("n",)}
 
 
 def test_a_size_that_the_data_decides_gets_a_short_name_that_is_free(fold):
-    text = "g (float[dim_1] x) => (int64[?, ?] y) { a = NonZero(x) y = Neg(a) }"
-    assert recorded(fold(text).model) == {"a": [1, "dim_2"], "y": [1, "dim_2"]}
+    text = "g (float[unk__1] x) => (int64[?, ?] y) { a = NonZero(x) y = Neg(a) }"
+    assert recorded(fold(text).model) == {"a": [1, "unk__2"], "y": [1, "unk__2"]}
+
+
+@pytest.mark.parametrize("formulas", [False, True])
+def test_a_sum_does_not_pass_for_an_input_dim_that_is_named_like_it(fold, formulas):
+    text = f"""g (float[1, 1, past] x, float[1, 1, total] z) => (float[?, ?, ?] p, float[?, ?, ?] q)
+        {{ a = {HALVE}(x, w) b = Conv<strides = [2]>(z, v) p = Neg(a) q = Neg(b) }}"""
+    model = parse(text, w=noise(1, 1, 3), v=noise(1, 1, 2))
+    model.graph.input[1].type.tensor_type.shape.dim[2].dim_param = "past + 1"
+    folded = fold(model, formulas=formulas)
+    assert recorded(folded.model)["a"] != recorded(folded.model)["b"]
+    folded.agrees({"x": ramp(1, 1, 3), "z": ramp(1, 1, 12)}, plans_memory=True)
+
+
+@pytest.mark.parametrize("declared", ["3, 5", "m, 5", "3"])
+def test_a_corrected_output_keeps_nothing_that_is_not_proved(fold, declared):
+    text = f"g (float[n, 2] x, float[m] z) => (float[{declared}] y) {{ y = Relu(x) }}"
+    assert recorded(fold(text).model) == {"y": ["n", 2]}
 
 
 def test_a_long_formula_gives_way_to_a_name(fold):
@@ -62,7 +83,7 @@ def test_a_long_formula_gives_way_to_a_name(fold):
     ports = ", ".join(f"float[{name}] x{n}" for n, name in enumerate(names))
     parts = ", ".join(f"x{n}" for n in range(8))
     text = f"g ({ports}) => (float[?] y) {{ y = Concat<axis = 0>({parts}) }}"
-    assert recorded(fold(text).model) == {"y": ["dim_1"]}
+    assert recorded(fold(text, formulas=True).model) == {"y": ["dim_1"]}
 
 
 def test_bodies_are_recorded_too(fold):

@@ -198,7 +198,7 @@ class OnnxModel(Model):
 
     def record_shapes(self, target: Path | None) -> int:
         assert self._writer is not None
-        Recorder(self._writer.graphs, self._misfits.hidden, self._options.trust_shapes).record()
+        Recorder(self._writer.graphs, self._misfits.hidden, self._options).record()
         return self._storage.measure(self._writer.output, target)
 
     def count_ops(self) -> Mapping[str, int]:

@@ -59,6 +59,12 @@ class Declarations:
             for each in descendants
         )
 
+    def drop_unproved(self, port: ValueInfoProto) -> None:
+        """Clear the sizes and the doubtful names of a declaration that has turned out wrong."""
+        for dim in port.type.tensor_type.shape.dim:
+            if not (symbol_name(dim) and self._is_proved(symbol_name(dim))):
+                dim.ClearField("value")
+
     def readers(self, value: Value) -> list[Node]:
         """The nodes that read it, those of the bodies included."""
         return self._readers[value]

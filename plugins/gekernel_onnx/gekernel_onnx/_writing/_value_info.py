@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Container, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from onnx import GraphProto, TypeProto, ValueInfoProto, helper
 
 from gekernel_core import Dim
-from gekernel_core.folding import DimNames, Graph, Node, Value
+from gekernel_core.folding import DimNames, Graph, Node, Options, Value
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.loops import empty_stacks
 from gekernel_onnx._schema import _opsets, _ports
@@ -54,17 +55,24 @@ class Recorder:
     Args:
         graphs: Those of the output, the main one first.
         hidden: The nodes whose shapes a runtime must not learn more of.
-        trusting: As for `DimNames`.
+        options: The user's.
     """
 
-    def __init__(self, graphs: Sequence[Written], hidden: Container[Node], trusting: bool) -> None:
+    def __init__(
+        self, graphs: Sequence[Written], hidden: Container[Node], options: Options
+    ) -> None:
         self._graphs = graphs
         self._hidden = hidden
         ports = [port for each in graphs for port in (*each.proto.input, *each.proto.output)]
         declared = (dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim)
-        self._dims = DimNames(
-            [value.shape for value in graphs[0].graph.inputs], declared, trusting=trusting
+        dims = DimNames(
+            [value.shape for value in graphs[0].graph.inputs],
+            declared,
+            trusting=options.trust_shapes,
         )
+        # tract takes `unk__N` for unknown, and any other name for a claim that it must prove.
+        plain = partial(dims.identify, prefix="unk__")
+        self._format = dims.spell if options.formulas else plain
         self._types: dict[tuple[DType, Shape | None], TypeProto] = {}
 
     def record(self) -> None:
@@ -111,7 +119,7 @@ class Recorder:
         _ports.restate_rank(port.type.tensor_type, len(shape))
         for dim, size in zip(port.type.tensor_type.shape.dim, shape, strict=True):
             if _ports.static_size(dim) is None and _PLACEHOLDER.fullmatch(_ports.symbol_name(dim)):
-                spelled = self._dims.spell(size)
+                spelled = self._format(size)
                 setattr(dim, "dim_value" if isinstance(spelled, int) else "dim_param", spelled)
 
     def _shape(self, value: Value) -> Shape | None:
@@ -125,7 +133,7 @@ class Recorder:
         assert value.dtype is not None
         key = value.dtype, self._shape(value)
         if key not in self._types:
-            dims = None if key[1] is None else list(map(self._dims.spell, key[1]))
+            dims = None if key[1] is None else list(map(self._format, key[1]))
             self._types[key] = helper.make_tensor_type_proto(to_onnx(value.dtype), dims)
         return self._types[key]
 

@@ -219,6 +219,8 @@ class Writer:
     ) -> None:
         # A wrong shape that went unnoticed while it was computed would now stop the model loading.
         wrong = _ports.has_wrong_shape(port, value)
+        if wrong:
+            declarations.drop_unproved(port)
         if wrong or self._dims_are_pinned:
             _ports.restate_shape(port, value)
         if wrong and is_main:
