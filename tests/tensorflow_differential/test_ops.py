@@ -11,7 +11,7 @@ from tensorflow_differential.cases import CASES, Data, Draw, Listed
 from tensorflow_differential.runs import assert_same, fold, run, tf
 
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._inlining import OUTPUT_NAMES
+from gekernel_tensorflow._control_flow._inlining import OUTPUT_NAMES
 
 LOWERED = {rule.type for ops in _ops.OPS for rule in ops.rules if rule.kind == "lower"}
 SEEDS = st.integers(0, 2**32)

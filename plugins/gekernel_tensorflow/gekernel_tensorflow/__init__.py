@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gekernel_core import Frontend, RegisterFrontend, RegisterOps, Registry, hookimpl
-from gekernel_tensorflow import _formats
+from gekernel_tensorflow._storage import _formats
 
 if TYPE_CHECKING:
     from gekernel_core.folding import Model, Options
@@ -21,8 +21,8 @@ class _TensorFlowFrontend(Frontend):
         return _formats.is_graph(head) or _formats.other_kind(path, head) is not None
 
     def open(self, path: Path, options: "Options", registry: Registry) -> "Model":
-        from gekernel_tensorflow._files import load
         from gekernel_tensorflow._model import TensorFlowModel
+        from gekernel_tensorflow._storage._files import load
 
         return TensorFlowModel(load(path), options, registry, path)
 

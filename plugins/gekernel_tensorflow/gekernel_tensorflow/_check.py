@@ -13,10 +13,11 @@ import numpy as np
 from gekernel_core import FoldError, checking
 from gekernel_core.checking import Feed, Mode, Outputs, Runnable
 from gekernel_core.folding import Check, Options, Value
-from gekernel_tensorflow import _files, _ops
-from gekernel_tensorflow._inputs import by_node
-from gekernel_tensorflow._links import CONTROL
-from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow import _ops
+from gekernel_tensorflow._reading._inputs import by_node
+from gekernel_tensorflow._reading._links import CONTROL
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._storage import _files
 
 # A graph's Saver is among the nodes that nothing consumes, and must not overwrite a checkpoint.
 _WRITES_FILES = re.compile(r"Save|Write|MergeV2Checkpoints|Create\w*Writer|\w*ToTFRecord")

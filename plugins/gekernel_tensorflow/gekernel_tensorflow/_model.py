@@ -23,17 +23,18 @@ from gekernel_core.folding import (
     Outline,
     Value,
 )
-from gekernel_tensorflow import _files, _ops
-from gekernel_tensorflow._branches import Branches
-from gekernel_tensorflow._entries import Entry, tensor_bytes, token
-from gekernel_tensorflow._feeding import Feeding
-from gekernel_tensorflow._frames import Frames
-from gekernel_tensorflow._misfits import Misfits
-from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow import _ops
+from gekernel_tensorflow._control_flow._branches import Branches
+from gekernel_tensorflow._control_flow._frames import Frames
+from gekernel_tensorflow._loadability._load_errors import Misfits
+from gekernel_tensorflow._reading._feeding import Feeding
+from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._revision import Revision
-from gekernel_tensorflow._spelling import Speller
-from gekernel_tensorflow._tensors import DType, to_tensorflow
-from gekernel_tensorflow._writer import Writer
+from gekernel_tensorflow._schema._tensors import DType, to_tensorflow
+from gekernel_tensorflow._storage import _files
+from gekernel_tensorflow._writing._emit import Emitter
+from gekernel_tensorflow._writing._entries import Entry, tensor_bytes, token
+from gekernel_tensorflow._writing._writer import Writer
 
 _CONST_HEADER_BYTES = 40
 _MOST_LISTED = 8
@@ -117,7 +118,7 @@ class TensorFlowModel(Model):
         return None
 
     def spell(self, old: Node, replacement: Graph) -> None:
-        Speller(old, self._reader).replacement(replacement)
+        Emitter(old, self._reader).replacement(replacement)
 
     def add_output(self, node: Node) -> None:
         self._reader.add_output(node)

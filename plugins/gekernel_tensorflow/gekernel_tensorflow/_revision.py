@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gekernel_core.folding import Node
-from gekernel_tensorflow._inlining import Branch, taken_branch
-from gekernel_tensorflow._misfits import Misfits
-from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._control_flow._inlining import Branch, taken_branch
+from gekernel_tensorflow._loadability._load_errors import Misfits
+from gekernel_tensorflow._reading._reader import Reader
 
 # To hide one shape can put the next branch in doubt. After this many rounds, all are in doubt.
 _PATIENT_ROUNDS = 3

@@ -5,9 +5,9 @@ from math import prod
 from gekernel_core import NotChanged
 from gekernel_core.folding import Node, shapes
 from gekernel_core.folding.shapes import Shape, Window
-from gekernel_tensorflow._attributes import integer, integers, text
 from gekernel_tensorflow._ops.common import Family
 from gekernel_tensorflow._ops.layers import channels_first, spatial
+from gekernel_tensorflow._schema._attributes import integer, integers, text
 
 ops = Family()
 

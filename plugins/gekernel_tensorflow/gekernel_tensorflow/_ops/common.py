@@ -8,8 +8,8 @@ import numpy as np
 from gekernel_core import NotChanged, OpSet, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._signatures import DOMAIN, ShapeRule, Signature
-from gekernel_tensorflow._tensors import DType
+from gekernel_tensorflow._schema._signatures import DOMAIN, ShapeRule, Signature
+from gekernel_tensorflow._schema._tensors import DType
 
 _Rule = TypeVar("_Rule", bound=ShapeRule)
 

@@ -7,7 +7,6 @@ import numpy as np
 from gekernel_core import NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import flag, text
 from gekernel_tensorflow._ops.common import (
     Family,
     broadcast,
@@ -18,6 +17,7 @@ from gekernel_tensorflow._ops.common import (
     require_wide_totals,
     same,
 )
+from gekernel_tensorflow._schema._attributes import flag, text
 
 ops = Family()
 

@@ -7,7 +7,6 @@ import numpy as np
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import integer
 from gekernel_tensorflow._ops.common import (
     Family,
     as_it_is,
@@ -19,6 +18,7 @@ from gekernel_tensorflow._ops.common import (
     spelled,
     vectors,
 )
+from gekernel_tensorflow._schema._attributes import integer
 
 ops = Family()
 

@@ -3,8 +3,8 @@
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import integer, text
 from gekernel_tensorflow._ops.common import Family, as_it_is, one
+from gekernel_tensorflow._schema._attributes import integer, text
 
 ops = Family()
 

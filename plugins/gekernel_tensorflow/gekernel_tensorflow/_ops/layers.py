@@ -5,8 +5,8 @@ from functools import partial
 from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape, Window
-from gekernel_tensorflow._attributes import integers, text
 from gekernel_tensorflow._ops.common import Family, same, spelled
+from gekernel_tensorflow._schema._attributes import integers, text
 
 ops = Family()
 

@@ -6,7 +6,6 @@ from functools import partial, reduce
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import flag, text
 from gekernel_tensorflow._ops.common import (
     Family,
     dtype_of,
@@ -16,6 +15,7 @@ from gekernel_tensorflow._ops.common import (
     require_wide_totals,
     same,
 )
+from gekernel_tensorflow._schema._attributes import flag, text
 
 ops = Family()
 

@@ -8,7 +8,6 @@ import numpy as np
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import flag
 from gekernel_tensorflow._ops.common import (
     Family,
     as_it_is,
@@ -21,7 +20,8 @@ from gekernel_tensorflow._ops.common import (
     spelled,
     vectors,
 )
-from gekernel_tensorflow._tensors import LARGE
+from gekernel_tensorflow._schema._attributes import flag
+from gekernel_tensorflow._schema._tensors import LARGE
 
 ops = Family()
 

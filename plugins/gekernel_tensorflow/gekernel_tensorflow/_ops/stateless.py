@@ -1,7 +1,7 @@
 """Ops of which it is known only that they are pure and have one output."""
 
 from gekernel_core import OpSet
-from gekernel_tensorflow._signatures import DOMAIN
+from gekernel_tensorflow._schema._signatures import DOMAIN
 
 _NAMES = """
     AdjustContrastv2 AdjustHue AdjustSaturation Angle AvgPool3DGrad AvgPoolGrad BiasAddGrad Bincount

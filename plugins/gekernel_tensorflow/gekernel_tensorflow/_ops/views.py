@@ -3,9 +3,9 @@
 from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import integers
-from gekernel_tensorflow._entries import token
 from gekernel_tensorflow._ops.common import Family, as_it_is, index_constant, is_known, one, same
+from gekernel_tensorflow._schema._attributes import integers
+from gekernel_tensorflow._writing._entries import token
 
 ops = Family()
 

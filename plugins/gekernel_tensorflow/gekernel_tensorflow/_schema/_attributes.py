@@ -9,7 +9,7 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import NotChanged, ParamInvalid, Tensor
 from gekernel_core.folding import Node, Value
-from gekernel_tensorflow._tensors import (
+from gekernel_tensorflow._schema._tensors import (
     dims_of,
     encoded,
     shape_proto,

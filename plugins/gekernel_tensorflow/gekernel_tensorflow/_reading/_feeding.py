@@ -2,9 +2,9 @@
 
 from gekernel_core import Dim
 from gekernel_core.folding import Node, Value
-from gekernel_tensorflow._links import CONTROL
-from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._tensors import to_numpy
+from gekernel_tensorflow._reading._links import CONTROL
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._schema._tensors import to_numpy
 
 
 class Feeding:

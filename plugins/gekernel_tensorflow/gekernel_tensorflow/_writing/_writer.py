@@ -7,11 +7,11 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core.folding import Node, NotConstant, Options, Value
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._attributes import colocated, recast
-from gekernel_tensorflow._entries import Entry, is_token
-from gekernel_tensorflow._naming import Naming
-from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._tensors import dims_of, shape_proto, to_tensorflow
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._schema._attributes import colocated, recast
+from gekernel_tensorflow._schema._tensors import dims_of, shape_proto, to_tensorflow
+from gekernel_tensorflow._writing._entries import Entry, is_token
+from gekernel_tensorflow._writing._naming import Naming
 
 
 class Writer:

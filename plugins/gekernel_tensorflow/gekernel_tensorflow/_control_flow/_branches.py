@@ -8,8 +8,8 @@ from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 from tensorboard.compat.proto.types_pb2 import DT_INT32
 
 from gekernel_core.folding import Graph, Node, Value
-from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._spelling import Speller, draft
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._writing._emit import Emitter, draft
 
 _MOST_FOLLOWED = 16
 _MAY_GIVE_DEAD = ("Switch", "SwitchN", "Recv", "Enter")
@@ -77,18 +77,18 @@ class Branches:
         effects = [e for e in self._effects(others) if e is not value and e not in value.after]
         if not self._conditional.isdisjoint(effects):
             return None
-        speller = Speller(node, self._reader)
-        index = speller.constant(Value.of(np.int32(live[0]), "value_index"), [value, *effects])
+        emitter = Emitter(node, self._reader)
+        index = emitter.constant(Value.of(np.int32(live[0]), "value_index"), [value, *effects])
         if node.name not in self._reader.outputs:
             taken = self._taken(node, value, effects)
             return Graph([taken], [*taken.results, index], [index])
         types = AttrValue(list={"type": [node.source.attr["T"].type, DT_INT32]})
-        both = speller.node(draft("IdentityN", value, index, count=2, T=types), effects)
+        both = emitter.node(draft("IdentityN", value, index, count=2, T=types), effects)
         return Graph([both], both.results, [index])
 
     def _taken(self, node: Node, value: Value, waits: Sequence[Value]) -> Node:
         identity = draft("Identity", value, T=node.source.attr["T"])
-        return Speller(node, self._reader).node(identity, waits, "taken")
+        return Emitter(node, self._reader).node(identity, waits, "taken")
 
     def _is_dead(self, value: Value) -> bool:
         return value in self._dead or any(wait in self._dead for wait in value.after)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from gekernel_core.folding import Node
-from gekernel_tensorflow._signatures import Signature
+from gekernel_tensorflow._schema._signatures import Signature
 
 _IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gekernel_core.folding import Graph, Node, Value
-from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._spelling import Speller, draft
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._writing._emit import Emitter, draft
 
 _FRAME = ("frame_name", "is_constant", "parallel_iterations")
 _REASON = "it is part of a loop's frame"
@@ -32,9 +32,9 @@ class Frames:
         attrs = {name: node.attrs[name] for name in _FRAME if name in node.attrs}
         key = repr(attrs), node.source.device, frozenset((*node.after, *outer.after))
         if key not in self._entrances:
-            speller = Speller(node, self._reader)
-            scalar = speller.constant(Value.of(np.False_, "entrance"), [*node.after, outer])
-            entrance = speller.node(draft("Enter", scalar, **attrs), (), "frame")
+            emitter = Emitter(node, self._reader)
+            scalar = emitter.constant(Value.of(np.False_, "entrance"), [*node.after, outer])
+            entrance = emitter.node(draft("Enter", scalar, **attrs), (), "frame")
             entrance.pinned = _REASON
             replacement = Graph([entrance], constants=[scalar])
             self._entrances[key] = entrance.results[0]

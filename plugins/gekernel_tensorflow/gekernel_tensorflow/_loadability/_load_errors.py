@@ -11,10 +11,10 @@ from typing import TypeAlias
 from gekernel_core import FoldError, NotChanged
 from gekernel_core.folding import Node, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._branches import is_back_edge
-from gekernel_tensorflow._constraints import CALLS, fits, takes_any_shape
+from gekernel_tensorflow._control_flow._branches import is_back_edge
+from gekernel_tensorflow._loadability._constraints import CALLS, fits, takes_any_shape
 from gekernel_tensorflow._ops import common, elementwise
-from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._reading._reader import Reader
 
 _Guards: TypeAlias = frozenset[tuple[Value, int]]
 """The predicates, each with a side of its Switch, on which it depends whether a value exists."""

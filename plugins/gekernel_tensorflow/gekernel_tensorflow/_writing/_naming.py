@@ -5,9 +5,9 @@ from functools import cached_property
 
 from gekernel_core.folding import Names, Node, Options, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import colocated
-from gekernel_tensorflow._links import CONTROL
-from gekernel_tensorflow._reader import Reader
+from gekernel_tensorflow._reading._links import CONTROL
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._schema._attributes import colocated
 
 _WORTH_A_COPY = 256
 

@@ -12,7 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from gekernel_core import FoldError
 from gekernel_core.folding import replacing
-from gekernel_tensorflow import _formats
+from gekernel_tensorflow._storage import _formats
 
 LARGEST = 2**31 - 1
 """Protobuf reads no larger message."""

@@ -10,15 +10,15 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import Attributes
-from gekernel_tensorflow._calls import result_types
-from gekernel_tensorflow._inlining import Branch, inline
-from gekernel_tensorflow._inputs import Inputs, declared
-from gekernel_tensorflow._library import Library
-from gekernel_tensorflow._links import CONTROL, Links
-from gekernel_tensorflow._mutable import pin_mutable
-from gekernel_tensorflow._signatures import BY_OUTPUT, DOMAIN, Signature
-from gekernel_tensorflow._tensors import Stored, dims_of, stored, to_numpy
+from gekernel_tensorflow._control_flow._inlining import Branch, inline
+from gekernel_tensorflow._reading._inputs import Inputs, declared
+from gekernel_tensorflow._reading._links import CONTROL, Links
+from gekernel_tensorflow._reading._mutable import pin_mutable
+from gekernel_tensorflow._schema._attributes import Attributes
+from gekernel_tensorflow._schema._calls import result_types
+from gekernel_tensorflow._schema._library import Library
+from gekernel_tensorflow._schema._signatures import BY_OUTPUT, DOMAIN, Signature
+from gekernel_tensorflow._schema._tensors import Stored, dims_of, stored, to_numpy
 
 _MOST_CUSTOM_OUTPUTS = 2**10
 _MERE_NOTES = ("_output_shapes", "_user_specified_name")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from gekernel_tensorflow._signatures import MOST_OUTPUTS
+from gekernel_tensorflow._schema._signatures import MOST_OUTPUTS
 
 CONDITIONALS = ("If", "StatelessIf", "Case", "StatelessCase")
 RESULT_ATTRS = {

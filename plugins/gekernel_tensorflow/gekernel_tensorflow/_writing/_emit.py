@@ -10,10 +10,10 @@ from tensorboard.compat.proto.types_pb2 import DataType
 from gekernel_core import NotChanged, ParamInvalid
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import recast, set_attrs
-from gekernel_tensorflow._reader import Reader
-from gekernel_tensorflow._signatures import DOMAIN, Signature
-from gekernel_tensorflow._tensors import to_tensorflow
+from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._schema._attributes import recast, set_attrs
+from gekernel_tensorflow._schema._signatures import DOMAIN, Signature
+from gekernel_tensorflow._schema._tensors import to_tensorflow
 
 
 def draft(op: str, *inputs: Value, count: int = 1, **attrs: Any) -> Node:
@@ -21,7 +21,7 @@ def draft(op: str, *inputs: Value, count: int = 1, **attrs: Any) -> Node:
     return Node(op, DOMAIN, [*inputs], [Value() for _ in range(count)], attrs=attrs)
 
 
-class Speller:
+class Emitter:
     """Spells the replacement of one node."""
 
     def __init__(self, old: Node, reader: Reader) -> None:

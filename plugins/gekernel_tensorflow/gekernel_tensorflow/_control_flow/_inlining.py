@@ -15,9 +15,9 @@ from tensorboard.compat.proto.types_pb2 import DT_INT32
 from gekernel_core import NotChanged
 from gekernel_core.folding import Node, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import colocated, flag, recast
-from gekernel_tensorflow._calls import CONDITIONALS, RESULT_ATTRS, needed_arguments
-from gekernel_tensorflow._links import CONTROL, Links
+from gekernel_tensorflow._reading._links import CONTROL, Links
+from gekernel_tensorflow._schema._attributes import colocated, flag, recast
+from gekernel_tensorflow._schema._calls import CONDITIONALS, RESULT_ATTRS, needed_arguments
 
 _NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 OUTPUT_NAMES = {

@@ -9,9 +9,9 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from gekernel_core import FoldError
 from gekernel_core.folding import Options, Value, suggestion
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import recast
-from gekernel_tensorflow._links import CONTROL, Links
-from gekernel_tensorflow._tensors import Dims, dims_of, encoded, shape_proto, to_numpy
+from gekernel_tensorflow._reading._links import CONTROL, Links
+from gekernel_tensorflow._schema._attributes import recast
+from gekernel_tensorflow._schema._tensors import Dims, dims_of, encoded, shape_proto, to_numpy
 
 # Until this version of GraphDef, a Placeholder's shape of [] meant an unknown one.
 _LAST_WITHOUT_SCALAR_INPUTS = 21

@@ -8,7 +8,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core.folding import Constant, Value
-from gekernel_tensorflow._tensors import LARGE, Stored, empty_proto, encoded
+from gekernel_tensorflow._schema._tensors import LARGE, Stored, empty_proto, encoded
 
 _TOKEN = np.dtype([("control", "u1")])
 _VALUE_KEY_BYTES = 7

@@ -7,7 +7,6 @@ from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._attributes import flag, integer, integers, text
 from gekernel_tensorflow._ops import (
     common,
     elementwise,
@@ -17,7 +16,8 @@ from gekernel_tensorflow._ops import (
     reductions,
     views,
 )
-from gekernel_tensorflow._tensors import dims_of
+from gekernel_tensorflow._schema._attributes import flag, integer, integers, text
+from gekernel_tensorflow._schema._tensors import dims_of
 
 CALLS = "Case If PartitionedCall StatefulPartitionedCall StatelessCase StatelessIf".split()  # noqa: SIM905
 """The importer does not enter their functions, and takes their results' shapes from attrs."""

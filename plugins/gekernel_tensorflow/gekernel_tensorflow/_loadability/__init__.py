@@ -1,0 +1,1 @@
+"""Keeps the output importable, with edits that change no value."""

@@ -1,0 +1,1 @@
+"""From a GraphDef and the options to the neutral graph."""

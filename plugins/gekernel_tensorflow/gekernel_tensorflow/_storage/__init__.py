@@ -1,0 +1,1 @@
+"""GraphDef files, in binary and in text."""

@@ -1,0 +1,1 @@
+"""From the folded graph back to NodeDefs."""
