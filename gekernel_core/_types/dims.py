@@ -12,6 +12,8 @@ _Int: TypeAlias = "int | Dim"
 
 # A larger expression becomes a plain symbol, which bounds the cost of every operation.
 _MAX_WEIGHT = 48
+# Far past any size. Coefficients, divisors and bounds stay below it, so none outgrows a float.
+_HUGE = 2**128
 
 _serials = count()
 _order = attrgetter("key")
@@ -293,15 +295,27 @@ def _of_terms(pairs: Iterable[tuple[_Monomial, int]]) -> _Int:
     high: float = 0
     weight = 0
     for monomial, coefficient in terms.items():
+        if abs(coefficient) > _HUGE:
+            return Dim.size() if _are_sizes(terms) else Dim.unknown()
         bounds: _Bounds = (coefficient, coefficient)
         for atom in monomial:
             corners = [x * y if x and y else 0 for x in bounds for y in atom.bounds]
-            bounds = (min(corners), max(corners))
+            bounds = _widened(min(corners), max(corners))
             weight += atom.weight
         low, high = low + bounds[0], high + bounds[1]
     if weight > _MAX_WEIGHT:
         return _abbreviated(_new(terms, (low, high), weight), (0 if low >= 0 else -inf, inf))
     return _new(terms, (low, high), weight)
+
+
+def _are_sizes(terms: dict[_Monomial, int]) -> bool:
+    """Whether no coefficient and no factor is negative."""
+    return min(terms.values()) > 0 and all(atom.bounds[0] >= 0 for each in terms for atom in each)
+
+
+def _widened(low: float, high: float) -> _Bounds:
+    """Bounds that hold these, and are infinite or within `_HUGE`."""
+    return -inf if low < -_HUGE else min(low, _HUGE), inf if high > _HUGE else max(high, -_HUGE)
 
 
 def _applied(function: Callable[..., _Int], args: tuple[_Int, ...], bounds: _Bounds) -> _Int:
@@ -450,7 +464,7 @@ def _floordiv(a: _Int, b: _Int) -> _Int:
             inner
             and inner.function is _floordiv
             and isinstance(by := inner.args[1], int)
-            and by > 0
+            and 0 < by * b <= _HUGE
         ):
             return quotient + _floordiv(inner.args[0] + offset * by, by * b)
         quotient, rest = quotient + offset // b, rest - offset // b * b

@@ -98,3 +98,20 @@ def test_a_long_chain_of_broadcasts_stays_small():
 def test_symbols_are_ordered_by_age():
     names = [Dim.size(name) for name in "zay"]
     assert repr(names[2] * names[0] * names[1]) == "z*a*y"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda x: (x - 1) // 2 + 1, lambda x: x + x, lambda x: 3 * x + 1, lambda x: x * x],
+    ids=["halved", "doubled", "tripled", "squared"],
+)
+@pytest.mark.parametrize("most", [None, 5])
+def test_a_long_chain_keeps_true_and_small_bounds(step, most):
+    dim = Dim.size() if most is None else Dim.minimum(Dim.size(), most)
+    least = 0
+    for count in range(1100):
+        dim = step(dim)
+        least = step(least)
+        low, high = Dim.bounds(dim + Dim.size())
+        assert 0 <= low <= least <= high, count
+    assert len(repr(dim)) < 2000
