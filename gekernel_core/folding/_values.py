@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from math import isinf, prod
 from os import PathLike
 from pathlib import Path
@@ -18,7 +20,6 @@ from gekernel_core._types.tensor import Tensor, TensorDesc
 _LARGEST_FILL = 2**31
 # The coarsest float rounds by a quarter. Past that, a number has overflowed or vanished.
 _ROUNDING = 0.25
-_NEGLIGIBLE = 1e-3
 
 
 def read_value(name: str, path: PathLike[str]) -> Array:
@@ -58,11 +59,13 @@ def _texts(given: Any) -> Array:
 
 
 def _numbers(given: Any, dtype: DType) -> Array:
+    is_whole = kind(dtype) in ("int", "uint")
     try:
-        array = np.asarray(_parsed(given) if isinstance(given, str) else given)
+        items = _parsed(given, is_whole) if isinstance(given, str) else given
+        array = np.asarray(items)
         if array.dtype.hasobject and all(isinstance(item, int | float) for item in array.flat):
             array = array.astype(np.float64)  # Integers past 64 bits.
-    except (TypeError, ValueError, OverflowError, RuntimeError):
+    except (TypeError, ValueError, ArithmeticError, RuntimeError):
         array = np.array(None)
     if array.dtype.type is np.void and array.itemsize == dtype.itemsize and dtype.isbuiltin == 2:
         return array.view(dtype)  # A .npy file stores bfloat16 and float8 as bare bytes.
@@ -71,24 +74,41 @@ def _numbers(given: Any, dtype: DType) -> Array:
             f"{given!r:.40} is not a number or an even list of numbers; write a value such as "
             "false, 0.5, 1,2,3 or @FILE.npy"
         )
+    if isinstance(items, list | tuple) and kind(array.dtype) in ("float", "complex"):
+        return _each_converted(np.array(items, object), dtype)
     return _converted(Tensor(array).array, dtype)
 
 
-def _parsed(text: str) -> Any:
+def _each_converted(items: Array, dtype: DType) -> Array:
+    """In one array with a float, an integer would be rounded before it is judged."""
+    positions = defaultdict(list)
+    for position, item in enumerate(items.flat):
+        positions[np.asarray(item).dtype].append(position)
+    result = np.empty(items.size, dtype)
+    for own, alike in positions.items():
+        result[alike] = _numbers(items.flat[alike].astype(own), dtype)
+    return result.reshape(items.shape)
+
+
+def _parsed(text: str, is_whole: bool) -> Any:
     text = text.strip().replace("(", "[").replace(")", "]")
     text = re.sub(r"(?<=[^\s,\[])\s+(?=[^\s,\]])", ",", text)
-    listed = re.sub(r"[^\s,\[\]]+", lambda word: json.dumps(_number(word[0])), text)
+    listed = re.sub(r"[^\s,\[\]]+", lambda word: json.dumps(_number(word[0], is_whole)), text)
     items = json.loads(re.sub(r",\s*]", "]", f"[{listed}]"))
     return items if len(items) > 1 or text.endswith(",") else next(iter(items), None)
 
 
-def _number(word: str) -> bool | int | float:
+def _number(word: str, is_whole: bool) -> bool | int | float:
+    """If a whole number is wanted, one that is written as a float keeps all its digits."""
     if word.lower() in ("true", "false"):
         return word.lower() == "true"
     with suppress(ValueError):
         return int(word)
-    if isinf(number := float(word)) and "inf" not in word.lower():
+    number, exact = float(word), Decimal(word)
+    if (number == 0 or isinf(number)) and exact != Decimal(number):
         raise OverflowError
+    if is_whole and number.is_integer() and exact == int(exact):
+        return int(exact)
     return number
 
 
@@ -104,8 +124,7 @@ def _converted(array: Array, dtype: DType) -> Array:
         result = array.astype(dtype)
         back = _plain(result)
         if source in ("float", "complex") and target in ("float", "complex"):
-            largest = np.abs(array[np.isfinite(array)]).max(initial=0)
-            kept = np.isclose(back, array, _ROUNDING, _NEGLIGIBLE * largest, equal_nan=True)
+            kept = np.isclose(back, array, _ROUNDING, 0, equal_nan=True)
         else:
             kept = (back == array) & (back.real.astype(array.dtype) == array)
     if not kept.all():
