@@ -6,9 +6,10 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any
+from typing import IO, Any
 
 from gekernel_core.checking._runnable import Feed, Outputs
 
@@ -20,8 +21,11 @@ def serve() -> None:
 
     A reply is the outputs or `None`, or the text of an error.
     """
-    replies = os.fdopen(os.dup(1), "wb")
+    incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Runtimes print.
+    # On Windows, a DLL that looks at stdin as it loads would wait for `_listen` to finish a read.
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
     # Ctrl-C reaches the parent too, which then kills this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":
@@ -32,7 +36,7 @@ def serve() -> None:
         # `_listen` cannot act while a runtime holds the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     requests: SimpleQueue[bytes] = SimpleQueue()
-    Thread(target=_listen, args=(requests,), daemon=True).start()
+    Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     run: Callable[[Feed], Outputs] | None = None
     while True:
         reply: Any = None
@@ -50,11 +54,10 @@ def serve() -> None:
         replies.flush()
 
 
-def _listen(requests: "SimpleQueue[bytes]") -> None:
+def _listen(pipe: IO[bytes], requests: "SimpleQueue[bytes]") -> None:
     """Pass the requests on. The pipe ends when the parent does, however that comes about."""
     try:
-        with open(0, "rb", closefd=False) as pipe:
-            while True:
-                requests.put(pickle.load(pipe))
+        while True:
+            requests.put(pickle.load(pipe))
     finally:
         os._exit(0)

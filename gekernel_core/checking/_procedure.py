@@ -1,7 +1,7 @@
 """A check from start to finish."""
 
-from collections.abc import Collection, Sequence
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 
 from gekernel_core._errors import FoldError
 from gekernel_core._types.dtypes import DType
@@ -86,6 +86,8 @@ class _Judge:
         self._folded = folded
         self._options = options
         self._comparison = Comparison(tolerance)
+        self._errors: dict[Mode, CannotRun] = {}
+        """Why the original could not be run in a mode."""
 
     def of(self, trials: Sequence[Trial]) -> Check:
         progress, comparison = self._options.progress, self._comparison
@@ -105,26 +107,31 @@ class _Judge:
                 f"rounding alone changes {comparison.drowned} beyond recognition on these inputs; "
                 "give others with --feeds, or set --atol",
             )
-        return Check(True, _summary(trials, bool(optimisable)), comparison.largest)
+        levels = "off and on"
+        if not optimisable:
+            cause = self._errors.get(Mode.OPTIMISED)
+            levels = f"off (the original does not hold with them on{f': {cause}' if cause else ''})"
+        return Check(True, _summary(trials, levels), comparison.largest)
 
     def _optimisable(self, trials: Sequence[Trial]) -> list[Trial]:
         """The trials on which the runtime's optimisations leave the original's outputs alone."""
-        found = []
-        with suppress(CannotRun):
-            self._worker.load(self._original, Mode.OPTIMISED, self._options.check_timeout)
-            for trial in trials:
-                got = self._attempt(trial)
-                if got is not None and agree(got, trial.expected, self._comparison.tolerance):
-                    found.append(trial)
-        return found
+        runs, tolerance = self._rerun(trials, Mode.OPTIMISED), self._comparison.tolerance
+        return [trial for trial, got in runs if agree(got, trial.expected, tolerance)]
 
-    def _attempt(self, trial: Trial) -> Outputs | None:
+    def _rerun(self, trials: Sequence[Trial], mode: Mode) -> Iterator[tuple[Trial, Outputs]]:
+        """The original's outputs in another mode, for the trials on which it runs."""
         try:
-            return self._worker.run(trial.feed)
-        except Died:
-            raise
-        except CannotRun:
-            return None
+            self._worker.load(self._original, mode, self._options.check_timeout)
+        except CannotRun as error:
+            self._errors[mode] = error
+            return
+        for trial in trials:
+            try:
+                yield trial, self._worker.run(trial.feed)
+            except CannotRun as error:
+                self._errors[mode] = error
+                if isinstance(error, Died):
+                    return
 
     def _require_agreement(self, trials: Sequence[Trial], mode: Mode) -> None:
         trial = None
@@ -142,23 +149,27 @@ class _Judge:
                 self._measure_noise(trial)
                 self._comparison.add(got, trial.expected, trial.noise)
         except (CannotRun, Mismatch) as error:
-            raise FoldError(_failure(error, trial, mode)) from None
+            raise FoldError(
+                _failure(error, trial, mode, self._errors.get(Mode.PERTURBED))
+            ) from None
 
     def _measure_noise(self, trial: Trial) -> None:
         """Monte Carlo arithmetic: an ulp in a frequency, say, is thousands of ulps in a sine."""
         if trial.noise is None and self._comparison.tolerance.atol is None:
-            with suppress(CannotRun):
-                self._worker.load(self._original, Mode.PERTURBED, self._options.check_timeout)
-                runs = (self._attempt(trial) for _ in range(_PERTURBED_RUNS))
-                trial.noise = noise_in(filter(None, runs), trial.expected)
+            runs = self._rerun([trial] * _PERTURBED_RUNS, Mode.PERTURBED)
+            trial.noise = noise_in((got for _, got in runs), trial.expected)
 
 
-def _failure(error: Exception, trial: Trial | None, mode: Mode) -> str:
+def _failure(
+    error: Exception, trial: Trial | None, mode: Mode, unmeasured: CannotRun | None
+) -> str:
     fault = f"the folded model fails: {error}" if isinstance(error, CannotRun) else str(error)
     if trial and trial.has_unequal_dims:
         fault = f"where input dims of one name differ in size, {fault}"
     if mode is Mode.OPTIMISED:
         fault = f"with the runtime's optimisations on, {fault}"
+    if unmeasured and isinstance(error, BeyondTolerance):
+        fault += f". How far rounding alone moves the original could not be measured: {unmeasured}"
     hint = "; if the difference is harmless, allow it with --rtol or --atol"
     return (
         f"the check failed, so nothing was written: {fault}. Find the op at fault with --skip-op, "
@@ -166,12 +177,11 @@ def _failure(error: Exception, trial: Trial | None, mode: Mode) -> str:
     )
 
 
-def _summary(trials: Sequence[Trial], optimised: bool) -> str:
+def _summary(trials: Sequence[Trial], levels: str) -> str:
     sizes = {each.sample.shapes for each in trials if each.sample and not each.has_unequal_dims}
     inputs = f"seeded inputs at {'two sizes' if len(sizes) > 1 else 'one size'}"
     if any(trial.has_unequal_dims for trial in trials):
         inputs += " and with unequal dims of one name"
-    levels = "off and on" if optimised else "off (the original does not hold with them on)"
     noisy = any(trial.noise is not None for trial in trials)
     return (
         f"the outputs agree{', up to rounding that the model amplifies,' if noisy else ''} on "

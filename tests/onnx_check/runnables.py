@@ -31,3 +31,23 @@ class UnsteadyAtOneSize(Runnable):
 
     def load(self, mode):
         return lambda feed: {"y": os.urandom(8).hex() if len(feed["x"]) == 2 else feed["x"]}
+
+
+class ReadingStdin(Runnable):
+    """Gives its input back, and reads stdin to its end as it loads."""
+
+    def load(self, mode):
+        assert os.read(0, 1) == b""
+        return dict
+
+
+@dataclass
+class OnlyPlain(Runnable):
+    """Gives its input back, times a factor, and loads in no other mode."""
+
+    factor: float = 1
+
+    def load(self, mode):
+        if mode is not Mode.PLAIN:
+            raise RuntimeError(f"no {mode.name} here")
+        return lambda feed: {"y": feed["x"] * self.factor}

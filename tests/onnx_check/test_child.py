@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx_check.runnables import Troubled, UnsteadyAtOneSize
+from onnx_check.runnables import OnlyPlain, ReadingStdin, Troubled, UnsteadyAtOneSize
 
 from gekernel_core import FoldError
 from gekernel_core.checking import Input, Mode, compare
@@ -30,6 +30,16 @@ def outcome(original, folded, **options):
 
 def test_a_size_at_which_the_original_gives_garbage_is_passed_over():
     assert outcome(UnsteadyAtOneSize(), UnsteadyAtOneSize()).passed
+
+
+def test_a_runtime_that_reads_stdin_does_not_wait_for_a_request():
+    assert outcome(ReadingStdin(), ReadingStdin()).passed
+
+
+def test_the_verdict_says_why_the_original_did_not_load_in_another_mode():
+    assert "no OPTIMISED here" in outcome(OnlyPlain(), OnlyPlain()).detail
+    with pytest.raises(FoldError, match=r"could not be measured: .*no PERTURBED here"):
+        outcome(OnlyPlain(), OnlyPlain(1.1))
 
 
 def test_a_crash_of_the_original_is_a_warning_and_leaves_nothing(tmp_path, monkeypatch, capfd):

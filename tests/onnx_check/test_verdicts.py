@@ -5,6 +5,7 @@ import sys
 from operator import methodcaller
 
 import numpy as np
+import onnx
 import pytest
 
 import gekernel_core as core
@@ -247,3 +248,19 @@ def test_the_original_can_be_edited_before_it_runs():
     )
     assert not compare(None, None, original, cut, Options(check=True)).passed
     assert compare(None, None, original, cut, Options(check=True), edit).passed
+
+
+@pytest.mark.parametrize("options", [{"values": {"flag": True}}, {"outputs": ["t"]}])
+def test_an_edited_original_finds_its_data_in_a_download_cache(tmp_path, registry, options):
+    text = """g (float[n, 64] x, bool flag) => (float[n, 64] y) {
+        t = MatMul(x, w)  y = Where(flag, t, x) }"""
+    model = parse(text, w=np.eye(64, dtype="f4"))
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    for folder in (blobs, snapshot):
+        folder.mkdir()
+    onnx.save(model, blobs / "m.onnx", save_as_external_data=True, location="m.data")
+    for name, blob in (("m.onnx", "1"), ("m.data", "2")):
+        (blobs / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../blobs/{blob}")
+    paths = snapshot / "m.onnx", tmp_path / "out.onnx"
+    assert core.fold(*paths, registry=registry, check=True, **options).check.passed

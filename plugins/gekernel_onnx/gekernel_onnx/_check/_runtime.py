@@ -14,6 +14,7 @@ from gekernel_core.checking import Feed, Mode, Outputs, Runnable
 from gekernel_onnx._check._perturbation import perturbed
 from gekernel_onnx._schema._dtypes import Array, DType, to_onnx
 from gekernel_onnx._storage._elements import raw_size
+from gekernel_onnx._storage._reading import LOCATION, external_tensors
 
 Edit: TypeAlias = Callable[[ModelProto], ModelProto]
 """Gives a changed model, and may change its argument, whose external data is not loaded. It must
@@ -54,9 +55,10 @@ class OnnxRunnable(Runnable):
         )
         if edits := [each for each in steps if callable(each)]:
             if isinstance(source, Path):
-                options.add_session_config_entry(_DATA_FOLDER, str(source.absolute().parent))
-                source = source.read_bytes()
-            model = ModelProto.FromString(source)
+                model = ModelProto.FromString(source.read_bytes())
+                options.add_session_config_entry(_DATA_FOLDER, _follow_links(model, source.parent))
+            else:
+                model = ModelProto.FromString(source)
             for edit in edits:
                 model = edit(model)
             source = model.SerializeToString()
@@ -82,6 +84,20 @@ class OnnxRunnable(Runnable):
             for name, x in feed.items()
         }
         return session.run(names, inputs)
+
+
+def _follow_links(model: ModelProto, folder: Path) -> str:
+    """Make the model name the real files of its data, and give the folder that they are in.
+
+    For a model in memory, onnxruntime follows no link out of the folder, as a download cache has.
+    """
+    tensors = external_tensors(model)
+    entries = [entry for each in tensors for entry in each.external_data if entry.key == LOCATION]
+    paths = [(folder / os.fsdecode(entry.value)).resolve() for entry in entries]
+    root = os.path.commonpath([path.parent for path in paths] or [folder.absolute()])
+    for entry, path in zip(entries, paths, strict=True):
+        entry.value = path.relative_to(root).as_posix()
+    return root
 
 
 def _is_foreign(dtype: DType) -> bool:
