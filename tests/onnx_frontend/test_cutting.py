@@ -7,6 +7,7 @@ import pytest
 import gekernel_core as core
 import gekernel_onnx
 from gekernel_core import FoldError
+from gekernel_onnx._reading._cutting import _surgery
 from support.folded import noise, parse, session
 
 X = noise(3, 4)
@@ -175,3 +176,12 @@ def test_the_check_runs_the_same_cut_of_the_original(tmp_path, registry):
     onnx.save(parse(text, domains=["acme"], w=noise(300, 4)), source, save_as_external_data=True)
     cut = {"inputs": ["a"], "outputs": ["c"], "feeds": {"x": X, "a": X}}
     assert core.fold(source, tmp_path / "out.onnx", registry=registry, **cut).check.passed
+
+
+def test_a_cut_reads_a_node_once_however_many_outputs_it_has(monkeypatch):
+    model = parse("""g (float[3] x) => (float[1] y) {
+        a, b, c = Split <num_outputs = 3> (x)  y = Sum(a, b, c) }""")
+    reads, read = _surgery._reads, []
+    monkeypatch.setattr(_surgery, "_reads", lambda node: read.append(node.op_type) or reads(node))
+    _surgery.cut(model, [], list(model.graph.output))
+    assert read == ["Sum", "Split"]

@@ -51,7 +51,8 @@ def _rename_results(graph: GraphProto, fed: set[str]) -> None:
 
 def _needed(graph: GraphProto, outputs: list[str]) -> set[str]:
     """The names that the outputs depend on. What a cut leaves dead goes, whatever its op."""
-    producers = {name: node for node in graph.node for name in node.output}
+    producers = {name: at for at, node in enumerate(graph.node) for name in node.output}
+    unread = set(producers.values())
     parameters = {
         each.tensor_name: [entry.value for entry in each.quant_parameter_tensor_names]
         for each in graph.quantization_annotation
@@ -61,7 +62,9 @@ def _needed(graph: GraphProto, outputs: list[str]) -> set[str]:
         if (name := pending.pop()) and name not in needed:
             needed.add(name)
             pending += parameters.get(name, ())
-            pending += _reads(producers[name]) if name in producers else ()
+            if (position := producers.get(name)) in unread:
+                unread.remove(position)
+                pending += _reads(graph.node[position])
     return needed
 
 
