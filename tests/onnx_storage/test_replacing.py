@@ -3,8 +3,10 @@
 import errno
 import os
 import shutil
+import tempfile
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -12,7 +14,8 @@ from onnx_storage.models import computes, contents, names, save, two_layers
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Options
-from gekernel_onnx._storage import open_model
+from gekernel_core.folding._evaluation import scratch
+from gekernel_onnx._storage import _references, _saving, open_model
 
 STEPS = [(Path, "open"), *((os, name) for name in ("mkdir", "rename", "replace", "unlink"))]
 STEPS += [(os, "rmdir"), (os, "fsync"), (os, "chmod")]
@@ -188,6 +191,45 @@ def test_files_that_are_not_models_claim_nothing(tmp_path, fold):
     before = names(tmp_path)
     fold(source, target)
     assert names(tmp_path) == before and computes(target, 2)
+
+
+def test_a_neighbour_is_read_once(tmp_path, fold, monkeypatch):
+    source, target, _ = arrange(tmp_path, ("d", "m.onnx.data"))
+    (tmp_path / "cat.jpg").touch()
+    locations, read = _references._locations, []
+    monkeypatch.setattr(_references, "_locations", lambda p: read.append(p.name) or locations(p))
+    fold(source, target)
+    assert read.count("cat.jpg") == 1
+
+
+def test_a_scratch_file_as_windows_has_it_keeps_no_old_data(tmp_path, fold, monkeypatch):
+    """There it has a name, and cannot be opened again."""
+    source, target, _ = arrange(tmp_path, ("d", "m.onnx.data"))
+    before, locations, refused = names(tmp_path), _references._locations, []
+
+    def unless_scratch(path):
+        if path.name not in before:
+            refused.append(path.name)
+            raise PermissionError
+        return locations(path)
+
+    monkeypatch.setattr(scratch, "TemporaryFile", tempfile.NamedTemporaryFile)
+    monkeypatch.setattr(scratch, "_MEMORY", 0)
+    monkeypatch.setattr(_references, "_locations", unless_scratch)
+    fold(source, target)
+    assert refused and names(tmp_path) == before and computes(target, 2)
+
+
+@pytest.mark.parametrize(("platform", "mode"), [("linux", 0o700), ("win32", 0o777)])
+def test_the_staging_folder_is_private_unless_files_inherit_that(
+    tmp_path, fold, monkeypatch, platform, mode
+):
+    source, target, _ = arrange(tmp_path, ("d", "nothing"))
+    mkdir, modes = os.mkdir, []
+    monkeypatch.setattr(_saving, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(os, "mkdir", lambda path, mode: modes.append(mode) or mkdir(path, mode))
+    fold(source, target)
+    assert modes == [mode]
 
 
 def test_the_data_of_the_input_is_kept_whatever_its_name(tmp_path, fold):

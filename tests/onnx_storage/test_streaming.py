@@ -1,7 +1,9 @@
 """Weights go from file to file, and large results through the scratch file."""
 
+import sys
 import tracemalloc
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -67,3 +69,16 @@ def test_scratch_keeps_any_view(tmp_path_factory, order, steps, slab):
         kept = scratch.keep(view)
         assert isinstance(kept, FileConstant)
         np.testing.assert_array_equal(kept.array(), view, strict=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_mapped_constant_holds_no_descriptor_and_lasts_as_long_as_a_view(tmp_path):
+    path, elements = tmp_path / "weights", noise(300, 300)
+    path.write_bytes(bytes(5000) + elements.tobytes())
+    constant = FileConstant(path, 5000, elements.dtype, elements.shape)
+    views = [constant.array()[1:] for _ in range(3)]
+    assert path not in [each.resolve() for each in Path("/proc/self/fd").iterdir()]
+    assert all(np.array_equal(view, elements[1:]) and not view.flags.writeable for view in views)
+    assert str(path) in Path("/proc/self/maps").read_text()
+    views.clear()
+    assert str(path) not in Path("/proc/self/maps").read_text()

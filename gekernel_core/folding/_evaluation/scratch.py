@@ -34,8 +34,9 @@ class Scratch:
             self._held += array.nbytes
             return ArrayConstant(array.copy())
         if self._file is None:
-            # Beside the target, because the system's temporary folder is often memory.
-            self._file = TemporaryFile(dir=self._folder)  # noqa: SIM115
+            # Beside the target, because the system's temporary folder is often memory. On
+            # Windows the file keeps a name, which is like that of any staged file.
+            self._file = TemporaryFile(prefix=".", suffix=".tmp", dir=self._folder)  # noqa: SIM115
         end = self._file.seek(0, os.SEEK_END)
         offset = self._file.seek(end + -end % _ALIGNMENT)
         for slab in _slabs(array):

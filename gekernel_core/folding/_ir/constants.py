@@ -12,6 +12,7 @@ import numpy as np
 
 from gekernel_core._errors import FoldError
 from gekernel_core._types.dtypes import Array, DType
+from gekernel_core.folding._ir.mapping import map_bytes
 
 LARGE = 256 * 1024
 """Above this many bytes a constant is mapped rather than read, and computed only when needed."""
@@ -63,8 +64,8 @@ class FileConstant(Constant):
         with self._opened() as file:
             if file.seek(0, os.SEEK_END) < self._offset + self.nbytes:
                 raise _shrank(file)
-            mapped = np.memmap(file, np.uint8, "r", self._offset, self.nbytes)
-        return np.asarray(mapped).view(self.dtype).reshape(self.shape)
+            mapped = map_bytes(file, self._offset, self.nbytes)
+        return mapped.view(self.dtype).reshape(self.shape)
 
     def chunks(self, size: int = 2**22) -> Iterator[bytes]:
         with self._opened() as file:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
@@ -69,18 +70,23 @@ class _Users:
         self.models = {str(path): source.path for path in source.data_files}
         self.complete = True
         """False if a file could not be read, which may then use any data."""
-        replaced = target.parent.resolve() / target.name
+        folder = target.parent.resolve()
+        replaced = str(folder / target.name)
         try:
-            neighbours = list(replaced.parent.iterdir())
+            neighbours = list(os.scandir(folder))
         except OSError:
             neighbours, self.complete = [], False
         for other in neighbours:
-            if str(replaced) in (str(other), os.path.realpath(other)):
+            if other.path == replaced or (
+                other.is_symlink() and os.path.realpath(other) == replaced
+            ):
                 continue
             try:
-                self.models |= {os.path.realpath(path): other for path in data_files_of(other)}
+                for path in data_files_of(other):
+                    self.models[os.path.realpath(path)] = Path(other)
             except OSError:
-                self.complete = False
+                # Windows does not let a fold's own scratch file be opened a second time.
+                self.complete &= fnmatch(other.name, ".*.tmp")
 
 
 def _stem(target: Path) -> str:

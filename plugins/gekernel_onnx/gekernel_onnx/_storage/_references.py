@@ -18,22 +18,23 @@ from gekernel_onnx._text_formats import is_text
 _LOCATION_IN_TEXT = re.compile(rb'"location"[\s,]*(?:"?value"?\s*)?:\s*"([^"\n]*)"')
 
 
-def data_files_of(path: Path) -> set[Path]:
+def data_files_of(file: os.PathLike[str]) -> set[Path]:
     """The data files that a file names, whether or not they exist; none unless it is a model."""
-    if not path.is_file():
+    if not os.path.isfile(file):  # noqa: PTH113
         return set()
-    return {path.parent / location for location in _locations(path) if "\0" not in location}
+    return {Path(file).parent / location for location in _locations(file) if "\0" not in location}
 
 
-def _locations(path: Path) -> set[str]:
-    with path.open("rb") as file:
+def _locations(path: os.PathLike[str]) -> set[str]:
+    # A folder may hold a whole data set, so a file costs no buffer and no `Path`.
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         if is_text(file.read(4096)):
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
                 return set(map(os.fsdecode, _LOCATION_IN_TEXT.findall(text)))
         if not may_be_a_model(file):
             return set()
     try:
-        skeleton = skeleton_of(path, Payloads())
+        skeleton = skeleton_of(Path(path), Payloads())
         if LOCATION.encode() not in skeleton:
             return set()
         tensors = external_tensors(ModelProto.FromString(skeleton))

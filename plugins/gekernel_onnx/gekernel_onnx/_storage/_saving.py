@@ -8,10 +8,11 @@ copy, but the onnx package refuses a data file that has two names.
 
 import errno
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Files, replacing
@@ -50,8 +51,7 @@ class Saver:
             if not fresh:
                 raise FoldError(f"too many data files are named after {target}; remove some")
             layout = self._lay_out(fresh)
-        prefix, beside = f".{target.name[:40]}.", target.parent
-        with TemporaryDirectory(".tmp", prefix, beside, ignore_cleanup_errors=True) as folder:
+        with _staging_folder(target) as folder:
             first, second, data = (Path(folder, name) for name in ("1.onnx", "2.onnx", fresh))
             self._write(first, layout.model)
             if layout.data:
@@ -108,6 +108,18 @@ class Saver:
                     done += file.write(chunk)
                     self._progress("writing", done, total)
         self._progress("writing", total, total)
+
+
+@contextmanager
+def _staging_folder(target: Path) -> Iterator[Path]:
+    """A hidden folder beside the target, which is removed afterwards."""
+    folder = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        # On Windows, a file that is made in a private folder stays private when it is moved out.
+        folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _sync(folder: Path) -> None:

@@ -33,6 +33,7 @@ class Storage:
         self._payloads = payloads
         self._source = source
         self._options = options
+        self._names: DataNames | None = None
 
     @classmethod
     def in_memory(cls, model: ModelProto) -> "Storage":
@@ -101,7 +102,7 @@ class Storage:
         """The bytes that `save` would write. Without `target` it assumes the longest name."""
         layout = self._lay_out(model, LONGEST_LOCATION)
         if layout.data and target and self._source:
-            layout = self._lay_out(model, DataNames(target, self._source).final)
+            layout = self._lay_out(model, self._names_for(target).final)
         return layout.nbytes
 
     def complete(self, message: ModelProto | SparseTensorProto) -> None:
@@ -116,10 +117,17 @@ class Storage:
         """Write the model whole or not at all. `verify` sees a loadable copy first."""
         assert self._source is not None
         lay_out = partial(self._lay_out, model)
-        names = DataNames(target, self._source)
+        names, self._names = self._names_for(target), None
         if user := names.user_of_target():
             raise FoldError(f"{target} holds the weights of {user}; name another target")
         return Saver(names, self._source, lay_out, self._options.progress).save(verify)
+
+    def _names_for(self, target: Path) -> DataNames:
+        """The same until the model is saved, since they cost a look at every file in the folder."""
+        assert self._source is not None
+        if self._names is None or self._names.target != target:
+            self._names = DataNames(target, self._source)
+        return self._names
 
     def _lay_out(self, model: ModelProto, location: str) -> _layout.Layout:
         if self._source is None:
