@@ -3,8 +3,8 @@
 Each gives the result's shape on the premise that the op runs, and raises `NotChanged` if it cannot.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from itertools import islice, zip_longest
 from math import prod
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ __all__ = [
     "depth_to_space",
     "einsum",
     "gather",
+    "lenient_concat",
     "matmul",
     "padded",
     "range_length",
@@ -68,13 +69,36 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def concat(shapes: Sequence[Shape], axis: int) -> Shape:
     """The shape of these joined along an axis."""
+    return _joined(shapes, axis, _common)
+
+
+def lenient_concat(shapes: Sequence[Shape], axis: int) -> Shape:
+    """As `concat`, where the other dims of an empty part may be anything, as exporters expect.
+
+    They come from the first part that is not empty or, failing that, from the first.
+    """
+    return _joined(shapes, axis, partial(_of_filled_part, shapes))
+
+
+def _joined(shapes: Sequence[Shape], axis: int, other_dim: Callable[[Shape], int | Dim]) -> Shape:
     if len(set(map(len, shapes))) != 1:
         raise NotChanged("the ranks differ")
     axis = guards.axis(axis, len(shapes[0]))
     return tuple(
-        sum(column) if position == axis else _common(column)
+        sum(column) if position == axis else other_dim(column)
         for position, column in enumerate(zip(*shapes, strict=True))
     )
+
+
+def _of_filled_part(parts: Sequence[Shape], column: Shape) -> int | Dim:
+    if len(set(column)) == 1:
+        return column[0]
+    may_be_zero = [{dim for dim in part if Dim.bounds(dim)[0] < 1} for part in parts]
+    filled = [dim for dim, zeros in zip(column, may_be_zero, strict=True) if not zeros]
+    if filled:
+        return next((dim for dim in filled if isinstance(dim, int)), filled[0])
+    is_empty_only_with_the_rest = all(may_be_zero[0] <= zeros for zeros in may_be_zero)
+    return column[0] if is_empty_only_with_the_rest else Dim.usually(column[-1], unless_empty=True)
 
 
 def _common(dims: Sequence[int | Dim]) -> int | Dim:

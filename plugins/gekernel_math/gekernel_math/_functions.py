@@ -15,6 +15,11 @@ _ERF_IS_ONE = 6
 _ERF_DEGREE = 8
 
 
+def in_float64(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """numpy's float32 routines differ from CPU to CPU. Rounding a float64 result hides that."""
+    return lambda x: function(x.astype(np.float64, copy=False))
+
+
 def floor_div(a: Array, b: Array) -> Any:
     if a.dtype.kind not in "iu":
         # As TensorFlow, which rounds the quotient first: 1 // 0.1 is 10, where numpy has 9.
@@ -49,14 +54,12 @@ def _divisor(b: Array) -> Array:
 def power(base: Array, exponent: Array) -> Any:
     if base.dtype.kind != "f":
         return _integer_power(base, exponent)
-    if exponent.dtype == base.dtype:
-        # numpy takes a lone 0.5 for a square root, which differs from pow at -0.0 and -inf.
-        if exponent.flat[0] == 0.5:
-            base = np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), abs(base), base)
-        return np.power(base, exponent)
     if exponent.dtype.kind in "iu" and max(map(abs, extremes(exponent))) > 2**53:
         raise NotChanged("an integer exponent above 2**53 would lose its parity as a float")
-    return power(base.astype(np.float64), exponent.astype(np.float64))
+    # numpy takes a lone 0.5 for a square root, which differs from pow at -0.0 and -inf.
+    if exponent.flat[0] == 0.5:
+        base = np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), abs(base), base)
+    return np.power(base.astype(np.float64), exponent.astype(np.float64))
 
 
 def _integer_power(base: Array, exponent: Array) -> Array:

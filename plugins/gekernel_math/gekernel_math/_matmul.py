@@ -106,9 +106,12 @@ def _transposed(shape: Shape) -> Shape:
 
 
 def _for_blas(x: Array) -> Array:
-    """Dense, in rows or in columns: numpy may take other strides through a far slower loop."""
+    """Dense, in rows or in columns: numpy may take other strides through a far slower loop.
+
+    In float64, because the order in which BLAS adds depends on the CPU.
+    """
     by_columns = not x.flags.c_contiguous and x.ndim > 1 and x.swapaxes(-1, -2).flags.c_contiguous
-    return x.astype(working(x.dtype), order="K" if by_columns else "C", copy=False)
+    return x.astype(np.float64, order="K" if by_columns else "C", copy=False)
 
 
 def _finite_along(x: Array, axis: int) -> Array:

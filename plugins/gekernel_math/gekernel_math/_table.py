@@ -1,7 +1,9 @@
 """The elementwise ops. `Elementwise` explains the columns."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from gekernel_core import Dim
 from gekernel_math import _functions as f
 from gekernel_math import _symbolic as dims
 from gekernel_math._common import BOOL, FLOATS, INTEGERS, NUMBERS, TINY_FLOATS, TINY_INTEGERS
-from gekernel_math._elementwise import row
+from gekernel_math._elementwise import Elementwise, row
 
 _ORDERED = BOOL + NUMBERS + TINY_FLOATS + TINY_INTEGERS
 _COMPARABLE = (*_ORDERED, "string")
@@ -20,10 +22,14 @@ _INTEGER_ONE = dict.fromkeys(INTEGERS, 1)
 _NEGATIVE_ZERO = dict.fromkeys(NUMBERS, -0.0)  # Adding 0.0 would turn -0.0 into 0.0.
 
 _unary = partial(row, 1)
-_transcendental = partial(row, 1, steps=12)
 _binary = partial(row, 2)
 _compare = partial(row, 2, predicate=True)
 _classify = partial(row, 1, FLOATS + TINY_FLOATS, predicate=True)
+
+
+def _transcendental(function: Callable[..., Any], **traits: Any) -> Elementwise:
+    return row(1, FLOATS, f.in_float64(function), steps=12, **traits)
+
 
 ELEMENTWISE = {
     "Add": _binary(NUMBERS, np.add, wraps=True, neutral=_NEGATIVE_ZERO, symbolic=operator.add),
@@ -73,14 +79,14 @@ ELEMENTWISE = {
     "Sqrt": _unary(FLOATS, np.sqrt),
     "Rsqrt": _unary(FLOATS, lambda x: np.reciprocal(np.sqrt(x))),
     "Reciprocal": _unary(FLOATS, np.reciprocal, pole=lambda x: x == 0),
-    "Exp": _transcendental(FLOATS, np.exp),
-    "Log": _transcendental(FLOATS, np.log, pole=lambda x: x == 0),
-    "Log1p": _transcendental(FLOATS, np.log1p, pole=lambda x: x == -1),
-    "Sin": _transcendental(FLOATS, np.sin),
-    "Cos": _transcendental(FLOATS, np.cos),
-    "Tanh": _transcendental(FLOATS, np.tanh),
-    "Sigmoid": _transcendental(FLOATS, f.sigmoid),
-    "Erf": _transcendental(FLOATS, f.erf),
+    "Exp": _transcendental(np.exp),
+    "Log": _transcendental(np.log, pole=lambda x: x == 0),
+    "Log1p": _transcendental(np.log1p, pole=lambda x: x == -1),
+    "Sin": _transcendental(np.sin),
+    "Cos": _transcendental(np.cos),
+    "Tanh": _transcendental(np.tanh),
+    "Sigmoid": _transcendental(f.sigmoid),
+    "Erf": _unary(FLOATS, f.erf, steps=12),
     "Floor": _unary(FLOATS, np.floor),
     "Ceil": _unary(FLOATS, np.ceil),
     "Round": _unary(FLOATS, np.rint),

@@ -33,7 +33,7 @@ from gekernel_onnx._schema._functions import Functions
 from gekernel_onnx._schema._inference import Library
 from gekernel_onnx._schema._ports import shared_names
 from gekernel_onnx._storage import Storage
-from gekernel_onnx._writing._emit import require_dtypes, spell
+from gekernel_onnx._writing._emit import rare_kernels, require_dtypes, spell
 from gekernel_onnx._writing._value_info import Recorder, record_bytes
 from gekernel_onnx._writing._writer import Writer, shell_of
 
@@ -62,6 +62,7 @@ class OnnxModel(Model):
         self._writer: Writer | None = None
         self._files = Files()
         self._accepted: dict[Node, bool] = {}
+        self._rare_kernels: set[tuple[str, DType]] = set()
         functions = Functions(proto)
         inlined = functions.census(proto.graph.node)
         self._ops_before = inlined.ops
@@ -110,6 +111,10 @@ class OnnxModel(Model):
             return not has_rule(node.type, node.version)
         return _opsets.is_well_formed(node)
 
+    def visit(self, node: Node) -> None:
+        if node.origin is None:
+            self._rare_kernels |= rare_kernels(node)
+
     def infer(self, node: Node) -> None:
         is_malformed = _opsets.standard_type(node) and not _opsets.is_well_formed(node)
         if not (node.bodies or is_malformed or self._reader.is_call(node)):
@@ -147,6 +152,8 @@ class OnnxModel(Model):
 
     def validate(self, node: Node) -> None:
         require_dtypes(node)
+        if new := rare_kernels(node) - self._rare_kernels:
+            raise NotChanged(f"runtimes may have no {node.type} for {min(str(k[1]) for k in new)}")
         is_unknown = any(value.shape is None for value in node.results)
         if is_unknown and not node.bodies and self._library.rejects(node):
             raise NotChanged(f"the inputs of a new {node.type} do not fit it")

@@ -22,7 +22,8 @@ from gekernel_onnx_fusions._values import (
 from gekernel_onnx_fusions._weights import Weight
 
 _NORMALIZATIONS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
-_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALIZATIONS)
+_GEMM_TAKES_ANY_RANK = 29
+LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALIZATIONS)
 _DEFAULT_EPSILON = float(np.float32(1e-5))
 
 
@@ -137,7 +138,7 @@ def _find_layer(y: Value, build: Builder) -> _Layer:
     if add := build.match(y, "Add"):
         step = Step.of(add)
         return replace(_read(build.producer(step.x, "MatMul")), bias=step.constant, add=add)
-    return _read(build.producer(y, *_LAYERS))
+    return _read(build.producer(y, *LAYERS))
 
 
 def _read(node: Node) -> _Layer:
@@ -147,9 +148,11 @@ def _read(node: Node) -> _Layer:
         return _Layer(node, Weight(weight), bias, weight_rank, 1)
     if node.type == "ConvTranspose":
         return _Layer(node, Weight(weight, 1, node.attrs.get("group", 1)), bias, weight_rank, 1)
-    if node.type == "Gemm" and weight_rank == 2:
-        return _Layer(node, Weight(weight, 0 if node.attrs.get("transB") else 1), bias, 2, 1)
     rank = max(len(x.shape or ()), 1)
+    if node.type == "Gemm" and weight_rank == 2:
+        rank = rank if (node.version or 0) >= _GEMM_TAKES_ANY_RANK else 2
+        channels = Weight(weight, 0 if node.attrs.get("transB") else 1)
+        return _Layer(node, channels, bias, rank, rank - 1)
     if node.type == "MatMul" and weight_rank == 2:
         return _Layer(node, Weight(weight, 1), None, rank, rank - 1)
     if node.type in _NORMALIZATIONS and weight_rank == 1 and weight.dtype == x.dtype:

@@ -10,7 +10,7 @@ from gekernel_core import NotChanged, OpDesc, Tensor, TensorDesc, guards
 from gekernel_onnx_reference import _library
 from gekernel_onnx_reference._call import ELEMENT, Array, Call, require
 from gekernel_onnx_reference._rules import RULES
-from gekernel_onnx_reference._table import ANY
+from gekernel_onnx_reference._table import ANY, IN_FLOAT64
 
 # Runtimes read a flag of 2 as true or as false, as it happens.
 _FLAGS = frozenset(
@@ -87,7 +87,7 @@ def _results(call: Call) -> list[Array]:
     if not call.computes:
         results = _library.run(call, call.inputs)
     else:
-        wide = _library.run(call, [_widened(x) for x in call.inputs])
+        wide = _library.run(call, [_widened(call, x) for x in call.inputs])
         results = [_narrowed(call, y, desc) for y, desc in zip(wide, call.outputs, strict=True)]
     for y, desc in zip(results, call.outputs, strict=True):
         require(_fits(y, desc), f"onnx.reference gives {Tensor(y).desc}, but ONNX infers {desc}")
@@ -100,9 +100,10 @@ def _is_float(x: Array) -> bool:
     return guards.kind(x.dtype) == "float"
 
 
-def _widened(x: Array | None) -> Array | None:
+def _widened(call: Call, x: Array | None) -> Array | None:
     """The library would round a narrow float at every step, and runtimes do not."""
-    return x.astype(np.float32) if x is not None and _is_float(x) and x.itemsize < 4 else x
+    wide = np.dtype(np.float64 if call.type in IN_FLOAT64 else np.float32)
+    return x.astype(wide) if x is not None and _is_float(x) and x.itemsize < wide.itemsize else x
 
 
 def _narrowed(call: Call, y: Array, desc: TensorDesc) -> Array:

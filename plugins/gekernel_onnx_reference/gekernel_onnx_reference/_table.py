@@ -72,6 +72,14 @@ _WITHDRAWN_AFTER = {
     "TreeEnsembleRegressor": 4,
 }
 
+IN_FLOAT64 = frozenset(
+    """Acos Acosh Asin Asinh Atan Atanh Attention CausalConvWithState Celu Conv ConvTranspose Cosh
+    Det Einsum Elu Expm1 GRU GeGLU Gelu Gemm GlobalLpPool GroupedMatMul LRN LSTM LinearAttention
+    Log1p LogCumSumExp LpPool Mish RNN ReduceLogSum ReduceLogSumExp Selu Sinh
+    SoftmaxCrossEntropyLoss Softplus SwiGLU Swish Tan""".split()  # noqa: SIM905
+)
+"""These call BLAS or a transcendental function, whose float32 results depend on the CPU."""
+
 # Before these releases of onnx, its code for the op is missing, wrong or far slower than priced.
 _REPAIRED_IN = {
     (1, 20): "RotaryEmbedding",

@@ -43,6 +43,7 @@ _RENAMED = {
 }
 _COMMUTATIVE = {"Add": "Add", "And": "LogicalAnd", "Mul": "Mul", "Or": "LogicalOr"}
 _VARIADIC = {"Max": "Maximum", "Min": "Minimum", "Sum": "Add"}
+_MOST_BYTES_TO_SCAN = 2**12
 
 ops.shape(*_UNARY.split())(same_shape)
 ops.shape(*_ARITHMETIC.split(), dtype=shared_dtype)(broadcast)
@@ -161,7 +162,18 @@ def _swap_where_branches(node: Node, build: Builder) -> Value | None:
     """Swap the choices, and do without the Not of the condition."""
     condition, first, second = node.operands
     negation = build.match(condition, "Not") if condition.constant is None else None
-    return build.node("Where", negation.input(0), second, first) if negation else None
+    # onnxruntime keeps the sign of a zero from only one of the two.
+    if negation is None or any(map(_may_hold_negative_zero, (first, second))):
+        return None
+    return build.node("Where", negation.input(0), second, first)
+
+
+def _may_hold_negative_zero(value: Value) -> bool:
+    if guards.kind(dtype_of(value)) != "float":
+        return False
+    if value.constant is None or value.constant.nbytes > _MOST_BYTES_TO_SCAN:
+        return True
+    return bool((np.signbit(value.array) & (value.array == 0)).any())
 
 
 @ops.rewrite("Where")

@@ -16,36 +16,10 @@ from gekernel_onnx._schema._dtypes import INT64
 ops = standard_ops()
 
 
-def concatenated(parts: list[shapes.Shape], axis: int) -> shapes.Shape:
-    """The shape that a Concat gives."""
-    if len(set(map(len, parts))) != 1:
-        raise NotChanged("the ranks differ")
-    axis = guards.axis(axis, len(parts[0]))
-    return tuple(
-        sum(column) if position == axis else _joined_dim(parts, column)
-        for position, column in enumerate(zip(*parts, strict=True))
-    )
-
-
-def _joined_dim(parts: list[shapes.Shape], column: shapes.Shape) -> int | Dim:
-    """A dim of a Concat beside its axis.
-
-    onnxruntime lets the dims of an empty part be anything, and exporters rely on that. It takes
-    them from the first part that is not empty or, failing that, from the first.
-    """
-    if len(set(column)) == 1:
-        return column[0]
-    may_be_zero = [{dim for dim in part if Dim.bounds(dim)[0] < 1} for part in parts]
-    filled = [dim for dim, zeros in zip(column, may_be_zero, strict=True) if not zeros]
-    if filled:
-        return next((dim for dim in filled if isinstance(dim, int)), filled[0])
-    is_empty_only_with_the_rest = all(may_be_zero[0] <= zeros for zeros in may_be_zero)
-    return column[0] if is_empty_only_with_the_rest else Dim.usually(column[-1], unless_empty=True)
-
-
 @ops.shape("Concat", dtype=shared_dtype)
 def _concat_shape(node: Node) -> Shape:
-    return concatenated([value.known_shape for value in node.operands], node.attrs["axis"])
+    parts = [value.known_shape for value in node.operands]
+    return shapes.lenient_concat(parts, node.attrs["axis"])
 
 
 @ops.lower("Concat")
@@ -70,7 +44,7 @@ def _drop_empty_parts(node: Node, build: Builder) -> Value | None:
     parts = [part for part in node.operands if part.known_shape[axis] != 0]
     if not 0 < len(parts) < len(node.operands):
         return None
-    same = concatenated([part.known_shape for part in parts], axis) == shape
+    same = shapes.lenient_concat([part.known_shape for part in parts], axis) == shape
     return build.node("Concat", *parts, axis=axis) if same else None
 
 

@@ -1,4 +1,4 @@
-"""MatMul, convolutions, poolings, recurrent ops and Dropout."""
+"""MatMul, convolutions, recurrent ops, Attention and Dropout."""
 
 import numpy as np
 
@@ -6,8 +6,7 @@ from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape, Window
 from gekernel_onnx._ops.common import shared_dtype, standard_ops
-from gekernel_onnx._schema._dtypes import INT64
-from gekernel_onnx._schema._opsets import RECURRENT
+from gekernel_onnx._schema._opsets import RECURRENT, misinfers_scores
 
 ops = standard_ops()
 
@@ -72,15 +71,6 @@ def _spread(node: Node, size: int | Dim, window: Window | None, extra: int) -> i
     )
 
 
-@ops.shape("AveragePool", "LpPool", "MaxPool", dtype=lambda node: [node.input(0).dtype, INT64])
-def _pooled(node: Node) -> Shape:
-    """The shape of a pooling's values, and of a MaxPool's indices."""
-    x = node.input(0).known_shape
-    if len(x) < 3:
-        raise NotChanged("the input needs a rank of 3 or more")
-    return (*x[:2], *shapes.windowed(x[2:], node.attrs["kernel_shape"], node.attrs))
-
-
 @ops.rewrite(*RECURRENT)
 def _omit_zero_states(node: Node, build: Builder) -> list[Value | None] | None:
     """Omit the zeros with which exporters start a recurrent op, and so the nodes that size them."""
@@ -103,6 +93,14 @@ def _is_zeros(value: Value, build: Builder) -> bool:
         if value.constant is not None:
             return not any(value.array.tobytes())
     return False
+
+
+@ops.rewrite("Attention")
+def _add_present_outputs(node: Node, build: Builder) -> list[Value] | None:
+    """Without them, ONNX's inference leaves the past out of the scores' length."""
+    if not misinfers_scores(node):
+        return None
+    return build.node_with_outputs("Attention", len(node.outputs), *node.inputs, **node.attrs)
 
 
 @ops.lower("Dropout")

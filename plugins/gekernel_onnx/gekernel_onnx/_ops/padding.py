@@ -79,11 +79,13 @@ def _fill(pad: Node) -> Array:
 
 
 def _implied_fill(node: Node, x: Value) -> Array:
-    """What an op's own pads stand for. A maximum ignores them, as it does the least number."""
+    """What an op's own pads stand for. A maximum ignores them, as it does the least integer."""
     dtype = dtype_of(x)
     if node.type != "MaxPool":
         return np.zeros((), dtype)
-    return np.array(-np.inf if guards.kind(dtype) == "float" else np.iinfo(dtype).min, dtype)
+    if guards.kind(dtype) == "float":
+        raise NotChanged("with pads, onnxruntime's maximum of -inf is the least finite number")
+    return np.array(np.iinfo(dtype).min, dtype)
 
 
 def _pools_alike(node: Node, shape: Shape, pads: list[int | Dim]) -> bool:

@@ -11,9 +11,6 @@ from gekernel_onnx._ops.common import standard_ops
 
 ops = standard_ops()
 
-# A scale such as 2 or 0.75 multiplies a size exactly, even in float32.
-_SHORTEST_INEXACT_NUMERATOR = 64
-
 
 @ops.shape("Resize", "Upsample")
 def _resized(node: Node) -> Shape:
@@ -50,8 +47,8 @@ def _scaled(size: int | Dim, scale: float) -> int | Dim:
         raise NotChanged(f"a scale is {scale}")
     numerator, denominator = scale.as_integer_ratio()
     exact = size * numerator // denominator
+    # onnxruntime multiplies in float32, where 10 * 0.7 reaches 7. Only a power of two never rounds.
     if isinstance(size, Dim):
-        return exact if numerator < _SHORTEST_INEXACT_NUMERATOR else Dim.size()
-    # onnxruntime multiplies in float32, where 10 * 0.7 reaches 7.
+        return exact if numerator.bit_count() == 1 else Dim.size()
     is_small = max(size, size * scale) < 2**24
     return exact if is_small and exact == floor(np.float32(size * scale)) else Dim.size()

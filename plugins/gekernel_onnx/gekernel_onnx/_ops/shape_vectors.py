@@ -150,22 +150,3 @@ def _joined(run: list[Value], concat: Node, build: Builder) -> Value | None:
     if first.type == "Shape":
         return _read_run(source, dims, build)
     return build.node("Gather", source, [source.dims.index(dim) for dim in dims])
-
-
-@ops.rewrite("Reshape")
-def _copy_dims_with_zeros(node: Node, build: Builder) -> Value | None:
-    """In a target that stays computed, write 0 for the dims that the input has in that place."""
-    x, target = node.operands
-    concat = build.match(target, "Concat") if _is_vector(target) else None
-    if concat is None or node.attrs.get("allowzero"):
-        return None
-    parts: list[Value | list[int]] = []
-    start = 0
-    for part in concat.operands:
-        end = start + len(part.dims)
-        is_copied = part.constant is None and list(x.known_shape[start:end]) == part.dims
-        parts.append([0] * (end - start) if is_copied else part)
-        start = end
-    if parts == concat.operands or not build.goes_with(concat, [node]):
-        return None
-    return build.node("Reshape", x, build.node("Concat", *parts, axis=0))

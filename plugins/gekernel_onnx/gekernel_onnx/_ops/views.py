@@ -114,15 +114,14 @@ def _unsqueeze(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite(*VIEWS)
 def _simplify_views(node: Node, build: Builder) -> Value | None:
-    """Skip the views before this one, and replace a computed target by a constant."""
+    """Skip the views before this one, and make its target as plain as it can be."""
     chain = [node.input(0)]
     while len(chain) < _LONGEST_CHAIN and (earlier := build.match(chain[-1], *VIEWS)):
         chain.append(earlier.input(0))
     shape = node.results[0].known_shape
     if same := next((x for x in reversed(chain) if x.shape == shape), None):
         return same
-    is_computed = node.type == "Reshape" and node.input(1).constant is None
-    sources = chain[::-1] if is_computed else chain[:0:-1]
+    sources = chain[::-1] if _has_indirect_target(node) else chain[:0:-1]
     for x in sources:
         if x is not chain[0] and x.shape is not None:
             if axes := _extra_ones(shape, x.shape):
@@ -137,6 +136,18 @@ def _simplify_views(node: Node, build: Builder) -> Value | None:
         if _means_the_same_for(node, x):
             return build.node("Reshape", x, node.input(1), **node.attrs)
     return None
+
+
+def _has_indirect_target(node: Node) -> bool:
+    """Whether it is a Reshape whose target is computed, or has a 0 or -1 for a known size.
+
+    Some runtimes fail to work those out.
+    """
+    if node.type != "Reshape":
+        return False
+    target, shape = node.input(1), node.results[0].known_shape
+    has_sizes = all(isinstance(dim, int) and 0 < dim < 2**63 for dim in shape)
+    return target.constant is None or (has_sizes and tuple(target.dims) != shape)
 
 
 def _extra_ones(longer: Shape, shorter: Shape) -> list[int]:

@@ -244,6 +244,8 @@ class Reader:
         if node.type in _opsets.QUANTIZERS:
             node.pinned = node.pinned or _opsets.PINNED[node.type]
             _keep_constants_apart(node)
+        if node.type == "BatchNormalization" and len(outputs) > 1:
+            _keep_statistics_apart(node)
         if bodies:
             rules = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
             # An unknown op may give the names and nodes of its graphs a meaning of its own.
@@ -367,6 +369,19 @@ def _keep_constants_apart(node: Node) -> None:
             if first.unique:
                 break
             value, first.unique = first, True
+
+
+def _keep_statistics_apart(node: Node) -> None:
+    """In training, onnxruntime updates the running mean and variance in place."""
+    node.key = None
+    for value in filter(None, node.inputs[3:]):
+        value.unique = True
+        if (source := value.producer) is None:
+            continue
+        source.key = None
+        # Another op may turn out to be a no-op, whose input has other readers.
+        if not source.type.startswith("Reduce"):
+            source.pinned = "a BatchNormalization updates its result in place"
 
 
 def _differ(first: Value, second: Value) -> bool:

@@ -25,3 +25,8 @@ def to_numpy(elem_type: object) -> DType | None:
 def to_onnx(dtype: DType | None) -> int:
     """The element type, or `UNDEFINED` if ONNX has none for this dtype."""
     return TensorProto.UNDEFINED if dtype is None else _TO_ONNX.get(dtype, TensorProto.UNDEFINED)
+
+
+def is_rare(dtype: DType | None) -> bool:
+    """Whether it is float8 or narrower. Runtimes have kernels for those in only a few ops."""
+    return dtype is not None and dtype.itemsize == 1 and dtype.isbuiltin != 1

@@ -120,8 +120,7 @@ def _confirmed(
     second = _ask(node, definition, concrete, arguments) if sizes else []
     for position, (dtype, dims) in enumerate(answer):
         other = second[position][1] if second else dims
-        # NonZero of a scalar has no rows in the standard, and one in onnxruntime.
-        if dims is not None and node.type == "NonZero" and not shapes[0]:
+        if dims is not None and _is_misinferred(node, position):
             dims = (None,) * len(dims)
         elif dims is not None and other is not None:
             pairs = zip(dims, other, strict=False)
@@ -129,6 +128,13 @@ def _confirmed(
             dims = agreed if len(dims) == len(other) else None
         answer[position] = dtype, dims
     return answer
+
+
+def _is_misinferred(node: Node, position: int) -> bool:
+    if node.type == "NonZero":
+        # That of a scalar has no rows in the standard, and one in onnxruntime.
+        return node.input(0).shape == ()
+    return position > 0 and _opsets.misinfers_scores(node)
 
 
 def _ask(

@@ -7,6 +7,7 @@ from onnx import OperatorSetIdProto, TensorProto, TypeProto, defs
 
 from gekernel_core.folding import Node
 from gekernel_onnx._schema._attributes import Attributes
+from gekernel_onnx._schema._dtypes import is_rare, to_numpy
 
 ONNX = "ai.onnx"
 """The name by which kernels know the default domain."""
@@ -45,9 +46,9 @@ def is_runtime_domain(domain: str) -> bool:
 
 
 def identity_takes(kind: TypeProto, version: int | None) -> bool:
-    """Whether the op set has an Identity for this type. A type that is left out is a tensor's."""
+    """Whether runtimes have an Identity for this type. A type that is left out is a tensor's."""
     identity = schema("Identity", ONNX, version and min(version, defs.onnx_opset_version()))
-    if identity is None:
+    if identity is None or is_rare(to_numpy(kind.tensor_type.elem_type)):
         return False
     is_open = kind.WhichOneof("value") in (None, "tensor_type") and not kind.tensor_type.elem_type
     return is_open or _spelled(kind) in identity.type_constraints[0].allowed_type_strs
@@ -103,6 +104,12 @@ def is_mergeable(node: Node, definition: defs.OpSchema) -> bool:
 
 
 _READS_SEQUENCE = ("SequenceAt", "SequenceLength", "ConcatFromSequence", "ReverseSequence")
+
+
+def misinfers_scores(node: Node) -> bool:
+    """Whether it is an Attention that gives its scores, and has a past but no present outputs."""
+    gives_scores = node.type == "Attention" and len(node.outputs) == 4
+    return gives_scores and node.optional(4) is not None and None in node.outputs
 
 
 def is_well_formed(node: Node) -> bool:

@@ -9,7 +9,7 @@ from onnx import AttributeProto, NodeProto, TensorProto, defs, helper, numpy_hel
 from gekernel_core import NotChanged, ParamInvalid, Tensor
 from gekernel_core.folding import Node
 from gekernel_onnx._schema import _opsets
-from gekernel_onnx._schema._dtypes import DType, to_onnx
+from gekernel_onnx._schema._dtypes import DType, is_rare, to_onnx
 
 # The op set from which on an op takes this list as its last input, and not as an attribute.
 _LIST_ARGUMENTS = {"Split": ("split", 13), "Squeeze": ("axes", 13), "Unsqueeze": ("axes", 13)}
@@ -69,6 +69,12 @@ def require_dtypes(node: Node) -> None:
             raise ParamInvalid(f"the inputs of a {node.type} are {first} and {value.dtype}")
         if f"tensor({TensorProto.DataType.Name(to_onnx(value.dtype)).lower()})" not in port.types:
             raise NotChanged(f"the {node.type} of op set {node.version} takes no {value.dtype}")
+
+
+def rare_kernels(node: Node) -> set[tuple[str, DType]]:
+    """The kernels for rare dtypes that a runtime needs for a standard node."""
+    dtypes = (value.dtype for value in node.operands if node.domain == _opsets.ONNX)
+    return {(node.type, dtype) for dtype in dtypes if dtype is not None and is_rare(dtype)}
 
 
 def _attribute(name: str, value: Any, definition: defs.OpSchema | None) -> AttributeProto:

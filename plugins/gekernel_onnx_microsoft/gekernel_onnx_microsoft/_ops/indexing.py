@@ -58,7 +58,7 @@ def _expanded(node: Node) -> Shape:
 def _joined(node: Node) -> Shape:
     """After the output's scale and zero point, each part comes with its own two."""
     parts = [node.input(position).known_shape for position in range(2, len(node.inputs), 3)]
-    return shapes.concat(parts, integer(node, "axis"))
+    return shapes.lenient_concat(parts, integer(node, "axis"))
 
 
 @ops.shape("QLinearReduceMean", pure=True)

@@ -1,0 +1,32 @@
+"""Fusions leave sizes, and what is rounded to an integer, as they are."""
+
+import numpy as np
+import pytest
+
+from support.folded import parse
+
+RATES = {"new": np.float32(160), "old": np.float32(441)}
+
+
+@pytest.mark.parametrize(
+    ("output", "last"),
+    [
+        ("float", "y = Ceil(b)"),
+        ("float", "r = Relu(b) y = Floor(r)"),
+        ("int64", "y = Cast<to=7>(b)"),
+    ],
+)
+def test_what_is_rounded_afterwards_keeps_its_order(fold, output, last):
+    text = f"g (float[n] x) => ({output}[n] y) {{ a = Mul(x, new) b = Div(a, old) {last} }}"
+    folded = fold(parse(text, **RATES), fuse=True)
+    assert folded.ops["Mul"] == folded.ops["Div"] == 1
+    folded.agrees({"x": np.arange(0, 441 * 50, 441, dtype=np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("source", "steps"), [("s = Shape(x) f = Cast<to=1>(s)", 2), ("f = Abs(x)", 1)]
+)
+def test_arithmetic_on_sizes_keeps_its_order(fold, source, steps):
+    text = f"g (float[n] x) => (float[?] y) {{ {source} a = Mul(f, new) y = Div(a, old) }}"
+    folded = fold(parse(text, **RATES), fuse=True)
+    assert folded.ops["Mul"] + folded.ops["Div"] == steps
