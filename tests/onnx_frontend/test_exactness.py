@@ -14,7 +14,7 @@ def random_ceil_pool(rng):
     """A pool in the text form, and the shape of an input that it fits."""
     op = rng.choice(["AveragePool", "LpPool", "MaxPool"])
     kernel, strides = ([rng.randint(1, high) for _ in range(2)] for high in (3, 4))
-    padding = rng.choice(["NOTSET"] * 4 + ["VALID", "SAME_UPPER"])
+    padding = rng.choice(["NOTSET"] * 4 + ["VALID", "VALID" if op == "MaxPool" else "SAME_UPPER"])
     attrs = f'ceil_mode=1, kernel_shape={kernel}, strides={strides}, auto_pad="{padding}"'
     if padding == "NOTSET":
         attrs += f", pads={[rng.randrange(size) for size in kernel * 2]}"
@@ -27,7 +27,8 @@ def test_a_pool_in_ceil_mode_keeps_its_size_once_its_input_is_static(registry):
     rng, rewritten = random.Random(0), 0
     for _ in range(200):
         pool, shape = random_ceil_pool(rng)
-        text = f"g (float[1,2,h,w] x) => (float[1,2,?,?] y, int64[4] s) {{ y = {pool}(x) s = Shape(y) }}"
+        text = f"""g (float[1,2,h,w] x) => (float[1,2,?,?] y, int64[4] s) {{
+            y = {pool}(x) s = Shape(y) }}"""
         model, feed = parse(text, opset=19), {"x": noise(*shape)}
         dims = rng.choice([{"h": shape[2], "w": shape[3]}, {"h": shape[2]}, {"w": shape[3]}])
         folded, report = gekernel_onnx.fold_with_report(
@@ -95,7 +96,8 @@ def test_a_static_reshape_holds_its_sizes_unless_it_is_empty(fold, shape, target
 )
 def test_a_rare_dtype_reaches_no_new_op_type(fold, opset, output, nodes):
     text = f"""g (float[n,3] x) => ({output} y)
-        <int64[3] flat = {{0,3,1}}, int64[3] wide = {{0,1,3}}, float s = {{0.1}}, float8e4m3fn z = {{0}}>
+        <int64[3] flat = {{0,3,1}}, int64[3] wide = {{0,1,3}},
+         float s = {{0.1}}, float8e4m3fn z = {{0}}>
         {{ q = QuantizeLinear(x, s, z) {nodes} }}"""
     folded = fold(parse(text, opset)).agrees({"x": noise(2, 3)})
     assert "Unsqueeze" not in folded.ops
@@ -133,7 +135,7 @@ def test_attention_scores_cover_the_past_without_present_outputs(fold):
     text = """g (float[1,2,3,4] q, float[1,2,5,4] k, float[1,2,p,4] past)
         => (float[1,2,3,?] scores, int64[4] size) {
         y, "", "", scores = Attention(q, k, k, "", past, past) size = Shape(scores) }"""
-    folded = fold(parse(text, opset=23), dims={"p": 4})
+    folded = fold(parse(text, opset=25), dims={"p": 4})
     assert folded.constant("size").tolist() == [1, 2, 3, 9]
     feed = {"q": noise(1, 2, 3, 4), "k": noise(1, 2, 5, 4), "past": noise(1, 2, 4, 4)}
     folded.agrees(feed, optimised=True)

@@ -77,7 +77,7 @@ def test_a_pad_goes_into_a_pooling_that_would_fill_in_the_same(registry, random,
         dtype=dtype,
     )
     is_wide = any(a + b >= size for a, b, size in zip(own, added, kernel * 2, strict=True))
-    differs = {"Average": any(own) and not counts, "Lp": False, "Max": max(dilations) > 1}[kind]
+    differs = {"Average": any(own) and not counts, "Lp": False, "Max": True}[kind]
     assert left["Pad"] == (is_wide or differs)
 
 
@@ -109,3 +109,9 @@ def test_a_pad_that_means_something_else_stays(registry, nodes):
     }
     inputs = {"x": [1, 2, 5], "fed": [], "may_be_empty": [1, 2, "H"]}
     assert ops_left(registry, inputs, nodes, sizes=[{"H": 0}], constants=constants)["Pad"] == 1
+
+
+def test_a_pad_of_the_least_integer_goes_into_a_maximum(registry):
+    nodes = "i = Cast<to = 3>(x) p = Pad(i, sides, least) y = MaxPool<kernel_shape = [2]>(p)"
+    constants = {"sides": [0, 0, 1, 0, 0, 1], "least": np.int8(-128)}
+    assert "Pad" not in ops_left(registry, {"x": [1, 2, 5]}, nodes, constants=constants)

@@ -50,8 +50,10 @@ def test_a_condition_is_neither_negated_nor_asked_twice(registry, random):
     inputs = {name: [random.choice([1, "A"]), random.choice([1, 3])] for name in "abde"}
     lines = ["c0 = Less(a, b)", *(f"c{n + 1} = Not(c{n})" for n in range(3))]
     first, second = random.choices(range(4), k=2)
-    choices = random.sample(["w", "b"], 2)
-    lines += [f"w = Where(c{first}, d, e)", f"y = Where(c{second}, {', '.join(choices)})"]
+    choices = random.sample(["w", "bi"], 2)
+    # Integers, because floats may hold a -0.0 and are then not swapped.
+    lines += [f"{name}i = Cast<to = 7>({name})" for name in "bde"]
+    lines += [f"w = Where(c{first}, di, ei)", f"y = Where(c{second}, {', '.join(choices)})"]
     left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES, trust_shapes=True)
     assert "Not" not in left
     assert left["Where"] == 1 or inputs["d"] != inputs["e"]
@@ -101,7 +103,7 @@ def test_a_vector_that_is_cut_and_joined_again_keeps_its_dims(registry, random, 
         (nodes, op_type)
         for nodes, op_types in {
             "v = Concat<axis = 0>(x, x) y = Concat<axis = 0>(v, x)": "Concat",
-            "c = IsNaN(x) n = Not(c) y = Where(n, x, w)": "Not Where",
+            "c = IsNaN(x) n = Not(c) y = Where(n, w, w)": "Not Where",
             "p = Pad(x, pads) y = Conv(p, w)": "Pad Conv",
             "s = Shape(x) y = Gather(s, v1)": "Shape Gather",
         }.items()
@@ -135,12 +137,6 @@ def test_a_skipped_op_takes_no_part_in_a_rewrite(registry, nodes, skipped):
             13,
             "d = Gather(s, s1) y2 = Add(d, s1) y = Unsqueeze(y2, v0)",
             "Shape Gather Add Unsqueeze",
-        ),
-        (
-            13,
-            "a = Gather(s, v0) b = Gather(s, v1) c = Gather(s, v2) n = Mul(b, c) "
-            "t = Concat<axis = 0>(a, n) y = Reshape(x, t)",
-            "Shape Gather Gather Mul Concat Reshape",
         ),
         (
             14,

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx.reference import ReferenceEvaluator
 
 import gekernel_core as core
-from support.folded import noise, parse
+from support.folded import assert_same, noise, parse
 
 from .layers import FEW, Numbers, convolutions, gemms, normalizations, projections
 
@@ -233,3 +234,13 @@ def test_the_layer_keeps_its_name_and_its_weights_theirs(fold):
     folded = fold(convolved(NORMALIZE, head="[stem] t = Conv(x, w)"), fuse=True)
     (node,) = folded.model.graph.node
     assert (node.name, node.input, node.output) == ("stem", ["x", "w", "w/bias"], ["y"])
+
+
+@pytest.mark.parametrize(("shape", "is_fused"), [((2, 4, 3), False), ((2, 3), True)])
+def test_the_gemm_of_op_set_29_has_its_channels_last(fold, shape, is_fused):
+    text = f"""g (float{list(shape)} x) => (float{[*shape[:-1], 4]} y) {{
+        t = Gemm(x, w) {NORMALIZE} }}"""
+    model = parse(text, opset=29, ir=13, w=noise(3, 4), **Numbers().statistics(4))
+    folded, feed = fold(model, fuse=True), {"x": noise(*shape)}
+    assert ("BatchNormalization" not in folded.ops) == is_fused
+    assert_same(*(ReferenceEvaluator(each).run(None, feed) for each in (folded.model, model)))

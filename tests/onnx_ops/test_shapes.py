@@ -29,7 +29,7 @@ def shape_of(fold, size, node, opset=21, **weights):
         (7, "kernel_shape=[3], strides=[2], pads=[1,1]", 4),
         (7, "kernel_shape=[2], dilations=[3]", 4),
         (7, 'kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER"', 4),
-        (4, "kernel_shape=[1], strides=[2], ceil_mode=1", None),
+        (4, "kernel_shape=[1], strides=[2], ceil_mode=1", 2),
         (8, 'kernel_shape=[3], strides=[2], ceil_mode=1, auto_pad="VALID"', None),
         (7, 'kernel_shape=[2], dilations=[2], auto_pad="SAME_UPPER"', None),
         (2, "kernel_shape=[3], strides=[2]", None),
