@@ -1,0 +1,59 @@
+"""Runtimes that are weaker than onnxruntime run our output. Skipped where they are absent."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import gekernel_core as core
+from support.folded import noise, parse, session
+
+tract = pytest.importorskip("tract")
+cv2 = pytest.importorskip("cv2")
+
+EXPORTS = Path(__file__).parents[2] / "benchmarks" / "exports"
+
+
+def in_tract(path, feed, names):
+    runnable = tract.onnx().load(str(path)).into_model().into_runnable()
+    return [output.to_numpy() for output in runnable.run(list(feed.values()))]
+
+
+def in_opencv(path, feed, names):
+    net = cv2.dnn.readNetFromONNX(str(path))
+    for name, array in feed.items():
+        net.setInput(array, name)
+    return net.forward(names)
+
+
+@pytest.fixture(params=[in_tract, in_opencv])
+def assert_runs(request, tmp_path, registry):
+    """Folds a model, and holds the runtime's outputs to onnxruntime's of the original."""
+
+    def run(model, given, pinned):
+        oracle, source, target = session(model), tmp_path / "in.onnx", tmp_path / "out.onnx"
+        feed = {port.name: given[port.name] for port in oracle.get_inputs()}
+        pins = {name: array.shape for name, array in feed.items() if pinned}
+        onnx.save(model, source)
+        core.fold(source, target, registry=registry, input_shapes=pins)
+        outputs = request.param(target, feed, [port.name for port in oracle.get_outputs()])
+        for got, want in zip(outputs, oracle.run(None, feed), strict=True):
+            np.testing.assert_allclose(got, want, 1e-3, 1e-3)
+
+    return run
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+@pytest.mark.parametrize(
+    "name", ["bert_ts11_dyn", "gpt2_ts13_dyn", "resnet_ts11_static", "vit_ts17_dyn"]
+)
+def test_an_export_runs(assert_runs, name, pinned):
+    with np.load(EXPORTS / f"{name}.npz") as given:
+        assert_runs(onnx.load(EXPORTS / f"{name}.onnx"), given, pinned)
+
+
+def test_a_pool_in_ceil_mode_has_the_size_that_onnxruntime_gives(assert_runs):
+    text = """g (float[1,2,h,w] x) => (float[1,2,?,?] y) {
+        y = MaxPool<ceil_mode=1, kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1]>(x) }"""
+    assert_runs(parse(text, opset=17), {"x": noise(1, 2, 5, 5)}, pinned=True)
