@@ -117,7 +117,7 @@ def _collect(
         kernels.append(kernel_info(type, kernel, domain, versions, override, plugin))
 
     def register_ops(ops: OpSets, *, domain: str | None = None) -> None:
-        offered.extend(offers(ops, domain, plugin))
+        offered.extend(offers(ops, domain))
 
     def register_frontend(frontend: Frontend) -> None:
         if not isinstance(frontend, Frontend) or not isinstance(frontend.name, str):

@@ -43,6 +43,13 @@ class RuleInfo(NamedTuple):
         return f"the {self.domain}::{self.type} {noun or 'shape rule'} of {origin}"
 
 
+def as_domain(domain: object) -> str:
+    """Validate the domain that rules serve. No node has an empty one."""
+    if not (isinstance(domain, str) and domain):
+        raise TypeError(f"the domain is {domain!r:.80}; give its name, as ai.onnx for ONNX's own")
+    return domain
+
+
 class OpSet:
     """Rules for the ops of one domain. Offer it through the hook `gekernel_register_ops`.
 
@@ -60,9 +67,7 @@ class OpSet:
     def __init__(
         self, domain: str, *, versions: _VersionsLike = None, override: bool = False
     ) -> None:
-        if not isinstance(domain, str):
-            raise TypeError(f"a domain is a string, not {domain!r:.80}")
-        self.domain = domain or "ai.onnx"
+        self.domain = as_domain(domain)
         self.rules: list[RuleInfo] = []
         self._versions = as_versions(versions, domain)
         self._override = override

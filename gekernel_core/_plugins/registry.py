@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from gekernel_core._errors import GekernelError, NotChanged
+from gekernel_core._errors import NotChanged
 from gekernel_core._plugins import contract
 from gekernel_core._plugins.cost import steps_of
-from gekernel_core._plugins.entries import KernelInfo, PluginInfo, Problem, kernel_info, overlap
+from gekernel_core._plugins.entries import KernelInfo, PluginInfo, Problem, kernel_info
 from gekernel_core._plugins.frontend import Frontend
 from gekernel_core._plugins.kernel import Kernel
 from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core._plugins.ranking import Ranking
 from gekernel_core._plugins.result import Result, Status
 from gekernel_core._plugins.rulebook import Offer, OpRules, OpSets, Rulebook, offers
 from gekernel_core._types.op import OpDesc
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 _Inputs: TypeAlias = "Sequence[ArrayLike | None]"
 
-_SUCCESS = Status.SUCCESS
 # Kernels judge overflow by looking at their results, so numpy's warnings are only noise.
 _without_numpy_warnings = np.errstate(all="ignore")
 
@@ -37,11 +37,10 @@ class Registry:
 
     def __init__(self, *, max_result_bytes: int = 2**31) -> None:
         self.max_result_bytes = max_result_bytes
-        # Readers take no lock: a writer swaps in a whole new tuple, best candidate first.
-        self._candidates: dict[tuple[str, str], tuple[KernelInfo, ...]] = {}
         self._plugins: list[PluginInfo] = []
         self._problems: list[Problem] = []
         self._frontends: list[Frontend] = []
+        self._kernels = Ranking[KernelInfo](lambda kernel: "kernel", self._problems.append)
         self._rulebook = Rulebook(self._problems.append)
         self._lock = Lock()
 
@@ -49,7 +48,7 @@ class Registry:
     def kernels(self) -> tuple[KernelInfo, ...]:
         """Every registered kernel, by domain and op type; of rivals, the winner comes first."""
         with self._lock:
-            return tuple(e for key in sorted(self._candidates) for e in self._candidates[key])
+            return tuple(self._kernels)
 
     @property
     def rules(self) -> tuple[RuleInfo, ...]:
@@ -83,11 +82,7 @@ class Registry:
         """Add a kernel without packaging it. Replacing one takes `override=True`."""
         entry = kernel_info(type, kernel, domain, versions, override, None)
         with self._lock:
-            rivals = self._candidates.get((domain, type), ())
-            for rival in rivals:
-                if not override and overlap(entry.versions, rival.versions):
-                    raise GekernelError(f"{rival} is in place; pass override=True to replace it")
-            self._candidates[domain, type] = (entry, *rivals)
+            self._kernels.add([entry])
 
     def register_ops(self, ops: OpSets, *, domain: str | None = None) -> None:
         """Add op rules without packaging them.
@@ -99,7 +94,7 @@ class Registry:
         Raises:
             GekernelError: A shape rule or a lowering has a rival, and lacks `override=True`.
         """
-        for offer in offers(ops, domain, None):
+        for offer in offers(ops, domain):
             self._rulebook.add(offer)
 
     def groups(self, domain: str | None = None) -> list[str]:
@@ -114,10 +109,7 @@ class Registry:
         self, type: str, *, domain: str = "ge", version: int | None = None
     ) -> KernelInfo | None:
         """The kernel that serves an op. Without a version, any version's will do."""
-        for entry in self._candidates.get((domain, type), ()):
-            if version is None or entry.versions is None or version in entry.versions:
-                return entry
-        return None
+        return next(self._kernels.serving(domain, type, version), None)
 
     @_without_numpy_warnings
     def compute(
@@ -166,7 +158,7 @@ class Registry:
                 raise NotChanged("the op may change its input")
         except BaseException as error:
             return contract.refusal(entry, error)
-        return Result(_SUCCESS)
+        return Result(Status.SUCCESS)
 
     @_without_numpy_warnings
     def infer(self, op: OpDesc | str, inputs: _Inputs) -> Result:
@@ -176,7 +168,7 @@ class Registry:
             return _no_kernel(op)
         try:
             descs = entry.kernel.infer(contract.described(op, tensors), tensors)
-            return Result(_SUCCESS, descs=contract.checked_descs(op, descs))
+            return Result(Status.SUCCESS, descs=contract.checked_descs(op, descs))
         except BaseException as error:
             return contract.refusal(entry, error)
 
@@ -190,11 +182,7 @@ class Registry:
             descs = contract.checked_descs(op, entry.kernel.infer(op, inputs))
         except NotChanged:
             return ()
-        nbytes = 0
-        for desc in descs:
-            nbytes += desc.nbytes or 0
-        if nbytes > self.max_result_bytes:
-            raise self._oversized(nbytes)
+        self._require_room(sum([desc.nbytes or 0 for desc in descs]))
         return descs
 
     def _success(
@@ -205,17 +193,12 @@ class Registry:
         inferred: Sequence[TensorDesc],
     ) -> Result:
         outputs = contract.checked_outputs(entry.kernel, op, answer, inferred)
-        nbytes = 0
-        for tensor in outputs:
-            nbytes += tensor.array.nbytes
-        if nbytes > self.max_result_bytes:
-            raise self._oversized(nbytes)
-        return Result(_SUCCESS, outputs)
+        self._require_room(sum([tensor.array.nbytes for tensor in outputs]))
+        return Result(Status.SUCCESS, outputs)
 
-    def _oversized(self, nbytes: int) -> NotChanged:
-        return NotChanged(
-            f"the result would take {nbytes:,} bytes, over the limit of {self.max_result_bytes:,}"
-        )
+    def _require_room(self, nbytes: int) -> None:
+        if nbytes > (limit := self.max_result_bytes):
+            raise NotChanged(f"the result would take {nbytes:,} bytes, over the limit of {limit:,}")
 
     def _add_plugin(
         self,
@@ -229,17 +212,7 @@ class Registry:
         self._plugins.append(plugin)
         self._frontends.extend(frontends)
         for entry in kernels:
-            rivals = self._candidates.get((entry.domain, entry.type), ())
-            for rival in rivals:
-                if rival.override == entry.override and overlap(entry.versions, rival.versions):
-                    cause = (
-                        f"its {entry.domain}::{entry.type} kernel conflicts with {rival}, which "
-                        "wins; exclude one plugin, or have just one register with override=True"
-                    )
-                    self._problems.append(Problem(plugin.name, plugin.distribution, cause))
-                    break
-            ranked = sorted((*rivals, entry), key=lambda candidate: not candidate.override)
-            self._candidates[entry.domain, entry.type] = tuple(ranked)
+            self._kernels.offer(entry)
 
     def __repr__(self) -> str:
         return (

@@ -7,12 +7,11 @@ from threading import RLock
 from typing import Any, NamedTuple, TypeAlias
 
 from gekernel_core._errors import GekernelError
-from gekernel_core._plugins.entries import PluginInfo, Problem, overlap
-from gekernel_core._plugins.opset import OpSet, RuleInfo
+from gekernel_core._plugins.entries import PluginInfo, Problem
+from gekernel_core._plugins.opset import OpSet, RuleInfo, as_domain
+from gekernel_core._plugins.ranking import Ranking
 
 OpSets: TypeAlias = OpSet | Sequence[OpSet] | str
-
-_EXCLUSIVE = ("infer", "enter", "lower")
 
 
 class OpRules(NamedTuple):
@@ -30,16 +29,16 @@ class Offer(NamedTuple):
 
     domain: str
     source: OpSet | str
-    plugin: PluginInfo | None
+    plugin: PluginInfo | None = None
 
 
-def offers(ops: OpSets, domain: str | None, plugin: PluginInfo | None) -> list[Offer]:
+def offers(ops: OpSets, domain: str | None) -> list[Offer]:
     """Validate the arguments of a `register` call."""
     if not isinstance(ops, str):
-        return [Offer(each.domain, each, plugin) for each in _op_sets(ops)]
+        return [Offer(each.domain, each) for each in _op_sets(ops)]
     if not isinstance(domain, str):
         raise TypeError(f"say which domain {ops!r} serves: register({ops!r}, domain=...)")
-    return [Offer(domain or "ai.onnx", ops, plugin)]
+    return [Offer(as_domain(domain), ops)]
 
 
 def _op_sets(ops: object) -> list[OpSet]:
@@ -51,12 +50,12 @@ def _op_sets(ops: object) -> list[OpSet]:
 
 
 class Rulebook:
-    """Shape rules and lowerings conflict as kernels do. Rewrites and purity add up."""
+    """The rules in use, and the offers that no node has needed yet."""
 
     def __init__(self, report: Callable[[Problem], None]) -> None:
         self._report = report
         self._waiting: defaultdict[str, list[Offer]] = defaultdict(list)
-        self._rules: dict[tuple[str, str], list[RuleInfo]] = {}
+        self._rules = Ranking(_role, report)
         self._found: dict[tuple[str, str, int | None], OpRules] = {}
         self._lock = RLock()
 
@@ -68,13 +67,7 @@ class Rulebook:
         """Add rules now. Raises `GekernelError`, and adds none, if one has a rival."""
         with self._lock:
             self._load(offer.domain)
-            rules = _rules_of(offer)
-            for rule in rules:
-                for rival in () if rule.override else self._rivals(rule):
-                    raise GekernelError(f"{rival} is in place; give the OpSet override=True")
-            for rule in rules:
-                known = self._rules.setdefault((rule.domain, rule.type), [])
-                known.insert(0 if rule.kind in _EXCLUSIVE else len(known), rule)
+            self._rules.add(_rules_of(offer))
             self._found = {}
 
     def find(self, op_type: str, domain: str, version: int | None) -> OpRules:
@@ -82,11 +75,7 @@ class Rulebook:
             return found
         with self._lock:
             self._load(domain)
-            rules = [
-                rule
-                for rule in self._rules.get((domain, op_type), ())
-                if version is None or rule.versions is None or version in rule.versions
-            ]
+            rules = list(self._rules.serving(domain, op_type, version))
             first = {rule.kind: rule for rule in reversed(rules)}
             found = self._found[domain, op_type, version] = OpRules(
                 "pure" in first or "lower" in first,
@@ -101,39 +90,23 @@ class Rulebook:
         with self._lock:
             for each in sorted(self._waiting) if domain is None else [domain]:
                 self._load(each)
-            keys = sorted(key for key in self._rules if domain in (None, key[0]))
-            return tuple(rule for key in keys for rule in self._rules[key])
+            return tuple(rule for rule in self._rules if domain in (None, rule.domain))
 
     def _load(self, domain: str) -> None:
         for offer in self._waiting.pop(domain, ()):
             assert offer.plugin is not None
             try:
-                rules = _rules_of(offer)
+                for rule in _rules_of(offer):
+                    self._rules.offer(rule)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
                 self._report(Problem.of(offer.plugin, f"its {domain} rules are not loaded", error))
-                continue
-            for rule in rules:
-                self._rank(rule, offer.plugin)
 
-    def _rank(self, rule: RuleInfo, plugin: PluginInfo) -> None:
-        for rival in self._rivals(rule):
-            if rival.override == rule.override:
-                cause = (
-                    f"one of its rules conflicts with {rival}, which wins; exclude one plugin, or "
-                    "give just one OpSet override=True"
-                )
-                self._report(Problem(plugin.name, plugin.distribution, cause))
-                break
-        known = self._rules.setdefault((rule.domain, rule.type), [])
-        known.append(rule)
-        if rule.override:
-            known.sort(key=lambda each: not each.override)
 
-    def _rivals(self, rule: RuleInfo) -> list[RuleInfo]:
-        known = self._rules.get((rule.domain, rule.type), ()) if rule.kind in _EXCLUSIVE else ()
-        return [r for r in known if r.kind == rule.kind and overlap(r.versions, rule.versions)]
+def _role(rule: RuleInfo) -> str | None:
+    """Shape rules and lowerings conflict as kernels do. Rewrites and purity add up."""
+    return None if rule.kind in ("rewrite", "pure") else rule.kind
 
 
 def _rules_of(offer: Offer) -> list[RuleInfo]:
@@ -142,4 +115,4 @@ def _rules_of(offer: Offer) -> list[RuleInfo]:
     ours = [each for each in sets if each.domain == offer.domain]
     if not ours:
         raise GekernelError(f"{source} has no OpSet of the domain {offer.domain!r}")
-    return [RuleInfo._make((*rule[:-1], offer.plugin)) for each in ours for rule in each.rules]
+    return [rule._replace(plugin=offer.plugin) for each in ours for rule in each.rules]

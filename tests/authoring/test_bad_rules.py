@@ -208,6 +208,7 @@ def test_verbose_shows_where_a_rule_broke_and_ctrl_c_gets_through(site, gekernel
         ("raise SystemExit(3)", "SystemExit: 3"),
         ("", "has no attribute 'ops'"),
         ("ops = 7", "7 is not a gekernel_core.OpSet"),
+        ("ops = OpSet('')", "the domain is ''; give its name"),
         ("ops = OpSet('com.other')", "has no OpSet of the domain 'com.acme'"),
         ("ops = OpSet('com.acme')\n@ops.infer\ndef rule(node): ...", "name the op types"),
     ],
@@ -234,7 +235,5 @@ def test_rival_lowerings(site, gekernel, override, winner):
     site.rules("bad", source + rule("lower", "Op", "return tool.run('Mul', x, x)"))
     result = gekernel(*FOLD, "--quiet")
     assert constants("out.onnx")["a"] == winner
-    conflict = (
-        f"{NAMED}: one of its rules conflicts with the com.acme::Op lowering of plugin 'able'"
-    )
+    conflict = f"{NAMED}: it conflicts with the com.acme::Op lowering of plugin 'able'"
     assert result.err == "" if override else conflict in result.err
