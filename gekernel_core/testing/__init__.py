@@ -7,7 +7,6 @@ Under pytest, `kernel_checks` and `rule_checks` make a test of each check.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from gekernel_core._plugins.kernel import Kernel
@@ -15,9 +14,10 @@ from gekernel_core._plugins.opset import OpSet
 from gekernel_core._plugins.registry import Registry
 from gekernel_core.testing import _checks, _promises  # noqa: F401  # They fill CHECKS.
 from gekernel_core.testing._case import Case
-from gekernel_core.testing._rule_checks import RULE_CHECKS, RuleCheck, broken_rule
+from gekernel_core.testing._rule_checks import RULE_CHECKS
 from gekernel_core.testing._rule_trial import Bench, RuleTrial
-from gekernel_core.testing._trial import CHECKS, Check, Trial, Violation
+from gekernel_core.testing._runner import Check, as_parameters, run_checks
+from gekernel_core.testing._trial import CHECKS, Trial
 
 __all__ = ["Case", "check_kernel", "check_rules", "kernel_checks", "rule_checks"]
 
@@ -36,10 +36,7 @@ def check_kernel(kernel: Kernel, cases: Iterable[Case], *, variadic: bool = Fals
         ValueError: No case has expected outputs.
     """
     __tracebackhide__ = True
-    trials = _trials(kernel, cases, variadic)
-    broken = [message for check in CHECKS if (message := _broken_rule(check, trials))]
-    if broken:
-        raise AssertionError("\n".join(broken))
+    run_checks(CHECKS, _trials(kernel, cases, variadic))
 
 
 def kernel_checks(kernel: Kernel, cases: Iterable[Case], *, variadic: bool = False) -> list[Any]:
@@ -49,14 +46,8 @@ def kernel_checks(kernel: Kernel, cases: Iterable[Case], *, variadic: bool = Fal
     ... def test_conformance(check):
     ...     check()
     """
-    import pytest
-
     trials = _trials(kernel, cases, variadic)
-    op_type = trials[0].op.type
-    return [
-        pytest.param(partial(_require, check, trials), id=f"{op_type}-{check.__name__}")
-        for check in CHECKS
-    ]
+    return as_parameters(CHECKS, trials, f"{trials[0].op.type}-")
 
 
 def check_rules(
@@ -84,10 +75,7 @@ def check_rules(
         ValueError: No case has expected outputs, or `ops` has no rule for any case.
     """
     __tracebackhide__ = True
-    checks, trials = _rule_trials(ops, cases, registry, opsets)
-    broken = [message for check in checks if (message := broken_rule(check, trials))]
-    if broken:
-        raise AssertionError("\n".join(broken))
+    run_checks(*_rule_trials(ops, cases, registry, opsets))
 
 
 def rule_checks(
@@ -98,13 +86,7 @@ def rule_checks(
     opsets: Mapping[str, int] | None = None,
 ) -> list[Any]:
     """The checks of `check_rules` as pytest parameters, to use as those of `kernel_checks`."""
-    import pytest
-
-    checks, trials = _rule_trials(ops, cases, registry, opsets)
-    return [
-        pytest.param(partial(_require_of_rules, check, trials), id=check.run.__name__)
-        for check in checks
-    ]
+    return as_parameters(*_rule_trials(ops, cases, registry, opsets))
 
 
 def _rule_trials(
@@ -112,14 +94,12 @@ def _rule_trials(
     cases: Iterable[Case],
     registry: Registry | None,
     opsets: Mapping[str, int] | None,
-) -> tuple[list[RuleCheck], list[RuleTrial]]:
+) -> tuple[list[Check[RuleTrial]], list[RuleTrial]]:
     bench = Bench(ops, registry, opsets or {})
-    trials = [RuleTrial(bench, case) for case in cases]
-    if not any(isinstance(trial.case.expected, tuple) for trial in trials):
-        raise ValueError("give at least one Case with expected outputs")
-    checks = [each for each in RULE_CHECKS if any(each.judged(trial.rules) for trial in trials)]
+    trials = [RuleTrial(bench, case) for case in _usable(cases)]
+    checks = [check for check in RULE_CHECKS if check.judged and any(map(check.judged, trials))]
     if not checks:
-        op = trials[0].op
+        op = trials[0].case.op
         raise ValueError(
             f"there is no shape rule, lowering or rewrite for {op.domain}::{op.type}; give the "
             "OpDesc the type, the domain and a version that the OpSet serves"
@@ -127,32 +107,14 @@ def _rule_trials(
     return checks, trials
 
 
-def _require_of_rules(check: RuleCheck, trials: list[RuleTrial]) -> None:
-    __tracebackhide__ = True
-    if message := broken_rule(check, trials):
-        raise AssertionError(message)
-
-
 def _trials(kernel: Kernel, cases: Iterable[Case], variadic: bool) -> list[Trial]:
-    cases = list(cases)
+    cases = _usable(cases)
     arities = {len(case.inputs) for case in cases if isinstance(case.expected, tuple)}
-    if not arities:
-        raise ValueError("give at least one Case with expected outputs")
     return [Trial(kernel, case, None if variadic else arities) for case in cases]
 
 
-def _require(check: Check, trials: list[Trial]) -> None:
-    __tracebackhide__ = True
-    if message := _broken_rule(check, trials):
-        raise AssertionError(message)
-
-
-def _broken_rule(check: Check, trials: list[Trial]) -> str:
-    for number, trial in enumerate(trials):
-        try:
-            check(trial)
-        except Violation as violation:
-            return (
-                f"{check.__name__}: {CHECKS[check]}.\n  {trial.op.type}, case {number}: {violation}"
-            )
-    return ""
+def _usable(cases: Iterable[Case]) -> list[Case]:
+    cases = list(cases)
+    if not any(isinstance(case.expected, tuple) for case in cases):
+        raise ValueError("give at least one Case with expected outputs")
+    return cases

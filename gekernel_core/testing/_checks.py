@@ -1,4 +1,4 @@
-"""The rules for computing, each with a function that tries to catch a kernel out."""
+"""The requirements on computing, each with a function that tries to catch a kernel out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,23 +8,23 @@ import numpy as np
 from gekernel_core._plugins.result import Status
 from gekernel_core._types.dtypes import Array
 from gekernel_core._types.tensor import Tensor
+from gekernel_core.testing._runner import Violation
 from gekernel_core.testing._trial import (
     Trial,
-    Violation,
     descs_of,
     equal,
     listed,
     require_equal,
-    rule,
+    requirement,
 )
 
 
-@rule("a kernel gives the outputs or the refusal that the case expects")
+@requirement("a kernel gives the outputs or the refusal that the case expects")
 def expected_values(trial: Trial) -> None:
     trial.require_expected(trial.compute(trial.inputs()))
 
 
-@rule("a kernel changes neither its inputs nor the op's attrs")
+@requirement("a kernel changes neither its inputs nor the op's attrs")
 def inputs_unchanged(trial: Trial) -> None:
     op, inputs = trial.op, trial.inputs()
     attrs = repr(op.attrs)
@@ -38,7 +38,7 @@ def inputs_unchanged(trial: Trial) -> None:
         raise Violation(f"the attrs were {dict(trial.op.attrs)} and are now {dict(op.attrs)}")
 
 
-@rule("a kernel keeps no state: the same inputs give the same result, in memory of its own")
+@requirement("a kernel keeps no state: the same inputs give the same result, in memory of its own")
 def repeatable(trial: Trial) -> None:
     first = trial.compute(trial.inputs())
     kept = [Tensor(output.array.copy()) for output in first.outputs]
@@ -50,35 +50,35 @@ def repeatable(trial: Trial) -> None:
     require_equal(second.outputs, kept, "the same inputs again")
 
 
-@rule("a kernel works on memory that cannot be written or is not aligned, as a mapped file's")
+@requirement("a kernel works on read-only or unaligned memory, as a mapped file's")
 def read_only_inputs(trial: Trial) -> None:
     trial.require_expected(trial.compute(trial.inputs(_mapped)), "read-only inputs")
 
 
-@rule("a kernel's result does not depend on how its inputs are laid out in memory")
+@requirement("a kernel's result does not depend on how its inputs are laid out in memory")
 def non_contiguous_inputs(trial: Trial) -> None:
     for name, lay_out in (("strided", _strided), ("column-major", lambda x: x.copy("F"))):
         trial.require_expected(trial.compute(trial.inputs(lay_out)), f"{name} inputs")
 
 
-@rule("a kernel computes or declines when an input has no elements")
+@requirement("a kernel computes or declines when an input has no elements")
 def empty_inputs(trial: Trial) -> None:
     _survive_each(trial, lambda x: x[:0] if x.ndim else np.empty(0, x.dtype))
     _survive_each(trial, lambda x: x[..., :0] if x.ndim else np.empty((0, 0), x.dtype))
 
 
-@rule("a kernel computes or declines when an input is a scalar")
+@requirement("a kernel computes or declines when an input is a scalar")
 def scalar_inputs(trial: Trial) -> None:
     _survive_each(trial, lambda x: np.resize(x, ()))
 
 
-@rule("a kernel computes or declines whatever the dtypes of its inputs")
+@requirement("a kernel computes or declines whatever the dtypes of its inputs")
 def other_dtypes(trial: Trial) -> None:
     for one in (np.True_, np.uint8(1), np.int64(1), np.float16(1), np.complex64(1), "1"):
         _survive_each(trial, lambda x, one=one: np.full(x.shape, one))  # type: ignore[misc]
 
 
-@rule("a kernel declines a wrong number of inputs, and does not crash on an omitted one")
+@requirement("a kernel declines a wrong number of inputs, and does not crash on an omitted one")
 def wrong_arity(trial: Trial) -> None:
     inputs = trial.inputs()
     extra = inputs[-1] if inputs else Tensor(np.float32(1))

@@ -1,4 +1,4 @@
-"""The rules for what a kernel tells the folder beyond its outputs. A false word is a wrong fold."""
+"""The checks of what a kernel tells the folder beyond its outputs. A false word is a wrong fold."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,22 +11,22 @@ from gekernel_core._plugins.result import Status
 from gekernel_core._types.dims import Dim, _lone_atom, _substituted
 from gekernel_core._types.op import OpDesc
 from gekernel_core._types.tensor import Tensor, TensorDesc, admits
+from gekernel_core.testing._runner import Violation
 from gekernel_core.testing._trial import (
     Inputs,
     Trial,
-    Violation,
     descs_of,
     equal,
     listed,
     require_equal,
     require_no_failure,
-    rule,
+    requirement,
 )
 
 _ELEMENTS_TRIED = 32
 
 
-@rule("what `infer` says is true of the outputs, however little it is told")
+@requirement("what `infer` says is true of the outputs, however little it is told")
 def agrees_with_infer(trial: Trial) -> None:
     expected = trial.case.expected
     for op, known, given in _less_known(trial):
@@ -41,7 +41,7 @@ def agrees_with_infer(trial: Trial) -> None:
                 raise Violation(f"given {given}, it inferred {desc} for {output.desc}")
 
 
-@rule("`compute_from_descs` declines or gives the outputs, however little it is told")
+@requirement("`compute_from_descs` declines or gives the outputs, however little it is told")
 def agrees_with_descs(trial: Trial) -> None:
     for op, _, given in _less_known(trial):
         result = trial.registry.compute_from_descs(op)
@@ -50,7 +50,7 @@ def agrees_with_descs(trial: Trial) -> None:
             trial.require_expected(result, given)
 
 
-@rule("if `can_bypass` says yes, an output with the description of input 0 is input 0")
+@requirement("if `can_bypass` says yes, an output with the description of input 0 is input 0")
 def honest_bypass(trial: Trial) -> None:
     case = trial.case
     for op, known, given in _less_known(trial):
@@ -63,7 +63,7 @@ def honest_bypass(trial: Trial) -> None:
             raise Violation(f"given {given}, it would bypass an op that turns {x!r} into {y!r}")
 
 
-@rule("a kernel with `moved_inputs` picks elements by position, never by value")
+@requirement("a kernel with `moved_inputs` picks elements by position, never by value")
 def honest_moves(trial: Trial) -> None:
     moved, inputs, expected = trial.kernel.moved_inputs, trial.inputs(), trial.case.expected
     if moved is None or isinstance(expected, Status):
@@ -87,7 +87,7 @@ def honest_moves(trial: Trial) -> None:
         require_equal(picked, expected, given)
 
 
-@rule("what `compute_dim` says of a symbol holds for the number that it stands for")
+@requirement("what `compute_dim` says of a symbol holds for the number that it stands for")
 def honest_dims(trial: Trial) -> None:
     expected, arrays = trial.case.expected, [x.array for x in trial.case.inputs if x]
     if "compute_dim" not in trial.overloads or isinstance(expected, Status):

@@ -1,17 +1,15 @@
 """The checks of op rules. Each yields the rules that answered on its case."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.result import Status
-from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core.folding import Graph, Value
 from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.testing._case import Case
 from gekernel_core.testing._case_graph import CaseGraph, views
 from gekernel_core.testing._rule_trial import RuleTrial, require_true
-from gekernel_core.testing._trial import Violation
+from gekernel_core.testing._runner import Check, Violation
 
 _EVERYTHING = ("kernel", "infer", "lower", "rewrite")
 
@@ -48,46 +46,23 @@ def true_rewrites(trial: RuleTrial) -> Iterator[RuleInfo | None]:
             yield from (rule for rule in trial.bench.own.rules if rule.name in applied)
 
 
-class RuleCheck(NamedTuple):
-    """A check, the rules of an op that it judges, and what it requires of them."""
-
-    run: Callable[[RuleTrial], Iterator[RuleInfo | None]]
-    judged: Callable[[OpRules], Sequence[RuleInfo]]
-    requirement: str
-
-
-RULE_CHECKS = (
-    RuleCheck(
+RULE_CHECKS: tuple[Check[RuleTrial], ...] = (
+    Check(
         true_shapes,
-        lambda rules: [rules.infer] if rules.infer else [],
         "what a shape rule says is true of the outputs, however little it is told",
+        lambda trial: [trial.rules.infer] if trial.rules.infer else [],
     ),
-    RuleCheck(
+    Check(
         true_lowering,
-        lambda rules: [rules.lower] if rules.lower else [],
         "a lowering gives the outputs, and bypasses only a no-op",
+        lambda trial: [trial.rules.lower] if trial.rules.lower else [],
     ),
-    RuleCheck(
+    Check(
         true_rewrites,
-        lambda rules: rules.rewrites,
         "what a rewrite builds computes the outputs of the original",
+        lambda trial: trial.rules.rewrites,
     ),
 )
-
-
-def broken_rule(check: RuleCheck, trials: Sequence[RuleTrial]) -> str:
-    """The message for the first violation, or for a rule that no case has put to the test."""
-    heading = f"{check.run.__name__}: {check.requirement}.\n  "
-    answered: set[RuleInfo | None] = set()
-    for number, trial in enumerate(trials):
-        try:
-            answered.update(check.run(trial) if check.judged(trial.rules) else ())
-        except Violation as violation:
-            return f"{heading}{trial.op.type}, case {number}: {violation}"
-    for rule in (rule for trial in trials for rule in check.judged(trial.rules)):
-        if rule not in answered:
-            return f"{heading}{rule} declined every case; add one that it serves"
-    return ""
 
 
 def _variants(trial: RuleTrial, *, alone: bool) -> Iterator[tuple[Case, CaseGraph, str]]:

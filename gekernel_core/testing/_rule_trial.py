@@ -19,7 +19,8 @@ from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding import Cause, Graph, Options, Report, Value, fold_model
 from gekernel_core.testing._case import Case
 from gekernel_core.testing._case_graph import CaseGraph, NeutralModel, leaves, spelled
-from gekernel_core.testing._trial import Violation, require_equal
+from gekernel_core.testing._runner import Violation
+from gekernel_core.testing._trial import require_equal
 
 _ANY_GROWTH = 2**31
 _RESIZINGS: tuple[Callable[[Array], Array], ...] = (
@@ -103,14 +104,9 @@ class _Selection(Registry):
     def find_rules(self, type: str, *, domain: str, version: int | None = None) -> OpRules:
         own = self._own.find_rules(type, domain=domain, version=version)
         other = self._others.find_rules(type, domain=domain, version=version)
-        lowers = "lower" in self._kinds
         return OpRules(
-            infer=other.infer
-            if own.infer is None
-            else own.infer
-            if "infer" in self._kinds
-            else None,
-            lower=(own.lower or other.lower) if lowers else None,
+            infer=(own.infer if "infer" in self._kinds else None) if own.infer else other.infer,
+            lower=(own.lower or other.lower) if "lower" in self._kinds else None,
             rewrites=own.rewrites if "rewrite" in self._kinds else (),
         )
 
@@ -121,7 +117,7 @@ class RuleTrial:
     def __init__(self, bench: Bench, case: Case) -> None:
         self.bench = bench
         self.case = case
-        self.op = op = case.op
+        op = case.op
         self.rules = bench.own.find_rules(op.type, domain=op.domain, version=op.version)
 
     def cases(self) -> Iterator[Case]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,12 +13,9 @@ from gekernel_core._types.dtypes import Array, kind
 from gekernel_core._types.op import OpDesc
 from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.testing._case import Case
+from gekernel_core.testing._runner import Check, Violation
 
 Inputs = Sequence[Tensor | None]
-
-
-class Violation(Exception):
-    """What the kernel did against a rule."""
 
 
 class Trial:
@@ -76,18 +72,12 @@ class Trial:
             require_equal(result.outputs, expected, given, self.case.rtol, self.case.atol)
 
 
-Check: TypeAlias = Callable[[Trial], None]
-CHECKS: dict[Check, str] = {}
+CHECKS: list[Check[Trial]] = []
 
 
-def rule(text: str) -> Callable[[Check], Check]:
-    """Add a check, with the rule that its messages state."""
-
-    def add(check: Check) -> Check:
-        CHECKS[check] = text
-        return check
-
-    return add
+def requirement(text: str) -> Callable[[Callable[[Trial], None]], None]:
+    """Add a check of kernels, with the requirement that its messages state."""
+    return lambda run: CHECKS.append(Check(run, text))
 
 
 def listed(descs: Iterable[TensorDesc | None]) -> str:

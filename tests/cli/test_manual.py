@@ -20,5 +20,5 @@ def test_the_manual_has_every_option_and_no_other():
 
 def test_the_reference_has_every_method_guard_and_check():
     methods = [name for name in vars(Kernel) if not name.startswith("_")]
-    names = {*methods, *guards.__all__, *(check.__name__ for check in CHECKS)}
+    names = {*methods, *guards.__all__, *(check.run.__name__ for check in CHECKS)}
     assert names <= set(re.findall(r"`(\w+)", (DOCS / "hooks.md").read_text("utf-8")))
