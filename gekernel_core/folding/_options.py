@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from math import inf
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
-from gekernel_core._errors import FoldError, suggestion
+from gekernel_core._errors import FoldError
 from gekernel_core._types.dtypes import Array, DType
-
-_Declared: TypeAlias = Sequence[int | str | None] | None
+from gekernel_core.folding._pins import Declared, Pins
 
 
 def _unseen(stage: str, done: int, total: int) -> None:
@@ -113,40 +112,23 @@ class Options:
         implied = any(each is not None for each in (self.feeds, self.rtol, self.atol))
         object.__setattr__(self, "check", self.check or implied)
 
-    def pinned(self, inputs: Mapping[str, _Declared]) -> dict[str, _Declared]:
+    def pinned(self, inputs: Mapping[str, Declared]) -> dict[str, Declared]:
         """The inputs' shapes with `input_shapes` and `dims` applied, or a `FoldError`.
 
         A dim is a size, a name or `None`; a shape of `None` is an unknown rank. A dim that stays
         dynamic keeps its name, and takes the user's only if it has none.
         """
-        listing = "the inputs are " + (", ".join(map(_spelled, inputs, inputs.values())) or "none")
-        shapes = dict(inputs)
-        pins: list[tuple[object, int]] = list(self.dims.items())
-        for name, shape in self.input_shapes.items():
-            if name not in inputs:
-                raise FoldError(
-                    f"--input-shape: there is no input {name!r}; {listing}."
-                    + suggestion(name, inputs)
-                )
-            _require_fit(name, inputs[name], shape, listing)
-            pairs = list(zip(inputs[name] or [None] * len(shape), shape, strict=True))
-            pins += [(d, n) for d, n in pairs if isinstance(d, str) and isinstance(n, int)]
-            shapes[name] = [n if d is None or isinstance(n, int) else d for d, n in pairs]
-        named = {dim for shape in (*inputs.values(), *shapes.values()) for dim in shape or ()}
-        for name in sorted(self.dims.keys() - named):
-            raise FoldError(f"--dim: no input has a dim named {name!r}; {listing}")
-        sizes: dict[object, int] = {}
-        for dim, size in pins:
-            if sizes.setdefault(dim, size) != size:
-                choices = sorted([sizes[dim], size])
-                raise FoldError(f"the dim {dim!r} is pinned to {choices}; choose one size")
-        return {name: shape and [sizes.get(d, d) for d in shape] for name, shape in shapes.items()}
+        return Pins(inputs, self.input_shapes, self.dims).shapes
+
+    def pin_notes(self, inputs: Mapping[str, Declared]) -> list[str]:
+        """Notes on what `pinned` does to the inputs that `input_shapes` does not name."""
+        return list(Pins(inputs, self.input_shapes, self.dims).notes())
 
     def allowance(self, nbytes: int) -> int:
         """The bytes that a model of `nbytes` may grow by: `max_growth`, or 1% plus 64 KiB."""
         return nbytes // 100 + 2**16 if self.max_growth is None else self.max_growth
 
-    def value_for(self, name: str, dtype: DType, shape: _Declared) -> Array:
+    def value_for(self, name: str, dtype: DType, shape: Declared) -> Array:
         """The entry of `values` for an input, as an array that the input could be fed.
 
         Text is read as the command line's is, one element fills a static shape, and floats are
@@ -163,23 +145,6 @@ class Options:
         from gekernel_core.folding._values import fitted_value
 
         return fitted_value(name, self.values[name], dtype, shape)
-
-
-def _spelled(name: str, shape: Sequence[object] | None) -> str:
-    dims = ["..."] if shape is None else ["?" if dim is None else str(dim) for dim in shape]
-    return f"{name!r} [{', '.join(dims)}]"
-
-
-def _require_fit(name: str, declared: _Declared, shape: Sequence[object], listing: str) -> None:
-    misfit = f"--input-shape: {_spelled(name, shape)} does not fit"
-    if declared is not None and len(declared) != len(shape):
-        raise FoldError(f"{misfit}: it takes {len(declared)} dim(s); {listing}")
-    for axis, (dim, size) in enumerate(zip(declared or (), shape, strict=False)):
-        if isinstance(dim, int) and dim != size:
-            raise FoldError(
-                f"{misfit}: the export has the size {dim} built in for dim {axis}, in its weights "
-                f"or reshapes, so keep that size or export the model again; {listing}"
-            )
 
 
 def _shape(name: str, shape: Any) -> tuple[int | str | None, ...]:

@@ -128,6 +128,31 @@ def test_a_shape_may_stay_partly_dynamic(options, changed):
     assert Options(**options).pinned(INPUTS) == INPUTS | changed
 
 
+SHARING = {"ids": ["n"], "past": ["n"], "mask": ["n"]}
+APART = "gives the dim 'n' different sizes, so it stays dynamic in 'mask'"
+
+
+@pytest.mark.parametrize(
+    ("typed", "dims", "sizes", "note"),
+    [
+        ({"ids": 1}, {}, [1, 1, 1], "also pins the dim 'n' to 1 in 'past', 'mask'."),
+        ({"ids": 0, "past": 0}, {}, [0, 0, 0], "also pins the dim 'n' to 0 in 'mask'."),
+        ({"ids": 1, "past": 5}, {}, [1, 5, "n"], APART),
+        ({"ids": 1, "past": -1}, {}, [1, "n", "n"], APART),
+        ({"ids": 1, "past": 5, "mask": 6}, {}, [1, 5, 6], ""),
+        ({"ids": -1}, {}, ["n", "n", "n"], ""),
+        ({"past": 5}, {"n": 1}, [1, 5, 1], ""),
+        ({"past": -1}, {"n": 1}, [1, "n", 1], ""),
+        ({"past": "n"}, {"n": 1}, [1, 1, 1], ""),
+        ({"ids": 1, "past": -1, "mask": -1}, {"n": 5}, [1, 5, 5], ""),
+    ],
+)
+def test_an_input_gets_what_was_typed_and_the_others_follow(typed, dims, sizes, note):
+    options = Options(input_shapes={name: [size] for name, size in typed.items()}, dims=dims)
+    assert list(options.pinned(SHARING).values()) == [[size] for size in sizes]
+    assert [note in each for each in options.pin_notes(SHARING)] == [True] * bool(note)
+
+
 @pytest.mark.parametrize("size", [4, -1, "n"])
 def test_a_static_dim_cannot_change(size):
     with pytest.raises(FoldError, match="the export has the size 3 built in for dim 1"):

@@ -161,3 +161,19 @@ def test_a_long_chain_needs_no_recursion(fold):
     chain = " ".join(f"v{i + 1} = Neg(v{i})" for i in reversed(range(3000)))
     folded = fold(f"g () => (float v3000) <float v0 = {{2}}> {{ {chain} }}")
     assert folded.constant("v3000") == 2
+
+
+def test_a_graph_without_outputs_needs_some_named(fold):
+    text = "g (float[2] x) => () { y = Relu(x) }"
+    with pytest.raises(FoldError, match=r"has no outputs.*--output"):
+        fold(text)
+    assert fold(text, outputs=["y"]).ops == {"Relu": 1}
+
+
+@pytest.mark.parametrize("ir", [0, 10])
+def test_a_model_without_opset_imports_is_refused(fold, ir):
+    model = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }", ir=ir)
+    model.ClearField("opset_import")
+    for folder in (fold, gekernel_onnx.fold):
+        with pytest.raises(FoldError, match="imports no opset"):
+            folder(model)

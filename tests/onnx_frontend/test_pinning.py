@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gekernel_core import FoldError
-from support.folded import ramp
+from support.folded import parse, ramp
 
 MODEL = """
     g (float[batch, seq] x, float[batch, 3] z) => (int64[2] a, int64[2] b, float[batch, seq] y) {
@@ -34,6 +34,22 @@ def test_an_input_shape_pins_the_dims_that_it_shares(fold):
     assert [folded.constant(name).tolist() for name in "ab"] == [[4, 0], [4, 3]]
 
 
+@pytest.mark.parametrize("trust", [False, True])
+@pytest.mark.parametrize("size", [5, -1])
+def test_dims_of_one_name_are_pinned_apart(fold, size, trust):
+    folded = fold(MODEL, input_shapes={"x": (1, 2), "z": (size, 3)}, trust_shapes=trust)
+    folded.agrees({"x": ramp(1, 2), "z": ramp(5, 3)})
+
+
+@pytest.mark.parametrize("size", [5, -1])
+def test_a_record_is_not_trusted_for_a_name_that_is_pinned_apart(fold, size):
+    text = """g (float[n] x, float[n] z) => (int64[1] a, int64[1] b) <float[n] t> {
+        t = acme.Op(x, z)  a = Shape(t)  b = Shape(z) }"""
+    shapes = {"x": [1], "z": [size]}
+    folded = fold(parse(text, domains=["acme"]), input_shapes=shapes, trust_shapes=True)
+    assert ["t"] in [node.input for node in folded.model.graph.node if node.op_type == "Shape"]
+
+
 def test_an_input_of_unknown_rank_takes_any_shape(fold):
     folded = fold("g (float[] x) => (int64[?] y) { y = Shape(x) }", input_shapes={"x": [1, 2, 3]})
     assert folded.constant("y").tolist() == [1, 2, 3]
@@ -55,7 +71,7 @@ def test_a_wrong_pin_lists_the_real_inputs(fold, options):
 
 def test_a_dim_cannot_have_two_sizes(fold):
     with pytest.raises(FoldError, match=r"'batch' is pinned to \[1, 2\]"):
-        fold(MODEL, dims={"batch": 1}, input_shapes={"z": (2, 3)})
+        fold(MODEL, dims={"batch": 1}, input_shapes={"x": (2, 5), "z": (2, 3)})
 
 
 def test_a_pin_must_fit_the_default_value(fold):

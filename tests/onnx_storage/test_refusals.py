@@ -100,7 +100,8 @@ def test_dims_that_the_data_does_not_back(tmp_path, refused, fields, message):
 
 
 def nested(depth):
-    model = model_of(GraphProto())
+    ports = [helper.make_tensor_value_info("x", TensorProto.FLOAT, [])]
+    model = model_of(GraphProto(input=ports, output=ports))
     graph = model.graph
     for _ in range(depth):
         graph = graph.node.add(op_type="Op", domain="com.acme").attribute.add(type="GRAPH").g

@@ -19,6 +19,7 @@ class Interface:
     """`uncut` is the model before it was cut, if it was. Pins may name the inputs that it lost."""
 
     def __init__(self, model: ModelProto, options: Options, uncut: ModelProto | None) -> None:
+        _require_opsets(model)
         self.trained = _trained(model)
         """The initializers that training overwrites."""
         fed = fed_inputs(model, options)
@@ -33,9 +34,20 @@ class Interface:
         self.inputs = [port for port in ports[: len(fed)] if port.name not in options.values]
         _require_pins_fit_defaults(model, self.inputs)
         self.pinned_dims = _ports.pinned_names([*fed, *lost], ports)
+        self.notes = options.pin_notes(_ports.declared_shapes([*fed, *lost]))
+        self.given = {
+            *options.values,
+            *(a.name for a, b in zip(fed, ports, strict=False) if a != b),
+        }
+        """The names of the inputs that the user has set or pinned."""
         self.pins_shapes = bool(options.dims or options.input_shapes or values or options.inputs)
         """Whether the user has made known what the model left open."""
         self.outputs = list(model.graph.output) if uncut else _chosen_outputs(model, options)
+        if not self.outputs:
+            raise FoldError(
+                "the graph has no outputs, so it cannot be run; name the tensors "
+                "that you need with --output, or export the model again"
+            )
         self.kept_names = _names_referred_to(model, self.trained)
         """Inner values that something outside the graph refers to. They follow the outputs."""
 
@@ -47,6 +59,15 @@ def fed_inputs(model: ModelProto, options: Options) -> list[ValueInfoProto]:
     frozen = options.freeze_defaults or model.ir_version < 4
     constants = {tensor.name for tensor in graph.initializer} - _trained(model) if frozen else ()
     return [p for p in graph.input if p.name not in constants or p.name in options.values]
+
+
+def _require_opsets(model: ModelProto) -> None:
+    """Only IR 1 and 2 imply an op set. A file that was cut after its graph has none either."""
+    if not model.opset_import and model.ir_version not in (1, 2):
+        raise FoldError(
+            "the model imports no opset: it is truncated, or was made without opset_import; add "
+            "that, or export or download the model again"
+        )
 
 
 def _trained(model: ModelProto) -> set[str]:

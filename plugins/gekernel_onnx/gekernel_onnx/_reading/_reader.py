@@ -111,14 +111,18 @@ class Reader:
         """Take a value's dtype and shape from the model's record of it, if there is one."""
         if value.record is not None:
             recorded = _ports.input_value(value.record, self._symbols)
-            pins = self.interface.pinned_dims
             value.dtype = recorded.dtype
             value.shape = recorded.shape and tuple(
-                pins.get(declared.dim_param, dim)
+                self._after_pins(declared.dim_param, dim)
                 for dim, declared in zip(
                     recorded.shape, value.record.type.tensor_type.shape.dim, strict=True
                 )
             )
+
+    def _after_pins(self, name: str, dim: int | Dim) -> int | Dim:
+        """A name whose dims were pinned apart says nothing of a size."""
+        size = self.interface.pinned_dims.get(name, dim)
+        return Dim.size() if size is None else size
 
     def _pin_unless_renamable(self, port: ValueInfoProto, value: Value | None) -> None:
         """An output whose node is merged or bypassed may need an Identity to keep its name."""

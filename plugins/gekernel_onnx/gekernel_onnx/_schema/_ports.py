@@ -1,6 +1,6 @@
 """The declared types of a graph's inputs, outputs and inner values."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
@@ -10,27 +10,34 @@ from gekernel_core.folding import Contents, Options, Value
 from gekernel_onnx._schema._dtypes import to_numpy
 
 
+def declared_shapes(ports: Sequence[ValueInfoProto]) -> dict[str, list[int | str | None] | None]:
+    """Of the ports that are tensors, by name."""
+    return {p.name: declared(p.type.tensor_type) for p in ports if p.type.HasField("tensor_type")}
+
+
 def pinned(inputs: Sequence[ValueInfoProto], options: Options) -> list[ValueInfoProto]:
     """Copies of the model's inputs, with the dims that the user pinned made static."""
     ports = [ValueInfoProto.FromString(port.SerializeToString()) for port in inputs]
-    tensors = {p.name: p.type.tensor_type for p in ports if p.type.HasField("tensor_type")}
-    shapes = options.pinned({name: declared(tensor) for name, tensor in tensors.items()})
-    for name, tensor in tensors.items():
-        if (shape := shapes[name]) is not None:
-            restate(tensor, shape)
+    shapes = options.pinned(declared_shapes(ports))
+    for port in ports:
+        if (shape := shapes.get(port.name)) is not None:
+            restate(port.type.tensor_type, shape)
     return ports
 
 
-def pinned_names(old: Sequence[ValueInfoProto], new: Sequence[ValueInfoProto]) -> dict[str, int]:
-    """The size of each dim name that the inputs had before they were pinned, and have no longer."""
-    before = {port.name: port.type.tensor_type.shape.dim for port in old}
+def pinned_names(
+    old: Sequence[ValueInfoProto], new: Sequence[ValueInfoProto]
+) -> dict[str, int | None]:
+    """The size of each dim name that was pinned, or `None` if its dims were pinned apart."""
+    sizes = defaultdict(set)
+    for before, after in zip(old, new, strict=True):
+        dims = before.type.tensor_type.shape.dim, after.type.tensor_type.shape.dim
+        for was, now in zip(*dims, strict=False):
+            sizes[symbol_name(was)].add(static_size(now))
     return {
-        name: size
-        for port in new
-        for was, now in zip(
-            before.get(port.name, ()), port.type.tensor_type.shape.dim, strict=False
-        )
-        if (name := symbol_name(was)) and (size := static_size(now)) is not None
+        name: each.pop() if len(each) == 1 else None
+        for name, each in sizes.items()
+        if name and each != {None}
     }
 
 

@@ -34,8 +34,8 @@ class Source:
             self.model = ModelProto.FromString(skeleton)
         except DecodeError:
             raise self._damaged() from None
-        # The op sets follow the graph, so a file that was cut there still parses.
-        if self.model.ir_version >= 3 and not self.model.opset_import:
+        # A file that was cut between two fields still parses.
+        if self.model.ir_version >= 3 and not self.model.HasField("graph"):
             raise self._damaged()
         require_utf8_names(skeleton, path)
         if LOCATION.encode() in skeleton:
