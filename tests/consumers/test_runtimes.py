@@ -57,3 +57,13 @@ def test_a_pool_in_ceil_mode_has_the_size_that_onnxruntime_gives(assert_runs):
     text = """g (float[1,2,h,w] x) => (float[1,2,?,?] y) {
         y = MaxPool<ceil_mode=1, kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1]>(x) }"""
     assert_runs(parse(text, opset=17), {"x": noise(1, 2, 5, 5)}, pinned=True)
+
+
+def test_a_layer_norm_with_its_weight_first_runs_without_its_casts(assert_runs):
+    text = """g (float[2,3,4] x) => (float[2,3,4] y) <float two = {2}, float tiny = {1e-7}> {
+        mean = ReduceMean<axes=[-1]>(x) centred = Sub(x, mean) squares = Pow(centred, two)
+        variance = ReduceMean<axes=[-1]>(squares) v = Add(variance, tiny) deviation = Sqrt(v)
+        n = Div(centred, deviation) cast = Cast<to=1>(n) scaled = Mul(w, cast)
+        y = Add(scaled, b) }"""
+    model = parse(text, opset=17, w=noise(4), b=noise(4, seed=1))
+    assert_runs(model, {"x": noise(2, 3, 4)}, pinned=False)

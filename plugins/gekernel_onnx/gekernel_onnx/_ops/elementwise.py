@@ -193,3 +193,13 @@ def _skip_decided_where(node: Node, build: Builder) -> Value | None:
 def _cancel_nots(node: Node, build: Builder) -> Value | None:
     earlier = build.match(node.input(0), "Not")
     return earlier.input(0) if earlier else None
+
+
+@ops.rewrite("Mul")
+def _put_norm_weight_last(node: Node, build: Builder) -> Value | None:
+    """`w * (x / sqrt(v))` becomes `(x / sqrt(v)) * w`: OpenCV takes the second for the weight."""
+    weight, normalized = node.operands
+    if weight.constant is None or normalized.constant is not None:
+        return None
+    build.producer(build.producer(normalized, "Div").input(1), "Sqrt")
+    return build.node("Mul", normalized, weight)
