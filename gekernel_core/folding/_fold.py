@@ -1,19 +1,18 @@
 """A fold from start to finish."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from gekernel_core._errors import FoldError, suggestion
 from gekernel_core._plugins.discovery import discover
 from gekernel_core._plugins.registry import Registry
-from gekernel_core.folding._evaluation.budget import WorkBudget
-from gekernel_core.folding._evaluation.lazy import LazyConstant
+from gekernel_core.folding._attempts import fold_until_settled
+from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import (
     frontend_for,
@@ -21,17 +20,14 @@ from gekernel_core.folding._files import (
     require_support,
     require_writable,
 )
-from gekernel_core.folding._ir.graph import NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.forward import ForwardPass
 from gekernel_core.folding._report import Cause, Files, Report
+from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._rewriting.accounting import count_rewrites
-from gekernel_core.folding._rewriting.disabled import Suspensions
 from gekernel_core.folding._rewriting.groups import fusion_advice, require_groups
 from gekernel_core.folding._shape_stops import shape_stops
-from gekernel_core.folding._sizing.growth import GrowthLimit
-from gekernel_core.folding._sizing.planner import Plan, SizePlanner
+from gekernel_core.folding._sizing.planner import Plan
 
 _Model = TypeVar("_Model", bound=Model)
 
@@ -110,46 +106,23 @@ def fold_model(
     """Fold an opened model and, given a `target`, save it; without one all stays in memory.
 
     Unless it `saves`, the target only gives the output its name and the scratch file its folder.
-    The model that is returned holds the output. It is another object if `model` had to `retreat`.
+    The model that is returned holds the output. It is another object if the fold started again.
     """
     started = perf_counter()
     before = dict(model.count_ops())
     notes = require_groups(model, registry, options)
-    allowance = options.allowance(model.nbytes)
-    growth, suspended = GrowthLimit(allowance), Suspensions()
     with closing(Scratch(target and target.parent)) as scratch:
-        while True:
-            budget = WorkBudget(registry, model, allowance)
-            forward = ForwardPass(model, registry, options, scratch, budget, growth)
-            forward.rewriter.suspended, known = suspended, len(suspended)
-            forward.run()
-            planner = SizePlanner(model, forward.visited, allowance, target)
-            if options.max_growth is None:
-                planner.limit -= model.record_bytes
-            planner.limit += model.given_bytes
-            plan = _settled(planner, options)
-            excess, tighter = plan.nbytes - planner.limit, growth.tightened()
-            if excess > 0 and not tighter and len(suspended) == known:
-                suspended.recover(excess, forward.rewriter.applied, model)
-            if len(suspended) > known and (fresh := model.reopened()):
-                model = fresh
-            elif excess > 0:
-                if tighter and (fresh := model.reopened()):
-                    model, growth = fresh, tighter
-                else:
-                    model = _retreated(model, plan.nbytes - model.nbytes - model.given_bytes)
-                    growth = GrowthLimit(allowance)
-            elif revised := model.revised():
-                model = revised
-            else:
-                break
-        nbytes, shape_notes = _with_shapes(model, plan, planner.limit, options, target)
-        notes += (*shape_notes, *fusion_advice(model, registry, options, growth))
+        context, plan = fold_until_settled(
+            FoldContext.begin(model, registry, options, scratch, Restrictions()), target
+        )
+        model = cast(_Model, context.model)
+        nbytes, shape_notes = _with_shapes(model, plan, options, target)
+        notes += (*shape_notes, *fusion_advice(context))
         check = model.save(target) if target and saves else None
         files = model.files(target) if target and saves else Files()
     for node, reason in plan.left.items():
-        forward.diagnostics.add(node, Cause.OVER_BUDGET, reason)
-    kept, unseen_faults = forward.diagnostics.summary(model.graph)
+        context.diagnostics.add(node, Cause.OVER_BUDGET, reason)
+    kept, unseen_faults = context.diagnostics.summary(model.graph)
     return model, Report(
         ops_before=before,
         ops_after=dict(model.count_ops()),
@@ -157,68 +130,38 @@ def fold_model(
         bytes_after=nbytes,
         seconds=perf_counter() - started,
         kept=kept,
-        notes=(*model.notes(), *notes, *unseen_faults, *_advice(registry, options, forward)),
+        notes=(*model.notes(), *notes, *unseen_faults, *_advice(context)),
         problems=tuple(map(str, registry.problems)),
         check=check,
         written=tuple(map(str, files.written)),
         unneeded=tuple(map(str, files.unneeded)),
-        rewrites=count_rewrites(forward.rewriter.applied, model.graph),
-        shape_stops=shape_stops(model, registry, forward.diagnostics),
+        rewrites=count_rewrites(context.applied, model.graph),
+        shape_stops=shape_stops(model, registry, context.diagnostics),
     )
 
 
-def _settled(planner: SizePlanner, options: Options) -> Plan:
-    """Plan, and compute the large results that the plan wants. If one declines, plan again."""
-    while True:
-        plan = planner.fit()
-        if plan.nbytes > planner.limit or _build(plan.stored, options):
-            return plan
-
-
-def _build(stored: Sequence[Value], options: Options) -> bool:
-    lazy = [value.constant for value in stored if isinstance(value.constant, LazyConstant)]
-    # A lazy constant may have been withdrawn already, if the front end read it.
-    complete = all(value.constant is not None for value in stored)
-    for done, constant in enumerate(lazy, 1):
-        try:
-            constant.store()
-        except NotConstant:
-            complete = False
-        options.progress("computing weights", done, len(lazy))
-    return complete
-
-
 def _with_shapes(
-    model: Model, plan: Plan, limit: int, options: Options, target: Path | None
+    model: Model, plan: Plan, options: Options, target: Path | None
 ) -> tuple[int, list[str]]:
     """Record the shapes, unless they would overrun an explicit limit. Gives the size, and notes."""
     nbytes = model.record_shapes(target) if options.write_shapes else None
-    if nbytes is None or nbytes <= limit or options.max_growth is None:
+    if nbytes is None or nbytes <= plan.limit or options.max_growth is None:
         return nbytes or plan.nbytes, []
-    needed = options.max_growth + nbytes - limit
+    needed = options.max_growth + nbytes - plan.limit
     return model.apply(target), [
         f"No shapes are recorded: they would fit with --max-growth {needed}."
     ]
 
 
-def _retreated(model: _Model, growth: int) -> _Model:
-    smaller = model.retreat()
-    if smaller is None:
-        raise FoldError(
-            f"the least that the model can grow by is {growth:,} bytes; raise --max-growth to that"
-        )
-    return smaller
-
-
-def _advice(registry: Registry, options: Options, forward: ForwardPass) -> list[str]:
-    advice = []
-    if not registry.kernels:
+def _advice(context: FoldContext) -> list[str]:
+    options, advice = context.options, []
+    if not context.registry.kernels:
         advice.append(
             "No kernel is loaded, so nothing was computed. Install the kernel plugins "
             "(gekernel-math, gekernel-array and the others) from where you got gekernel-core."
         )
     if options.skip_ops:
-        present = {node.type for nodes in forward.visited.nodes.values() for node in nodes}
+        present = {node.type for nodes in context.visited.nodes.values() for node in nodes}
         advice += [
             f"--skip-op: found no {op_type!r} node to fold.{suggestion(op_type, sorted(present))}"
             for op_type in options.skip_ops

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,19 @@ from gekernel_core._plugins.discovery import discover
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._types.dim_names import DimNames
 from gekernel_core._types.dims import Dim, symbol_name
+from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._diagnostics import Diagnostics
-from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import frontend_for
 from gekernel_core.folding._ir.constants import LARGE
 from gekernel_core.folding._ir.graph import Graph, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
+from gekernel_core.folding._passes.canonicalize import simplify
 from gekernel_core.folding._passes.dce import eliminate_dead_code
-from gekernel_core.folding._passes.forward import ForwardPass
 from gekernel_core.folding._report import ShapeStop
+from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._shape_stops import shape_stops
-from gekernel_core.folding._sizing.growth import GrowthLimit
 
 
 @dataclass(frozen=True)
@@ -123,17 +123,17 @@ def _propagate(model: Model, registry: Registry, options: Options) -> Diagnostic
                 value.constant = None
         graph.constants = [value for value in graph.constants if value.constant is not None]
     outputs = list(model.graph.outputs)
-    budget = WorkBudget(registry, model, 0)
-    budget.result_bytes = LARGE
     with closing(Scratch(None)) as scratch:
-        forward = ForwardPass(model, registry, options, scratch, budget, GrowthLimit(0))
-        forward.run()
-    eliminate_dead_code(model.graph, forward.visited, set())
+        options = replace(options, max_growth=0)
+        context = FoldContext.begin(model, registry, options, scratch, Restrictions())
+        context.budget.result_bytes = LARGE
+        simplify(context)
+    eliminate_dead_code(model.graph, context.visited)
     for old, new in zip(outputs, model.graph.outputs, strict=False):
         new.dtype = old.dtype if new.dtype is None else new.dtype
         new.declared = old.declared
         new.shape = old.shape if new.shape is None else new.shape
-    return forward.diagnostics
+    return context.diagnostics
 
 
 def _graphs(main: Graph) -> list[Graph]:

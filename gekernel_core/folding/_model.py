@@ -101,8 +101,8 @@ class Model(ABC):
         """Whether the format has constants of this dtype."""
         return True
 
-    def plugin_for(self, need: Literal["kernel", "shape"], domain: str, op_type: str) -> str:
-        """The distribution that has a kernel or a shape rule for such ops, or "" if none is known.
+    def plugin_for(self, need: Literal["kernel", "shape", "group"], domain: str, name: str) -> str:
+        """The distribution with an op's kernel or shape rule, or with a group of rewrites, or "".
 
         The report advises it, unless it is loaded. The domain is "ge" for what a lowering runs.
         """

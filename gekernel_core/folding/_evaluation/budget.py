@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from gekernel_core._errors import NotChanged
 from gekernel_core._plugins.registry import Registry
@@ -11,9 +10,6 @@ from gekernel_core._types.op import OpDesc
 from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding._ir.constants import LARGE
 from gekernel_core.folding._ir.graph import Graph
-
-if TYPE_CHECKING:
-    from gekernel_core.folding._model import Model
 
 # A step is about a nanosecond; see `Kernel.estimate_cost`.
 _BASE_STEPS = 2 * 10**9
@@ -39,10 +35,9 @@ class OverBudget(NotChanged):
 
 
 class WorkBudget:
-    """What one pass over a model, which may grow by `allowance`, can still spend."""
+    """What one pass over a model of `nbytes`, which may grow by `allowance`, can still spend."""
 
-    def __init__(self, registry: Registry, model: "Model", allowance: int) -> None:
-        nbytes = model.nbytes + model.given_bytes
+    def __init__(self, registry: Registry, graph: Graph, nbytes: int, allowance: int) -> None:
         largest = _INTERMEDIATE_BYTES + _WIDEST_CAST * nbytes + allowance
         self.result_bytes = min(largest, registry.max_result_bytes)
         """The most that the results of one node may take, even as intermediates."""
@@ -52,7 +47,7 @@ class WorkBudget:
         self._limit = self._left = _BASE_STEPS + _STEPS_PER_MODEL_BYTE * (nbytes + allowance)
         self._eager_left = _EAGER_BYTES + _EAGER_PER_MODEL_BYTE * nbytes
         self._largest = self._text_left = largest
-        self._graph = model.graph
+        self._graph = graph
         self._trial_nodes = 0
         self._refusal: OverBudget | None = None
 

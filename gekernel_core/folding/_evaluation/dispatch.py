@@ -1,7 +1,6 @@
 """Takes one node to its kernel, directly or through a lowering."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gekernel_core._errors import NotChanged, ParamInvalid
 from gekernel_core._plugins.registry import Registry
@@ -9,14 +8,11 @@ from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core._types.tensor import admits
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unless_loaded
 from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
-from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel, op_fields
+from gekernel_core.folding._evaluation.evaluator import BodyRunner, Evaluator, NoKernel, op_fields
 from gekernel_core.folding._evaluation.inference import extend_outputs
 from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._report import Cause
-
-if TYPE_CHECKING:
-    from gekernel_core.folding._passes.interpreter import Frame
 
 
 class Dispatcher:
@@ -31,7 +27,7 @@ class Dispatcher:
         self._budget = budget
 
     def evaluate(
-        self, node: Node, rules: OpRules, *, computes: bool = True, frame: "Frame | None" = None
+        self, node: Node, rules: OpRules, *, computes: bool = True, frame: BodyRunner | None = None
     ) -> Sequence[Value] | None:
         """A value for each output, or `None`. Unless it `computes`, it only looks for a no-op.
 

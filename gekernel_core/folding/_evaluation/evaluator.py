@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from gekernel_core._errors import NotChanged
 from gekernel_core._plugins.entries import KernelInfo
@@ -18,8 +18,6 @@ from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from gekernel_core.folding._passes.interpreter import Frame
 
 # What makes an op a no-op is small: a shape, a one, a zero. Weights stay unread.
 _BYPASS_OPERAND_BYTES = 4096
@@ -42,6 +40,14 @@ class Bypass(Value):
     """Whether the shapes are equal whatever they are, as for an elementwise op beside scalars."""
 
 
+class BodyRunner(Protocol):
+    """What runs a node's bodies on constants; see `Evaluator.call` and `Evaluator.reserve`."""
+
+    def call(self, body: Graph, inputs: Sequence[Value]) -> list[Value]: ...
+
+    def reserve(self, body: Graph, times: int) -> None: ...
+
+
 class Evaluator:
     """What a lowering runs `ge` ops with.
 
@@ -55,7 +61,7 @@ class Evaluator:
         registry: Registry,
         *,
         computes: bool = True,
-        frame: "Frame | None" = None,
+        frame: BodyRunner | None = None,
         budget: WorkBudget | None = None,
         outputs: Sequence[Value] = (),
     ) -> None:

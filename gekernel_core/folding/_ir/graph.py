@@ -185,10 +185,6 @@ class Node:
     """Whether it may have more outputs than it lists; see `Model.add_output`."""
     origin: "Node | None" = None
     """For a node that a rewrite made: the node of the input that it stands in for."""
-    must_fold: bool = False
-    """For a node that a rewrite made: whether the rewrite is taken back unless it folds."""
-    captured: tuple[Value, ...] = ()
-    """Once it is evaluated: the constants that it reads in its bodies, or in a sequence."""
 
     def __post_init__(self) -> None:
         for value in self.outputs:

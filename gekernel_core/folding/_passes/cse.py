@@ -1,7 +1,7 @@
 """Common subexpression elimination and value numbering, scoped by graph."""
 
-from collections.abc import Container, Hashable
-from contextlib import suppress
+from collections.abc import Container, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from gekernel_core.folding._evaluation.lazy import LazyConstant
@@ -19,12 +19,22 @@ class ValueTable:
         self._first: dict[Hashable, Node | Value] = {}
         self._digest = cache(digest)
 
+    @contextmanager
+    def scope(self, graph: Graph) -> Iterator[None]:
+        """Within the block, the graph's inputs and all that is entered are in scope."""
+        outer = self.mark()
+        for value in graph.inputs:
+            self.define(value)
+            self.number(value)
+        yield
+        self.rewind(outer)
+
     def mark(self) -> int:
         """A point that `rewind` can return to."""
         return len(self._first)
 
     def rewind(self, mark: int) -> None:
-        """Forget what was entered since `mark`, as when a body ends."""
+        """Forget what was entered since `mark`."""
         while len(self._first) > mark:
             self._first.popitem()
 

@@ -1,21 +1,19 @@
 """Runs the bodies of a node on constants, within a bound on work."""
 
 from collections import ChainMap
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from gekernel_core._errors import NotChanged
-from gekernel_core._plugins.registry import Registry
 from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses
-from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
+from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.inference import Inference
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, Value
 from gekernel_core.folding._ir.liveness import LiveBody, live_body
-from gekernel_core.folding._model import Model
-from gekernel_core.folding._passes.dce import Visited
 from gekernel_core.folding._report import Cause
 from gekernel_core.folding._rewriting.driver import Rewriter
 
@@ -40,21 +38,14 @@ def is_constant(value: Value) -> bool:
 class Interpreter:
     """Evaluates the live nodes of visited bodies, with the rules and kernels that fold any node."""
 
-    def __init__(
-        self,
-        model: Model,
-        registry: Registry,
-        skip_ops: Collection[str],
-        visited: Visited,
-        rewriter: Rewriter,
-        budget: WorkBudget,
-    ) -> None:
-        self._skip_ops = skip_ops
-        self._visited = visited
+    def __init__(self, context: FoldContext, rewriter: Rewriter) -> None:
+        model, registry = context.model, context.registry
+        self._skip_ops = context.options.skip_ops
+        self._visited = context.visited
         # The nodes that run are copies, so what is said of them stays out of the report.
         self._diagnostics = diagnostics = Diagnostics(strict=False)
         self._inference = Inference(model, registry, diagnostics)
-        self._dispatcher = Dispatcher(model, registry, diagnostics, budget)
+        self._dispatcher = Dispatcher(model, registry, diagnostics, context.budget)
         self._rewriter = rewriter
         self._live: dict[Graph, LiveBody] = {}
         self._spent = dict.fromkeys(_BOUNDS, 0)
@@ -71,7 +62,7 @@ class Interpreter:
             return None
         sequences = [value.contents for value in (*node.operands, *captured) if value.contents]
         items = [item.resolved() for each in sequences for item in each.items or ()]
-        node.captured = (*captured, *items)
+        self._visited.captured[node] = (*captured, *items)
         self._at_start, self._exhausted = self._spent.copy(), None
         return Frame(self)
 

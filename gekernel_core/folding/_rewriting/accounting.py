@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from gekernel_core.folding._context import Rewrite
 from gekernel_core.folding._ir.graph import Graph, Node
 from gekernel_core.folding._report import Rewrites
-from gekernel_core.folding._rewriting.driver import Rewrite
 
 
 def count_rewrites(applied: Sequence[Rewrite], graph: Graph) -> tuple[Rewrites, ...]:

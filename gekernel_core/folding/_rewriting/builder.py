@@ -1,36 +1,20 @@
 """What a rewrite looks around with, and makes its nodes with."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gekernel_core._errors import NotChanged
 from gekernel_core._types.dims import Dim
 from gekernel_core._types.dtypes import DType
+from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._diagnostics import NeedsUses
 from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._ir.uses import Uses
-from gekernel_core.folding._model import Model
-from gekernel_core.folding._passes.cse import ValueTable
-from gekernel_core.folding._sizing.growth import GrowthLimit
+from gekernel_core.folding._rewriting.unrolling import Unrolling
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from gekernel_core.folding._rewriting.unrolling import Unrolling
-
-
-@dataclass
-class Surroundings:
-    """What the builders of one fold share."""
-
-    model: Model
-    skip_ops: Collection[str]
-    table: ValueTable
-    limit: GrowthLimit
-    uses: Uses | None = None
-    """Set only while they are true: after dead code is gone, and outside a replacement."""
 
 
 class Builder:
@@ -43,12 +27,10 @@ class Builder:
     interrupted, and run again then.
     """
 
-    def __init__(
-        self, old: Node, surroundings: Surroundings, unrolling: "Unrolling | None" = None
-    ) -> None:
+    def __init__(self, old: Node, context: FoldContext, unrolling: Unrolling | None = None) -> None:
         self._unrolling = unrolling
         self._old = old
-        self._surroundings = surroundings
+        self._context = context
         self._nodes: list[Node] = []
         self._drafts: list[Node] = []
         self._constants: list[Value] = []
@@ -100,7 +82,7 @@ class Builder:
     def find(self, dims: "Sequence[int | Dim] | Dim", dtype: DType) -> Value | None:
         """A vector or scalar with these symbolic elements that is computed already, if any is."""
         wanted = Value.of_dims(dims, dtype)
-        return None if wanted.elements is None else self._surroundings.table.find(wanted)
+        return None if wanted.elements is None else self._context.table.find(wanted)
 
     def constant(self, content: "ArrayLike", name: str = "") -> Value:
         """A new constant. Python integers, and lists of them, become int64."""
@@ -120,7 +102,7 @@ class Builder:
         too late to take anything back, so rule out first whatever would make its kernel decline.
         """
         result = self.node(op_type, *inputs, **attrs)
-        self._drafts[-1].must_fold = True
+        self._context.must_fold.add(self._drafts[-1])
         return result
 
     def charge(self, growth: int) -> None:
@@ -131,7 +113,7 @@ class Builder:
         Raises:
             NotChanged: The model may not grow by so much.
         """
-        self._surroundings.limit.admit(growth, "rewriting it")
+        self._context.growth.admit(growth, "rewriting it")
 
     def node_with_outputs(
         self, op_type: str, count: int, /, *inputs: "Value | ArrayLike | None", **attrs: Any
@@ -188,7 +170,7 @@ class Builder:
         _require_constants([body, *(each for node in body.all_nodes() for each in node.bodies)])
         values = list(map(self._value, inputs))
         drafts = Graph(self._drafts, [], self._constants)
-        self._surroundings.model.spell(self._old, drafts)
+        self._context.model.spell(self._old, drafts)
         pending = Graph(self._nodes, [], drafts.constants)
         self._nodes, self._drafts, self._constants = [], [], []
         return self._unrolling.iterate(pending, drafts.nodes, body, values)
@@ -205,10 +187,10 @@ class Builder:
             if old is not None and value.producer in made:
                 value.name, value.record = old.name, old.record
         for value in self._constants:
-            if value.dtype is not None and not self._surroundings.model.can_store(value.dtype):
+            if value.dtype is not None and not self._context.model.can_store(value.dtype):
                 raise NotChanged(f"the model cannot store a constant of {value.dtype}")
         drafts = Graph(self._drafts, outputs, self._constants)
-        self._surroundings.model.spell(self._old, drafts)
+        self._context.model.spell(self._old, drafts)
         nodes = self._nodes + [node for node in drafts.nodes if node not in made]
         return Graph(nodes, drafts.outputs, drafts.constants), drafts.nodes
 
@@ -227,10 +209,10 @@ class Builder:
         return is_local or f"{node.domain}::{node.type}" in op_types
 
     def _may_pass(self, node: Node) -> bool:
-        if node.pinned or node.type in self._surroundings.skip_ops:
+        if node.pinned or node.type in self._context.options.skip_ops:
             return False
         devices = {value.device for value in (*node.results, *self._old.results)}
-        return len(devices) == 1 and self._surroundings.model.accepts(node)
+        return len(devices) == 1 and self._context.model.accepts(node)
 
     def _is_only_read_once(self, value: Value, producer: Node) -> bool:
         uses = self._uses()
@@ -241,9 +223,9 @@ class Builder:
         )
 
     def _uses(self) -> Uses:
-        if self._surroundings.uses is None:
+        if self._context.uses is None:
             raise NeedsUses
-        return self._surroundings.uses
+        return self._context.uses
 
 
 def _require_constants(bodies: Sequence[Graph]) -> None:

@@ -1,77 +1,29 @@
 """The rewrite driver. A replacement takes effect only after it has been visited and checked."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from gekernel_core._errors import NotChanged, ParamInvalid, describe
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core._types.dims import Dim, is_symbol
 from gekernel_core._types.dtypes import DType
-from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses, call
+from gekernel_core.folding._context import FoldContext, Rewrite
+from gekernel_core.folding._diagnostics import Failure, NeedsUses, call
 from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._evaluation.inference import extend_outputs
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
-from gekernel_core.folding._passes.dce import Visited
 from gekernel_core.folding._report import Cause
-from gekernel_core.folding._rewriting.builder import Builder, Surroundings
-from gekernel_core.folding._rewriting.disabled import Suspensions, Verdict
+from gekernel_core.folding._restrictions import RewriteSite, Verdict
+from gekernel_core.folding._rewriting.builder import Builder
+from gekernel_core.folding._rewriting.termination import Chain, Nontermination
 from gekernel_core.folding._rewriting.unrolling import Unrolling
-from gekernel_core.folding._sizing.growth import GrowthLimit, GrowthMeter
+from gekernel_core.folding._sizing.growth import GrowthMeter
 
 _Visit: TypeAlias = Callable[[Graph], list[Node]]
 """Folds a replacement into the graph, and gives the nodes that this has added."""
-
-_DEEPEST = 24
-"""How often in a row a node's replacement may be replaced again."""
-_MOST_REWRITES = 64
-_REWRITES_PER_NEW_NODE = 4
-_MOST_NESTED_NODES = 4096
-"""How many nodes the rewrites of a replacement may make, besides four for each of its own."""
-_SUSPICIOUS_REPEATS = 4
-
-
-class Rewrite(NamedTuple):
-    """A rewrite that took effect. `rule` is `None` for one of the front end's own."""
-
-    rule: RuleInfo | None
-    old: Node
-    new: list[Node]
-
-
-@dataclass
-class _Chain:
-    """All the rewrites that follow from one node of the input."""
-
-    root: Node
-    rewrites_left: int
-    nodes_left: int
-    depth: int = 0
-    """How many are under way."""
-    rounds: int = 0
-    """How many have begun at depth 0, which is one for each round and node."""
-    rules: list[RuleInfo | None] = field(default_factory=list)
-    """All that have been applied, in every round."""
-
-    def repeated(self) -> list[RuleInfo | None]:
-        """The rules that apply over and over."""
-        times = Counter(map(id, self.rules))
-        often = min(_SUSPICIOUS_REPEATS, max(times.values()))
-        return list({id(rule): rule for rule in self.rules if times[id(rule)] >= often}.values())
-
-
-class _Runaway(Exception):
-    """Rewrites that do not end. It unwinds to the node at which they began."""
-
-    def __init__(self, chain: _Chain) -> None:
-        authors = [str(rule or "the front end") for rule in chain.repeated()]
-        whose = "each other's results" if authors[1:] else "its own result"
-        super().__init__(f"{' and '.join(authors)} kept rewriting {whose}")
-        self.chain = chain
 
 
 class _Unfit(NotChanged):
@@ -79,51 +31,30 @@ class _Unfit(NotChanged):
 
 
 class Rewriter:
-    """Applies the first rewrite that suits a node.
+    """Applies the first rewrite that suits a node."""
 
-    Args:
-        surroundings: What builders may look at.
-        groups: The optional groups that the user asked for.
-        diagnostics: Where faults go.
-        visited: What the forward pass has made of the graphs.
-        limit: What unrolling may add to the model.
-    """
-
-    def __init__(
-        self,
-        surroundings: Surroundings,
-        groups: Collection[str],
-        diagnostics: Diagnostics,
-        visited: Visited,
-        limit: GrowthLimit,
-    ) -> None:
-        self.applied: list[Rewrite] = []
+    def __init__(self, context: FoldContext) -> None:
         self.waiting: set[Node] = set()
         """The nodes with a rewrite that needs use counts."""
         self.under_way: set[Node] = set()
         """The nodes whose replacements are being visited, and must not be merged with them."""
-        self.suspended = Suspensions()
-        """The rules that are kept off a node, and those that should be in another attempt."""
-        self.sees_all_scopes = True
-        """Whether the value table holds the graphs around the one that is visited."""
-        self._surroundings = surroundings
-        self._groups = {None, *groups}
-        self._diagnostics = diagnostics
-        self._visited = visited
-        self._limit = limit
+        self._context = context
+        self._groups = {None, *context.options.groups}
+        self._diagnostics = context.diagnostics
         self._unrollings: list[Unrolling | None] = [None]
-        self._chains: dict[Node, _Chain] = {}
-        inputs = surroundings.model.graph.inputs
+        self._chains: dict[Node, Chain] = {}
+        inputs = context.model.graph.inputs
         self._input_dims = {dim for value in inputs for dim in value.shape or () if is_symbol(dim)}
 
     def rewrite(self, node: Node, rules: OpRules, visit: _Visit, undo: Callable[[], None]) -> bool:
         """Whether the node was replaced. `undo` takes back all that `visit` has done."""
+        disabled = self._context.disabled
         candidates = [rule for rule in rules.rewrites if rule.group in self._groups]
         for rule in (*candidates, None):
-            if self.suspended and (verdict := self.suspended.find(rule, node)):
+            if disabled and (verdict := disabled.get(RewriteSite.of(rule, node))):
                 self._diagnostics.add(node, *verdict)
                 continue
-            applied = len(self.applied)
+            applied = len(self._context.applied)
             try:
                 if rule is not None and (node.bodies or rule.group == "unroll"):
                     if self._unroll(rule, node, visit):
@@ -143,27 +74,29 @@ class Rewriter:
                 self._diagnostics.add(node, cause, str(refusal))
             except (Failure, ParamInvalid) as error:
                 self._diagnostics.add_fault(node, error)
-            except _Runaway as error:
+            except Nontermination as error:
                 if error.chain.depth:
                     raise
-                self._condemn(error, node)
+                self._disable(error, node)
             undo()
-            del self.applied[applied:]
+            del self._context.applied[applied:]
         return False
 
-    def condemn_restless(self, last_round: Sequence[Rewrite]) -> None:
+    def report_nontermination(self, last_round: Sequence[Rewrite]) -> None:
         """Report the rules that, after many rounds, still rewrite what they have made."""
         for _, old, new in last_round:
             chain = self._chains.get(old)
-            if chain is not None and chain.rounds >= _SUSPICIOUS_REPEATS:
-                self._condemn(_Runaway(chain), new[-1] if new else old)
+            if chain is not None and chain.is_suspicious:
+                self._disable(Nontermination(chain), new[-1] if new else old)
 
-    def _condemn(self, error: _Runaway, node: Node) -> None:
+    def _disable(self, error: Nontermination, node: Node) -> None:
         self._diagnostics.add_fault(node, Failure(str(error)))
         # What earlier rounds have done cannot be undone, except by starting again.
         if error.chain.rounds > 1:
             for rule in error.chain.repeated():
-                self.suspended.add(rule, node, Verdict(Cause.FAILED, str(error)))
+                self._context.disabled[RewriteSite.of(rule, node)] = Verdict(
+                    Cause.FAILED, str(error)
+                )
 
     def propose(self, rule: RuleInfo | None, node: Node) -> tuple[Graph, list[Node]] | None:
         """The replacement that a rule would make, and its new nodes. Nothing changes yet.
@@ -172,10 +105,10 @@ class Rewriter:
             NotChanged: The rule applies, but the model cannot take its nodes.
         """
         if rule is None:
-            simpler = self._surroundings.model.rewrite(node)
+            simpler = self._context.model.rewrite(node)
             return None if simpler is None else (simpler, [] if node.bodies else simpler.nodes)
         try:
-            return _built(rule, node, Builder(node, self._surroundings))
+            return _built(rule, node, Builder(node, self._context))
         except _Unfit:
             raise
         except NotChanged:
@@ -183,12 +116,12 @@ class Rewriter:
 
     def _unroll(self, rule: RuleInfo, node: Node, visit: _Visit) -> bool:
         """Apply a rule that may copy a body many times. The report says why unrolling declined."""
-        meter = GrowthMeter(node, self._surroundings.model, self._visited)
+        meter = GrowthMeter(node, self._context.model, self._context.visited)
         step = partial(self._visit, rule, node, visit)
-        unrolling = Unrolling(self._limit, meter, step, self._unrollings[-1])
+        unrolling = Unrolling(self._context.growth, meter, step, self._unrollings[-1])
         self._unrollings.append(unrolling)
         try:
-            proposal = _built(rule, node, Builder(node, self._surroundings, unrolling))
+            proposal = _built(rule, node, Builder(node, self._context, unrolling))
         except NotChanged as refusal:
             if str(refusal) and (rule.group or unrolling.has_begun or isinstance(refusal, _Unfit)):
                 raise
@@ -206,28 +139,31 @@ class Rewriter:
     def _visit(
         self, rule: RuleInfo | None, node: Node, visit: _Visit, replacement: Graph, new: list[Node]
     ) -> list[Node]:
-        share = _REWRITES_PER_NEW_NODE * len(new)
-        chain = self._chains.get(node) or _Chain(
-            node, _MOST_REWRITES + share, _MOST_NESTED_NODES + share
-        )
-        chain.nodes_left -= len(new)
+        chain = self._chains.get(node) or Chain(node, len(new))
+        chain.admit(rule, new)
         for each in new:
             each.origin = node.origin or node
             self._chains[each] = chain
-        with self._step(chain, rule, node):
-            return visit(replacement)
+        chain.depth += 1
+        self.under_way.add(node)
+        try:
+            with self._context.using(None):
+                return visit(replacement)
+        finally:
+            self.under_way.remove(node)
+            chain.depth -= 1
 
     def _require_in_scope(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
         """A replacement may read only its own values, and those that exist before the node."""
-        if rule is None or not self.sees_all_scopes:
+        if rule is None or self._context.trial_depth:
             return
-        table, constants = self._surroundings.table, self._visited.constant_scope
+        table, constants = self._context.table, self._context.visited.constant_scope
         own = {*node.operands, *replacement.constants}
         read = []
         for each in replacement.nodes:
             read += each.operands
             own.update(each.results)
-        uses = self._surroundings.uses
+        uses = self._context.uses
         pairs = zip(node.outputs, replacement.outputs, strict=True)
         read += (new for old, new in pairs if old and (uses is None or uses.of(old)))
         for value in map(Value.resolved, read):
@@ -243,11 +179,11 @@ class Rewriter:
         with _blaming(rule):
             for node in new if rule else ():
                 if not all(value.constant or value.replacement for value in node.results):
-                    self._surroundings.model.validate(node)
+                    self._context.model.validate(node)
 
     def _commit(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
         for each in replacement.nodes:
-            if each.must_fold and each.results[0].resolved().constant is None:
+            if each in self._context.must_fold and each.results[0].resolved().constant is None:
                 raise NotChanged(f"{rule} needs a {each.type} of constants that does not fold")
         pairs = zip(node.outputs, replacement.outputs, strict=True)
         results = {old: value.resolved() for old, value in pairs if old is not None}
@@ -256,24 +192,7 @@ class Rewriter:
         for old, value in results.items():
             old.replacement = value
         node.essential = False
-        self.applied.append(Rewrite(rule, node, replacement.nodes))
-
-    @contextmanager
-    def _step(self, chain: _Chain, rule: RuleInfo | None, node: Node) -> Iterator[None]:
-        chain.rules.append(rule)
-        chain.rewrites_left -= 1
-        chain.rounds += not chain.depth
-        if min(chain.rewrites_left, chain.nodes_left) < 0 or chain.depth == _DEEPEST:
-            raise _Runaway(chain)
-        chain.depth += 1
-        uses, self._surroundings.uses = self._surroundings.uses, None
-        self.under_way.add(node)
-        try:
-            yield
-        finally:
-            self.under_way.remove(node)
-            self._surroundings.uses = uses
-            chain.depth -= 1
+        self._context.applied.append(Rewrite(rule, node, replacement.nodes))
 
     def _verify(self, author: object, node: Node, old: Value, new: Value) -> None:
         """Hold a replacement to the dtype and the shape of the value that it replaces."""
@@ -302,7 +221,7 @@ def _built(rule: RuleInfo, node: Node, build: Builder) -> tuple[Graph, list[Node
     if answer is None:
         return None
     if isinstance(answer, list | tuple):
-        extend_outputs(build._surroundings.model, node, len(answer))
+        extend_outputs(build._context.model, node, len(answer))
     outputs = _outputs(rule, node, answer)
     with _blaming(rule):
         return build._finish(outputs)

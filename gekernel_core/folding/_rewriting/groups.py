@@ -1,23 +1,21 @@
 """Optional groups of rewrites: whether those asked for exist, and whether "fuse" would help."""
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 
 from gekernel_core._errors import FoldError, NotChanged, ParamInvalid, suggestion
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.registry import Registry
-from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses
+from gekernel_core.folding._context import FoldContext
+from gekernel_core.folding._diagnostics import Failure, NeedsUses
 from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.cse import ValueTable
-from gekernel_core.folding._passes.dce import Visited
-from gekernel_core.folding._rewriting.builder import Surroundings
 from gekernel_core.folding._rewriting.driver import Rewriter
-from gekernel_core.folding._sizing.growth import GrowthLimit
 
 _FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops"}
-_PLUGINS = {"fuse": "gekernel-onnx-fusions", "unroll": "gekernel-onnx"}
 
 
 def require_groups(model: Model, registry: Registry, options: Options) -> list[str]:
@@ -31,9 +29,9 @@ def require_groups(model: Model, registry: Registry, options: Options) -> list[s
         flag, known = _FLAGS.get(group, f"--group {group}"), registry.groups()
         if group in known:
             notes.append(f"{flag} changes nothing: no plugin has such rewrites for these ops.")
-        elif group in _PLUGINS:
+        elif plugin := model.plugin_for("group", "", group):
             raise FoldError(
-                f"{flag} needs the plugin {_PLUGINS[group]}, which is not loaded; install it from "
+                f"{flag} needs the plugin {plugin}, which is not loaded; install it from "
                 "where you got gekernel-core"
             )
         else:
@@ -42,22 +40,21 @@ def require_groups(model: Model, registry: Registry, options: Options) -> list[s
     return notes
 
 
-def fusion_advice(
-    model: Model, registry: Registry, options: Options, limit: GrowthLimit
-) -> list[str]:
+def fusion_advice(context: FoldContext) -> list[str]:
     """A note on the first node of the folded graph that `--fuse` would rewrite."""
+    model, registry, options = context.model, context.registry, context.options
     if "fuse" in options.groups:
         return []
-    surroundings = Surroundings(model, options.skip_ops, ValueTable(), limit)
-    rewriter = Rewriter(surroundings, (), Diagnostics(strict=False), Visited(), limit)
+    context = replace(context)  # So that the attempt's own findings stay as they are.
+    rewriter, uses = Rewriter(context), cache(lambda: Uses(model.graph))
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, NotChanged, ParamInvalid):
             try:
                 return rewriter.propose(rule, node) is not None
             except NeedsUses:
-                surroundings.uses = Uses(model.graph)
-                return applies(rule, node)
+                with context.using(uses()):
+                    return rewriter.propose(rule, node) is not None
         return False
 
     for node in model.graph.all_nodes():

@@ -6,9 +6,8 @@ from math import inf
 
 from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._ir.graph import Node, Value
-from gekernel_core.folding._ir.liveness import live_body
+from gekernel_core.folding._ir.liveness import Liveness, Visited
 from gekernel_core.folding._model import Model
-from gekernel_core.folding._passes.dce import Visited
 
 # Changes of one size class are made all or none. Otherwise a second fold, which has a fresh
 # allowance, would make some more.
@@ -21,11 +20,11 @@ _PORT_BYTES = 24
 
 
 class GrowthLimit:
-    """Admits each change that adds at most `each` bytes, which at first is the whole allowance."""
+    """Admits each change that adds at most the allowance, and at most `each` bytes."""
 
-    def __init__(self, allowance: int, each: float | None = None) -> None:
+    def __init__(self, allowance: int, each: float = inf) -> None:
         self._allowance = allowance
-        self._each = allowance if each is None else each
+        self._each = each
         self._largest = -inf
         self.most_copies = _FREE_COPIES + allowance // _BYTES_PER_COPY
         """How many nodes one unrolling may copy, although most of them may then fold away."""
@@ -44,10 +43,9 @@ class GrowthLimit:
         self.require(growth, change)
         self._largest = max(self._largest, growth)
 
-    def tightened(self) -> "GrowthLimit | None":
-        """The limit for another attempt, if what was admitted may be why the model is too large."""
-        each = next((size for size in _SIZE_CLASSES if size < self._largest), None)
-        return None if each is None else GrowthLimit(self._allowance, each)
+    def next_size_class(self) -> float | None:
+        """The `each` for another attempt, if what was admitted may be why the model is too big."""
+        return next((size for size in _SIZE_CLASSES if size < self._largest), None)
 
 
 class GrowthMeter:
@@ -56,8 +54,8 @@ class GrowthMeter:
     def __init__(self, old: Node, model: Model, visited: Visited) -> None:
         self._model = model
         self._visited = visited
-        self._uncounted: set[Node] = set()
-        self._seen: set[Value] = set()
+        self._new: set[Node] = set()
+        self._liveness = Liveness(visited, lambda v: v.constant is None and v.producer in self._new)
         self._old = old
         self._added = 0
 
@@ -72,38 +70,24 @@ class GrowthMeter:
 
     def add(self, nodes: Iterable[Node]) -> None:
         """Take note of visited nodes. They cost nothing unless they turn out to be needed."""
-        self._uncounted.update(nodes)
+        self._new.update(self._visited.within(nodes))
 
     def need(self, values: Iterable[Value]) -> None:
         """Count what computes these values."""
-        pending = list(values)
-        while pending:
-            value = pending.pop().resolved()
-            if value in self._seen:
-                continue
-            self._seen.add(value)
-            node = value.producer
-            if value.constant is not None:
-                self._added += self._constant_size(value)
-            elif node is not None and node in self._uncounted:
-                self._uncounted.remove(node)
-                self._added += self._size(node)
-                pending += node.operands
-                for body in node.bodies:
-                    pending += live_body(body, self._visited).captured
+        for item in self._liveness.mark(values):
+            if isinstance(item, Node):
+                names = len(item.inputs) + len(item.outputs) + bool(item.name)
+                self._added += self._own_size(item) + _SUFFIX_BYTES * names
+            elif isinstance(item, Value) and item.constant is not None:
+                self._added += self._constant_size(item)
 
     def _constant_size(self, value: Value) -> int:
         node = value.producer
         if node is None:
             return self._model.size_of(value) if value.source is None else 0
         # The size planner stores the result or keeps the node, whichever is smaller.
-        is_new = node in self._uncounted
+        is_new = node in self._new
         return min(self._model.size_of(value), self._own_size(node) + _PORT_BYTES) if is_new else 0
-
-    def _size(self, node: Node) -> int:
-        inner = [each for body in node.bodies for each in live_body(body, self._visited).nodes]
-        suffixes = _SUFFIX_BYTES * (len(node.inputs) + len(node.outputs) + bool(node.name))
-        return self._own_size(node) + suffixes + sum(map(self._size, inner))
 
     def _own_size(self, node: Node) -> int:
         """Without the nodes and the weights of its bodies."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gekernel_core.folding._ir.graph import Node, Value
-from gekernel_core.folding._model import Model
-from gekernel_core.folding._passes.dce import Visited, eliminate_dead_code
+from gekernel_core.folding._context import FoldContext
+from gekernel_core.folding._evaluation.lazy import LazyConstant
+from gekernel_core.folding._ir.graph import Node, NotConstant, Value
+from gekernel_core.folding._passes.dce import eliminate_dead_code
 from gekernel_core.folding._sizing.fold_groups import Group, KeptNodes
 from gekernel_core.folding._sizing.mincut import nodes_to_keep
 from gekernel_core.folding._sizing.sharing import SharedFolds
@@ -24,31 +25,59 @@ class Plan:
     stored: Sequence[Value]
     nbytes: int
     left: dict[Node, str]
+    limit: int
+
+    @property
+    def excess(self) -> int:
+        return self.nbytes - self.limit
 
 
 class SizePlanner:
-    """Fits a visited model into its own size plus `allowance` bytes."""
+    """Fits a visited model into its own size plus the allowance."""
 
-    def __init__(self, model: Model, visited: Visited, allowance: int, target: Path | None) -> None:
+    def __init__(self, context: FoldContext, target: Path | None) -> None:
+        model, options = context.model, context.options
         self._model = model
         self._target = target
-        self._visited = visited
-        self._allowance = allowance
-        self.limit = model.nbytes + allowance
+        self._visited = context.visited
+        self._progress = options.progress
+        self._allowance = options.allowance(model.nbytes)
+        self._limit = model.nbytes + model.given_bytes + self._allowance
+        if options.max_growth is None:
+            self._limit -= model.record_bytes
         self._size = cache(model.size_of)
-        self._shared = SharedFolds(model.graph, visited)
+        self._shared = SharedFolds(model.graph, context.visited)
 
-    def fit(self) -> Plan:
+    def plan(self) -> Plan:
         """Build the model's output. The plan is over the limit only if nothing would fit."""
+        while True:
+            plan = self._fit()
+            if plan.excess > 0 or self._materialize(plan.stored):
+                return plan
+
+    def _materialize(self, stored: Sequence[Value]) -> bool:
+        """Compute the large results among these. Whether none of their kernels declined."""
+        lazy = [value.constant for value in stored if isinstance(value.constant, LazyConstant)]
+        # A lazy constant may have been withdrawn already, if the front end read it.
+        complete = all(value.constant is not None for value in stored)
+        for done, constant in enumerate(lazy, 1):
+            try:
+                constant.store()
+            except NotConstant:
+                complete = False
+            self._progress("computing weights", done, len(lazy))
+        return complete
+
+    def _fit(self) -> Plan:
         everything = plan = self._apply({})
-        if everything.nbytes <= self.limit:
+        if everything.excess <= 0:
             return everything
         wanted = [self._shared.canonical(value) for value in everything.stored]
         for free in _FREE_SIZES:
             kept = nodes_to_keep(wanted, self._size, free, self._shared.reads)
             plan = self._apply(dict.fromkeys(kept, ""))
-            if plan.nbytes <= self.limit:
-                return self._filled(kept, wanted, self.limit - plan.nbytes)
+            if plan.excess <= 0:
+                return self._filled(kept, wanted, -plan.excess)
         return plan
 
     def _filled(self, kept: Set[Node], wanted: Sequence[Value], room: int) -> Plan:
@@ -66,7 +95,7 @@ class SizePlanner:
         # Growth is an estimate, and only the built output tells.
         for fewer in (admitted, set()) if admitted else (admitted,):
             plan = self._apply({node: why for node, why in left.items() if node not in fewer})
-            if plan.nbytes <= self.limit:
+            if plan.excess <= 0:
                 return plan
         return self._apply(self._leave(groups, -1)[0])
 
@@ -77,7 +106,7 @@ class SizePlanner:
         self._shared.restore()
         stored = eliminate_dead_code(self._model.graph, self._visited, left.keys())
         stored = self._shared.merge(stored)
-        return Plan(stored, self._model.apply(self._target), left)
+        return Plan(stored, self._model.apply(self._target), left, self._limit)
 
     def _leave(self, groups: Sequence[Group], room: int) -> tuple[dict[Node, str], int]:
         """Admit groups, the smallest first, and none if `room` is negative.

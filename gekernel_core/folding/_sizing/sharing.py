@@ -11,7 +11,7 @@ from typing import Any
 from gekernel_core.folding._evaluation.lazy import LazyConstant
 from gekernel_core.folding._ir.fingerprint import fingerprint, is_conclusive
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
-from gekernel_core.folding._passes.dce import Visited
+from gekernel_core.folding._ir.liveness import Visited
 
 
 class SharedFolds:
@@ -20,6 +20,7 @@ class SharedFolds:
     def __init__(self, main: Graph, visited: Visited) -> None:
         self._main = main
         self._scopes = visited.constant_scope
+        self._captured = visited.captured
         self._first: dict[Value, Value] = {}
         self._copies: defaultdict[Node, list[Node]] = defaultdict(list)
         self._rewired: list[tuple[list[Any], int, Value]] = []
@@ -35,7 +36,7 @@ class SharedFolds:
 
     def reads(self, node: Node) -> list[Value]:
         """The canonical values that must exist if a folded node is kept."""
-        return [self.canonical(value) for value in (*node.operands, *node.captured)]
+        return [self.canonical(value) for value in (*node.operands, *self._captured.get(node, ()))]
 
     def copies(self, node: Node) -> Sequence[Node]:
         """The later nodes that compute the same."""

@@ -20,6 +20,7 @@ GE_OPS = {
     "gekernel-shape": "Shape Size",
     "gekernel-slice": "Slice StridedSlice",
 }
+GROUPS = {"fuse": "gekernel-onnx-fusions"}
 # onnxruntime has these in the default domain, although the standard does not, or not that early.
 _RUNTIME_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")
 
