@@ -12,7 +12,6 @@ from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, 
 from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._passes.hiding import hide_shapes
 from gekernel_core.folding._report import Cause, Check, Files, Kept, Report, Rewrites, ShapeStop
 from gekernel_core.folding._rewriting.builder import Builder
 
@@ -43,7 +42,6 @@ __all__ = [
     "Value",
     "fold",
     "fold_model",
-    "hide_shapes",
     "infer_shapes",
     "inspect",
     "replacing",

@@ -109,11 +109,7 @@ class Model(ABC):
         return ""
 
     def revised(self) -> Self | None:
-        """The model opened again with fewer folds allowed, if this output would not load.
-
-        A fold can reveal shapes that a node which never runs does not fit, and runtimes check every
-        node when they load a model. `graph` holds what would be written. See `hide_shapes`.
-        """
+        """The model opened again, if what `graph` now holds shows a better way to read it."""
         return None
 
     def reopened(self) -> Self | None:

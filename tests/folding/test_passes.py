@@ -6,7 +6,7 @@ from folding.neutral import Neutral, rules
 
 import gekernel_core as core
 from gekernel_core import Dim
-from gekernel_core.folding import Value, hide_shapes
+from gekernel_core.folding import Value
 from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.folding._ir.uses import Uses
 
@@ -84,12 +84,6 @@ def test_a_rewrite_sees_use_counts_without_the_dead_readers(registry):
     lines = "a = Neg x", "other = Opaque a", "b = Neg a", "y = Sum b"
     assert Neutral(*lines, x=vector()).fold(registry).lines == ["y = Sum x"]
     assert Neutral(*lines, outputs="y other", x=vector()).fold(registry).lines == list(lines)
-
-
-def test_hiding_pins_all_that_a_node_depends_on_and_no_more(registry):
-    model = Neutral("a = Neg c", "b = Opaque a", "y = Add c c", outputs="b y", c=[1])
-    hide_shapes(model.graph, [model.values["b"].producer])
-    assert model.fold(registry).lines == ["a = Neg c", "b = Opaque a"]
 
 
 def test_use_counts_follow_a_replacement():

@@ -8,19 +8,51 @@ from gekernel_core import FoldError
 from support.folded import noise, parse, ramp, session
 
 NO = np.array(False)
-MISFIT = "s = Add(two, six) k = ConstantOfShape(s) p = Add(x, k)"
+UNFIT = "s = Add(two, six) k = ConstantOfShape(s) p = Add(x, k)"
 SIZES = "<int64[1] two = {2}, int64[1] six = {6}>"
 
 
-def test_a_branch_that_never_runs_keeps_the_nodes_that_hide_its_misfit(fold):
-    text = f"""g (float[6] x, bool c) => (float[?] y, int64[1] z) {SIZES} {{
-        y = If(c) <then_branch = t () => (float[?] p) {{ {MISFIT} }},
-                   else_branch = e () => (float[?] q) {{ q = Neg(x) }}>
-        z = Mul(two, six) }}"""
-    folded = fold(text).agrees({"x": ramp(6), "c": NO})
-    assert folded.ops == {"If": 1, "Add": 2, "ConstantOfShape": 1, "Neg": 1}
-    assert "does not fit" in folded.report.kept[0].reason
-    assert "3 node(s) are left as they are" in folded.report.notes[0]
+DEAD_BRANCH = f"""g (float[6] x, bool c) => (float[?] y, int64[1] z) {SIZES} {{
+    y = If(c) <then_branch = t () => (float[?] p) {{ {UNFIT} }},
+               else_branch = e () => (float[?] q) {{ q = Neg(x) }}>
+    z = Mul(two, six) }}"""
+
+
+@pytest.mark.parametrize(("opset", "ir", "most"), [(21, 10, 5), (11, 6, 5), (9, 4, 6), (9, 3, 6)])
+def test_a_branch_that_never_runs_stops_neither_the_fold_nor_the_load(fold, opset, ir, most):
+    model = parse(DEAD_BRANCH, opset, ir)
+    for tensor in model.graph.initializer if ir == 3 else ():
+        model.graph.input.append(helper.make_tensor_value_info(tensor.name, 7, [1]))
+    folded = fold(model)
+    for optimised in (False, True):
+        folded.agrees({"x": ramp(6), "c": NO}, optimised=optimised)
+    assert folded.ops.total() <= most
+    assert "barrier" in folded.report.notes[0] and "Add node 'p'" in folded.report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("opset", "kind"), [(13, "bfloat16"), (21, "bfloat16"), (21, "float8e4m3fn")]
+)
+def test_a_barrier_takes_the_dtypes_that_a_sequence_does_not(fold, opset, kind):
+    to = TensorProto.DataType.Value(kind.upper())
+    text = f"""g (float[6] x, bool c) => (float[?, ?] y)
+        <int64[2] sizes = {{-1, 4}}, int64[2] one = {{1, 1}}, int64[1] zero = {{0}}> {{
+        h = Cast<to = {to}>(x)
+        y = If(c) <then_branch = t () => (float[?, ?] p) {{
+                       s = Mul(sizes, one) r = Reshape(h, s) p = Cast<to = 1>(r) }},
+                   else_branch = e () => (float[?, ?] q) {{ q = Unsqueeze(x, zero) }}> }}"""
+    assert "Mul" not in fold(parse(text, opset)).agrees({"x": ramp(6), "c": NO}).ops
+
+
+def test_a_node_that_did_not_load_before_gets_no_barrier(fold):
+    text = "g (float[3] x) => (float[?] y) <int64[1, 2] pads = {1, 2}> { y = Pad(x, pads) }"
+    assert fold(text, valid=False).ops == {"Pad": 1}
+
+
+def test_a_pinned_rank_that_fits_no_run_is_an_error(fold):
+    text = "g (float[] x) => (float[] y) { h = Neg(x) y = Transpose<perm = [2, 0, 1]>(h) }"
+    with pytest.raises(FoldError, match="Transpose node 'y' gets inputs that do not fit"):
+        fold(text, input_shapes={"x": [2, 3]})
 
 
 @pytest.mark.parametrize("signal", ["x", "flat"])
@@ -38,7 +70,7 @@ def test_the_rank_2_signal_that_pytorch_gives_an_stft_stops_no_fold(fold, signal
 
 @pytest.mark.parametrize("dims", [{}, {"n": 3}], ids=["dynamic", "pinned"])
 @pytest.mark.parametrize("in_a_branch", [False, True])
-def test_an_argument_in_a_form_that_only_the_kernel_takes_stays_computed(fold, in_a_branch, dims):
+def test_an_argument_in_a_form_that_only_the_kernel_takes_still_loads(fold, in_a_branch, dims):
     padding = "row = Abs(pads) k = Reshape(pads, row) p = Pad(x, k)"
     branches = f"""y = If(c) <then_branch = t () => (float[] p) {{ {padding} }},
                              else_branch = e () => (float[] q) {{ q = Abs(x) }}>"""
@@ -49,7 +81,7 @@ def test_an_argument_in_a_form_that_only_the_kernel_takes_stays_computed(fold, i
 
 
 @pytest.mark.parametrize("axis", ["minus", "computed"])
-def test_a_branch_that_only_a_false_record_lets_load_is_removed(fold, axis):
+def test_a_branch_that_only_a_false_record_lets_load_still_loads(fold, axis):
     text = f"""g (float[n, 4] x, bool c) => (float[] y)
         <int64[1] minus = {{-1}}, int64[1] plus = {{1}}, float[?, 1] v> {{
         v = Neg(x) computed = Mul(minus, plus)
@@ -58,14 +90,14 @@ def test_a_branch_that_only_a_false_record_lets_load_is_removed(fold, axis):
     folded = fold(text, valid=False)
     for optimised in (False, True):
         folded.agrees({"x": ramp(3, 4), "c": NO}, optimised=optimised)
-    assert folded.ops == {"Neg": 1, "Abs": 1}
+    assert folded.ops.total() <= 6
 
 
-def test_a_loop_of_no_iterations_keeps_the_nodes_that_hide_its_misfit(fold):
+def test_a_loop_of_no_iterations_still_loads(fold):
     text = f"""g (float[6] x, int64 n) => (float[?] y) {SIZES} {{
         y = Loop(n, "", x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] p) {{
-            d = Identity(c) {MISFIT} }}> }}"""
-    assert "ConstantOfShape" in fold(text).agrees({"x": ramp(6), "n": np.array(0)}).ops
+            d = Identity(c) {UNFIT} }}> }}"""
+    assert fold(text).agrees({"x": ramp(6), "n": np.array(0)}).ops.total() <= 5
 
 
 SCANNED = """Scan<num_scan_inputs = 1, body = b (float[] row) => (float[] out) {
@@ -80,7 +112,7 @@ STACKED += " l = Identity(k) u = Neg(j) }>"
 @pytest.mark.parametrize(
     "passed_on", ["Relu(j)", BOTH, SCANNED, STACKED], ids=["node", "if", "scan", "loop"]
 )
-def test_a_dim_that_only_the_runtime_assumes_can_misfit_too(fold, passed_on, dims):
+def test_a_dim_that_only_the_runtime_assumes_stops_no_load(fold, passed_on, dims):
     # The 4 is not proved of `j`: while `x` is empty, `w` decides, and the Squeeze may run.
     text = f"""g (float[n, 4] x, float[k, d] w, float[m] z, bool c) => (float[] y, float[m] r)
         <int64[1] minus = {{-1}}, int64[1] plus = {{1}}, int64 one = {{1}}> {{
@@ -89,7 +121,6 @@ def test_a_dim_that_only_the_runtime_assumes_can_misfit_too(fold, passed_on, dim
                    else_branch = e () => (float[] q) {{ q = Neg(h) }}> }}"""
     folded = fold(text, valid=False, dims=dims)
     folded.agrees({"x": ramp(2, 4), "w": ramp(3, 4), "z": ramp(2), "c": NO})
-    assert folded.ops["Squeeze"] == 1
 
 
 @pytest.mark.parametrize(
@@ -97,7 +128,7 @@ def test_a_dim_that_only_the_runtime_assumes_can_misfit_too(fold, passed_on, dim
     ["unread = Flatten(t)", "b = Shape<end = 1>(x) u = Concat<axis = 0>(b, two) r = Flatten(u)"],
     ids=["of_the_target", "of_an_equal_target"],
 )
-def test_what_keeps_the_optimiser_from_a_misfit_stays(fold, second_reader):
+def test_what_the_optimiser_learns_once_a_reader_is_gone_stops_no_load(fold, second_reader):
     text = f"""g (float[n, m] x, bool c) => (float[] y)
         <int64[1] two = {{2}}, int64[1] minus = {{-1}}, int64[1] plus = {{1}}> {{
         a = Shape<end = 1>(x) t = Concat<axis = 0>(a, two) h = Reshape(x, t) {second_reader}
@@ -107,11 +138,10 @@ def test_what_keeps_the_optimiser_from_a_misfit_stays(fold, second_reader):
     for model in (folded.original, folded.model):
         (y,) = session(model, optimised=True).run(["y"], {"x": ramp(3, 2), "c": NO})
         np.testing.assert_array_equal(y, -ramp(3, 2))
-    assert folded.ops["Reshape"] == 1
 
 
 @pytest.mark.parametrize("in_a_branch", [False, True])
-def test_a_misfit_stays_hidden_without_the_record_that_hid_it(fold, in_a_branch):
+def test_a_branch_loads_without_the_record_that_it_leaned_on(fold, in_a_branch):
     reshape = "t = Concat<axis = 0>(a, b, halves, two) h = Reshape(v, t)"
     text = f"""g (float[n, m, k] x, bool c) => (float[] y) <int64[1] two = {{2}},
         int64[1] minus = {{-1}}, int64 zero = {{0}}, int64 one = {{1}}, int64 last = {{2}},
@@ -129,7 +159,7 @@ def test_a_misfit_stays_hidden_without_the_record_that_hid_it(fold, in_a_branch)
         np.testing.assert_array_equal(y, abs(feed["x"]))
 
 
-def test_a_dim_that_the_optimiser_finds_by_writing_minus_one_can_misfit_too(fold):
+def test_a_dim_that_the_optimiser_finds_by_writing_minus_one_stops_no_load(fold):
     text = """g (float[n, m] x, bool c) => (float[] y) <float[1, 4] w = {1, 2, 3, 4},
         int64[1] one = {1}, int64[1] wide = {13}> {
         v = Add(x, w) rows = Shape<end = 1>(x) columns = Shape<start = 1>(x)
@@ -142,7 +172,7 @@ def test_a_dim_that_the_optimiser_finds_by_writing_minus_one_can_misfit_too(fold
         np.testing.assert_array_equal(y[:, 0], -ramp(3, 4) - [1, 2, 3, 4])
 
 
-def test_shared_names_do_not_spread_to_hidden_values_that_had_records(fold):
+def test_shared_names_do_not_spread_around_a_barrier(fold):
     text = """g (float[n, 4] x, float[n, 4] w, bool c) => (float[] y)
         <int64[1] nine = {9}, float[k, 4] d, float[k, 4] e> {
         a = Neg(x) b = Abs(a) s = ReduceSum(b) d = Add(w, s) e = Abs(d) h = Neg(e)
@@ -229,7 +259,7 @@ def test_an_expand_to_nothing_does_not_come_to_look_like_a_no_op(fold, opset, di
         assert y.shape == (3, 0)
 
 
-def test_no_cast_that_only_a_shape_reads_stays_beside_a_confined_output(fold):
+def test_no_cast_that_only_a_shape_reads_stays_beside_an_isolated_output(fold):
     text = """g (float[n] x) => (float[1] y, int64[1] s) {
         h = Neg(x) y = Identity(h) c = Cast<to = 7>(h) s = Shape(c) }"""
     folded = fold(text)
@@ -353,7 +383,7 @@ NARROWED = "s = Shape(w) {passed_on} b = Cast<to = {to}>(t) k = Cast<to = 7>(b)"
 
 @pytest.mark.parametrize("passed_on", ["t = Concat<axis = 0>(s)", "t = Cast<to = 6>(s)"])
 @pytest.mark.parametrize("to", [TensorProto.BOOL, TensorProto.UINT8])
-def test_a_hidden_shape_is_not_followed_through_a_narrow_type(fold, to, passed_on):
+def test_a_shape_is_not_followed_through_a_narrow_type(fold, to, passed_on):
     text = f"""g (float[2, 257] w, float[n, m] x, bool c) => (float[] y)
         <int64[1] one = {{1}}, float[2, 6] h> {{
         {NARROWED.format(to=to, passed_on=passed_on)} h = Expand(x, k)
@@ -363,7 +393,6 @@ def test_a_hidden_shape_is_not_followed_through_a_narrow_type(fold, to, passed_o
     # Either type makes 257 a 1, so the Expand changes nothing.
     (y,) = session(folded.model).run(None, {"w": ramp(2, 257), "x": ramp(2, 6), "c": NO})
     np.testing.assert_array_equal(y, -ramp(2, 6), strict=True)
-    assert folded.ops["Tile"] == 1
 
 
 @pytest.mark.parametrize("to", [TensorProto.BOOL, TensorProto.UINT8])

@@ -8,8 +8,9 @@ import gekernel_onnx
 from gekernel_core.folding._evaluation import budget, lazy
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._passes import cse, forward
+from gekernel_core.folding._rewriting import unrolling
 from gekernel_onnx_reference._library import _RELEASE
-from support.folded import Folded, noise, parse
+from support.folded import Folded, noise, parse, ramp
 
 
 def test_weights_that_begin_alike_are_each_hashed_once(fold, monkeypatch):
@@ -190,3 +191,20 @@ def test_the_trials_of_nested_loops_are_bounded(registry, monkeypatch):
     folded = Folded(model, *gekernel_onnx.fold_with_report(model, registry=registry))
     folded.agrees({"v0": noise(1), "n": np.array(1)})
     assert len(copied) < 4000
+
+
+def test_a_rewrite_that_works_its_way_up_a_long_run_is_no_loop(fold):
+    pads = " ".join(f"v{n + 1} = Pad(v{n}, pads)" for n in range(70))
+    text = f"g (float[1, 1, n] v0) => (float[1, 1, ?] y) {{ {pads} y = Conv(v70, k) }}"
+    model = parse(text, pads=np.int64([0, 0, 1, 0, 0, 1]), k=ramp(1, 1, 3))
+    assert fold(model, strict=True).agrees({"v0": ramp(1, 1, 4)}).ops == {"Conv": 1}
+
+
+def test_a_loop_that_is_too_long_is_refused_after_its_first_iterations(fold, monkeypatch):
+    copies, clone = [], unrolling.clone
+    monkeypatch.setattr(unrolling, "clone", lambda *given: copies.append(1) or clone(*given))
+    text = """g (float[2] x) => (float[2] y) <int64 trips = {1900}> {
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] s) {
+            d = Identity(c) f = Cast<to = 1>(i) t = Sin(a) s = Add(t, f) }> }"""
+    assert fold(text, unroll_loops=True).causes == {"Loop": "over_budget"}
+    assert 0 < len(copies) < 100

@@ -21,8 +21,8 @@ from gekernel_core.folding import (
     Value,
     infer_shapes,
 )
-from gekernel_onnx._loadability._load_errors import Misfits, Revision
-from gekernel_onnx._loadability._narrowing_casts import misread_casts
+from gekernel_onnx._loadability._decided_branches import DecidedBranches
+from gekernel_onnx._loadability._load_errors import LoadError, barrier_notes, find_load_errors
 from gekernel_onnx._ops import has_rule
 from gekernel_onnx._reading._cutting import describe_outputs, plan_cut
 from gekernel_onnx._reading._interface import Interface
@@ -30,11 +30,11 @@ from gekernel_onnx._reading._reader import Reader
 from gekernel_onnx._schema import _opsets, _plugin_hints
 from gekernel_onnx._schema._dtypes import DType, to_onnx
 from gekernel_onnx._schema._functions import Functions
-from gekernel_onnx._schema._inference import Library
+from gekernel_onnx._schema._inference import OnnxInference
 from gekernel_onnx._schema._ports import shared_names
 from gekernel_onnx._storage import Storage
-from gekernel_onnx._writing._emit import rare_kernels, require_dtypes, spell
-from gekernel_onnx._writing._value_info import Recorder, record_bytes
+from gekernel_onnx._writing._emit import emit, rare_kernels, require_dtypes
+from gekernel_onnx._writing._value_info import ValueInfoWriter, record_bytes
 from gekernel_onnx._writing._writer import Writer, shell_of
 
 _TENSOR_HEADER_BYTES = 12
@@ -51,7 +51,8 @@ class OnnxModel(Model):
         options: Options,
         registry: Registry,
         path: Path | None = None,
-        revision: Revision | None = None,
+        conditions: dict[int, bool] | None = None,
+        why_functions_stay: str = "",
     ) -> None:
         if not proto.HasField("graph"):
             raise FoldError(f"{path or 'the model'} holds no graph; export or download it again")
@@ -60,14 +61,15 @@ class OnnxModel(Model):
         self._registry = registry
         self._path = path
         self._writer: Writer | None = None
+        self._load_errors: list[LoadError] = []
         self._files = Files()
         self._accepted: dict[Node, bool] = {}
         self._rare_kernels: set[tuple[str, DType]] = set()
         functions = Functions(proto)
         inlined = functions.census(proto.graph.node)
         self._ops_before = inlined.ops
-        self._why_functions_stay = ""
-        if not options.keep_functions:
+        self._why_functions_stay = why_functions_stay
+        if not (options.keep_functions or why_functions_stay):
             allowance = options.allowance(storage.nbytes)
             self._why_functions_stay = functions.obstacle(inlined, storage.nbytes, allowance)
         if self._why_functions_stay:
@@ -78,14 +80,13 @@ class OnnxModel(Model):
         interface = Interface(self._source, options, proto if cut else None)
         self._shell = shell_of(self._source)
         self._reader = Reader(self._source, interface, storage, options, registry)
-        self._library = Library()
+        self._inference = OnnxInference()
         self.graph = self._reader.graph
         self.nbytes = storage.nbytes
         self.record_bytes = record_bytes(proto.graph)
-        self._revision = revision or Revision()
         self.given_bytes = sum(map(self.size_of, interface.constants))
         self.given_bytes += _PORT_BYTES * len([*cut.inputs, *cut.outputs]) if cut else 0
-        self._misfits = Misfits(self.graph, self._revision, interface.pins_shapes)
+        self._branches = DecidedBranches(self.graph, conditions or {})
 
     def _inferred(self, proto: ModelProto, options: Options) -> Graph:
         model = OnnxModel(proto, self._storage, options, self._registry)
@@ -118,7 +119,7 @@ class OnnxModel(Model):
     def infer(self, node: Node) -> None:
         is_malformed = _opsets.standard_type(node) and not _opsets.is_well_formed(node)
         if not (node.bodies or is_malformed or self._reader.is_call(node)):
-            self._library.infer(node)
+            self._inference.infer(node)
         if self._options.trust_shapes and self._has_no_rule(node):
             for value in node.results:
                 self._reader.trust_record(value)
@@ -143,7 +144,7 @@ class OnnxModel(Model):
 
     def spell(self, old: Node, replacement: Graph) -> None:
         for node in replacement.nodes:
-            spell(node, old, self._reader.opsets)
+            emit(node, old, self._reader.opsets)
             self._reader.describe(node)
             if not self.accepts(node):
                 raise NotChanged(
@@ -155,37 +156,37 @@ class OnnxModel(Model):
         if new := rare_kernels(node) - self._rare_kernels:
             raise NotChanged(f"runtimes may have no {node.type} for {min(str(k[1]) for k in new)}")
         is_unknown = any(value.shape is None for value in node.results)
-        if is_unknown and not node.bodies and self._library.rejects(node):
+        if is_unknown and not node.bodies and self._inference.rejects(node):
             raise NotChanged(f"the inputs of a new {node.type} do not fit it")
 
     def can_store(self, dtype: DType) -> bool:
         return bool(to_onnx(dtype))
 
-    def plugin_for(self, need: Literal["kernel", "shape"], domain: str, op_type: str) -> str:
+    def plugin_for(self, need: Literal["kernel", "shape", "group"], domain: str, name: str) -> str:
+        if need == "group":
+            return _plugin_hints.GROUPS.get(name, "")
         find = _plugin_hints.for_kernel if need == "kernel" else _plugin_hints.for_shape
-        return find(domain, op_type)
+        return find(domain, name)
 
     def revised(self) -> Self | None:
-        revision = self._misfits.revision()
-        return None if revision is None else self._opened_with(revision)
+        if not self._reader.interface.pins_shapes:
+            return None
+        rankless = (p for p in self._source.graph.input if not p.type.tensor_type.HasField("shape"))
+        pins_ranks = any(port.name in self._options.input_shapes for port in rankless)
+        conditions = self._branches.revised(self._inference, pins_ranks=pins_ranks)
+        return None if conditions == self._branches.conditions else self._opened(conditions)
 
     def reopened(self) -> Self:
-        return self._opened_with(self._revision)
-
-    def _opened_with(self, revision: Revision) -> Self:
-        model = type(self)(
-            self._proto, self._storage, self._options, self._registry, self._path, revision
-        )
-        model._why_functions_stay = self._why_functions_stay
-        return model
+        return self._opened(self._branches.conditions)
 
     def retreat(self) -> Self | None:
         if self._options.keep_functions or not self._proto.functions:
             return None
-        options = replace(self._options, keep_functions=True)
-        model = type(self)(self._proto, self._storage, options, self._registry, self._path)
-        model._why_functions_stay = "inlined, they would make the model too large"
-        return model
+        return self._opened({}, "inlined, they would make the model too large")
+
+    def _opened(self, conditions: dict[int, bool], why_functions_stay: str = "") -> Self:
+        given = self._proto, self._storage, self._options, self._registry, self._path
+        return type(self)(*given, conditions, why_functions_stay or self._why_functions_stay)
 
     def size_of(self, item: Value | Node) -> int:
         if isinstance(item, Node):
@@ -196,16 +197,18 @@ class OnnxModel(Model):
         return header + self._storage.size_of(item.constant)
 
     def apply(self, target: Path | None) -> int:
-        misread = misread_casts(self.graph, bool(self._misfits.hidden or self._options.skip_ops))
-        self._writer = Writer(self._source, self._shell, self._reader, self._storage, misread)
+        self._load_errors = errors = find_load_errors(
+            self.graph, self._source, self._inference, skips_ops=bool(self._options.skip_ops)
+        )
+        self._writer = Writer(self._source, self._shell, self._reader, self._storage, errors)
         if self._cut:
             main = self._writer.output.graph
-            describe_outputs(main, self.graph, self._proto.graph.output, self._misfits.hidden)
+            describe_outputs(main, self.graph, self._proto.graph.output)
         return self._storage.measure(self._writer.output, target)
 
     def record_shapes(self, target: Path | None) -> int:
         assert self._writer is not None
-        Recorder(self._writer.graphs, self._misfits.hidden, self._options).record()
+        ValueInfoWriter(self._writer.graphs, self._options).write()
         return self._storage.measure(self._writer.output, target)
 
     def count_ops(self) -> Mapping[str, int]:
@@ -223,7 +226,7 @@ class OnnxModel(Model):
         )
 
     def notes(self) -> Sequence[str]:
-        notes = [*(self._cut.notes if self._cut else ()), *self._misfits.notes()]
+        notes = [*(self._cut.notes if self._cut else ()), *barrier_notes(self._load_errors)]
         if self._why_functions_stay:
             notes.append(f"Functions are kept: {self._why_functions_stay}.")
         if self._writer and (names := self._writer.corrected_outputs):

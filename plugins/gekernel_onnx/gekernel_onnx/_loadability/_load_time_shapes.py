@@ -4,7 +4,7 @@ It reads those that we record, and infers more than is proved: a Concat gets the
 may be empty, and then does not count.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -12,27 +12,42 @@ from gekernel_core import NotChanged, ParamInvalid
 from gekernel_core.folding import Node, Value
 from gekernel_onnx._ops.iterations import Scan
 from gekernel_onnx._ops.sequences import common_shape
-from gekernel_onnx._schema._inference import Library, Sizes, sizes_of
+from gekernel_onnx._schema import _opsets
+from gekernel_onnx._schema._inference import OnnxInference, Sizes, sizes_of
 
 
-class Loader:
+class LoadTimeShapes:
     """Takes nodes in order, a node after its bodies."""
 
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, inference: OnnxInference) -> None:
+        self._inference = inference
         self._assumed: dict[Value, Sizes] = {}
 
     def assumes_inputs(self, node: Node) -> bool:
         """Whether it takes more for granted about the node's inputs than is proved."""
         return bool(self._assumed) and not self._assumed.keys().isdisjoint(node.operands)
 
-    def accepts(self, node: Node) -> bool:
+    def refused_inputs(self, node: Node) -> list[int]:
+        """The positions of the inputs that must pass a barrier for the node to load, if any."""
+        present = [position for position, value in enumerate(node.inputs) if value]
+        choices = [[], *([position] for position in present), present]
+        return next((erased for erased in choices if self._accepts(node, erased)), [])
+
+    def _accepts(self, node: Node, erased: Sequence[int]) -> bool:
+        outputs = node.outputs
+        if erased:
+            inputs = [
+                Value(dtype=x.dtype) if x and position in erased else x
+                for position, x in enumerate(node.inputs)
+            ]
+            node = replace(node, inputs=inputs, outputs=[y and Value() for y in outputs])
         given = list(map(self._sizes, node.inputs))
-        shapes = self._library.on_loading(node, given)
-        self._assume_each(node.outputs, shapes or ())
+        if (shapes := self._inference.on_loading(node, given)) is None:
+            return False
+        self._assume_each(outputs, shapes)
         if fused := _with_constant_target(node):
-            self._assume_each(node.outputs, self._library.on_loading(fused, given) or ())
-        return shapes is not None
+            self._assume_each(outputs, self._inference.on_loading(fused, given) or ())
+        return True
 
     def enter(self, node: Node) -> None:
         """Hand the shapes of a Scan's inputs to its body. A Loop's body gets none."""
@@ -46,6 +61,8 @@ class Loader:
 
     def leave(self, node: Node) -> None:
         """Give the results of an If what its branches agree on, and a loop's what it stacks."""
+        if not _opsets.is_well_formed(node):
+            return
         returned = [list(map(self._sizes, body.outputs)) for body in node.bodies]
         if node.type == "If" and len(returned) == 2:
             agreed = map(common_shape, zip(*returned, strict=False))
@@ -91,7 +108,7 @@ def _with_constant_target(node: Node) -> Node | None:
 
 def _scan(node: Node) -> Scan | None:
     try:
-        return Scan(node) if node.type == "Scan" else None
+        return Scan(node) if node.type == "Scan" and _opsets.is_well_formed(node) else None
     except (NotChanged, ParamInvalid):
         return None
 

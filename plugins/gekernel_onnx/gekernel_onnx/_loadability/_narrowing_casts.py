@@ -1,7 +1,7 @@
 """Finds the Casts through which onnxruntime would infer a wrong size.
 
 When it loads a model, it follows a static Shape's numbers as if no Cast changed them, not even one
-to bool. It does not follow them through a Max, which its optimiser leaves in place.
+to bool.
 """
 
 from gekernel_core.folding import Graph, Node, Value
@@ -14,17 +14,17 @@ _FOLLOWED = frozenset(
 )
 
 
-def misread_casts(graph: Graph, is_held_back: bool) -> set[Node]:
+def misread_casts(graph: Graph, skips_ops: bool) -> list[Node]:
     """Those that narrow dims which a runtime may take as static, and which are widened again.
 
-    Where the fold `is_held_back` from some nodes, a runtime may know any dim better.
+    Where the fold `skips_ops`, a runtime may know any dim better.
     """
     # For each value that a runtime may follow, the narrowing Casts that it came through.
     followed: dict[Value, set[Node]] = {}
     misread: set[Node] = set()
     for node in graph.all_nodes():
         if node.type in _MEASURING and _is_inferred(node):
-            if is_held_back or _is_static(node.input(0)):
+            if skips_ops or _is_static(node.input(0)):
                 followed[node.results[0]] = set()
         elif followed and node.type in _FOLLOWED and _is_inferred(node):
             computed = [value for value in node.operands if value.constant is None]
@@ -39,7 +39,7 @@ def misread_casts(graph: Graph, is_held_back: bool) -> set[Node]:
                 misread |= casts
             else:
                 followed[result] = casts
-    return misread
+    return [node for node in graph.all_nodes() if node in misread] if misread else []
 
 
 def _is_inferred(node: Node) -> bool:

@@ -1,7 +1,7 @@
 """Keeps an output's declared shape from reaching nodes that did not depend on it.
 
 onnxruntime folds Shape nodes and plans buffers from declared shapes, which are often stale. An
-Identity before the output confines what is not proved.
+Identity before the output isolates what is not proved.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Declarations:
         self._outputs = list(zip(outputs, graph.outputs, strict=False))
         self._output_dims = _dims_by_name(self._outputs)
 
-    def would_spread(self, port: ValueInfoProto, value: Value) -> bool:
+    def needs_isolation(self, port: ValueInfoProto, value: Value) -> bool:
         """Whether giving `value` this port's name would let an unproved claim decide more."""
         tensor = port.type.tensor_type
         if not tensor.HasField("shape") or value.constant is not None:

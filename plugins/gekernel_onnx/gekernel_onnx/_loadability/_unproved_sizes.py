@@ -1,4 +1,4 @@
-"""Drops a port's unproved sizes where a runtime would act on them and no Identity confines them."""
+"""Drops a port's unproved sizes where a runtime would act on them and no Identity isolates them."""
 
 from onnx import GraphProto, TensorShapeProto, ValueInfoProto
 

@@ -59,7 +59,10 @@ def _cancel_casts(node: Node, build: Builder) -> Value | None:
     narrow, wide, back = earlier.input(0).dtype, node.input(0).dtype, node.results[0].dtype
     if narrow is None or wide is None or back is None or narrow != back:
         return None
-    plain = all(dtype.isbuiltin == 1 and dtype.kind in "biuf" for dtype in (narrow, wide))
+    plain = all(
+        dtype.name == "bfloat16" or (dtype.isbuiltin == 1 and dtype.kind in "biuf")
+        for dtype in (narrow, wide)
+    )
     # numpy calls int64 to float64 safe, but it rounds.
     exact = np.can_cast(narrow, wide) and (narrow.kind == "b" or wide.itemsize > narrow.itemsize)
     return earlier.input(0) if plain and exact else None

@@ -228,6 +228,16 @@ class _Unrolling:
         return stack(self.build, parts, axis)
 
 
+@ops.rewrite("Loop")
+def _skip_loop_of_no_trips(node: Node, build: Builder) -> list[Value] | None:
+    """Only if it carries plain tensors and stacks nothing, as a shape barrier does."""
+    initial = [node.input(position) for position in range(2, len(node.inputs))]
+    if len(initial) != len(node.outputs) or any(x.dtype is None for x in initial):
+        return None
+    carries_optional = any(p.type.HasField("optional_type") for p in node.attrs["body"].output)
+    return initial if not carries_optional and node.input(0).ints == [0] else None
+
+
 @ops.rewrite("Loop", "Scan", group="unroll")
 def _unroll(node: Node, build: Builder) -> list[Value]:
     _require_copyable(node)

@@ -21,7 +21,7 @@ _LONGEST_ARGUMENT = {"i": 1024, "f": 16}
 _REFUSALS = (checker.ValidationError, shape_inference.InferenceError, RuntimeError, ValueError)
 
 
-class Library:
+class OnnxInference:
     """Remembers its answers: a model repeats the same few questions in every layer."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Spells the nodes that a rewrite made as ONNX messages, for the model's op sets."""
+"""Emits the nodes that a rewrite made as ONNX messages, for the model's op sets."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from gekernel_onnx._schema._dtypes import DType, is_rare, to_onnx
 _LIST_ARGUMENTS = {"Split": ("split", 13), "Squeeze": ("axes", 13), "Unsqueeze": ("axes", 13)}
 
 
-def spell(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
+def emit(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
     """Set the node's `source` and `version`. It inherits the name, doc string and metadata.
 
     Raises:

@@ -1,13 +1,12 @@
 """Writes what was inferred of each tensor into the output. Runtimes act on it, so it is proved."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from onnx import GraphProto, TypeProto, ValueInfoProto, helper
 
-from gekernel_core import Dim
 from gekernel_core.folding import DimNames, Graph, Node, Options, Value
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.loops import empty_stacks
@@ -49,20 +48,16 @@ def keep_needed_records(written: Written) -> None:
                 _strip_shapes(record.type)
 
 
-class Recorder:
+class ValueInfoWriter:
     """Records the shapes of all graphs, with one set of names for their dims.
 
     Args:
         graphs: Those of the output, the main one first.
-        hidden: The nodes whose shapes a runtime must not learn more of.
         options: The user's.
     """
 
-    def __init__(
-        self, graphs: Sequence[Written], hidden: Container[Node], options: Options
-    ) -> None:
+    def __init__(self, graphs: Sequence[Written], options: Options) -> None:
         self._graphs = graphs
-        self._hidden = hidden
         ports = [port for each in graphs for port in (*each.proto.input, *each.proto.output)]
         declared = (dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim)
         dims = DimNames(
@@ -75,7 +70,7 @@ class Recorder:
         self._format = dims.spell if options.formulas else plain
         self._types: dict[tuple[DType, Shape | None], TypeProto] = {}
 
-    def record(self) -> None:
+    def write(self) -> None:
         # After no iterations these ports decide the dims of a loop's result, so they stay.
         deciding = {
             (node.bodies[0], position)
@@ -123,11 +118,7 @@ class Recorder:
                 setattr(dim, "dim_value" if isinstance(spelled, int) else "dim_param", spelled)
 
     def _shape(self, value: Value) -> Shape | None:
-        node = value.producer
-        if value.shape is None or not all(_fits_int64(dim) for dim in value.shape):
-            return None
-        is_hidden = node is not None and (node.origin or node) in self._hidden
-        return _no_more_than_recorded(value) if is_hidden else value.shape
+        return value.shape if all(map(_fits_int64, value.shape or ())) else None
 
     def _type(self, value: Value) -> TypeProto:
         assert value.dtype is not None
@@ -136,17 +127,6 @@ class Recorder:
             dims = None if key[1] is None else list(map(self._format, key[1]))
             self._types[key] = helper.make_tensor_type_proto(to_onnx(value.dtype), dims)
         return self._types[key]
-
-
-def _no_more_than_recorded(value: Value) -> Shape | None:
-    """With no record at all, a runtime would give it dim names that the inputs only share."""
-    recorded = value.record and _ports.declared(value.record.type.tensor_type)
-    if recorded is None or len(recorded) != len(value.known_shape):
-        return None
-    return tuple(
-        Dim.size() if isinstance(dim, int) and dim != claim else dim
-        for dim, claim in zip(value.known_shape, recorded, strict=True)
-    )
 
 
 def _is_custom(node: Node) -> bool:

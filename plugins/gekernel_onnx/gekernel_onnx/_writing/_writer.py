@@ -14,6 +14,8 @@ from onnx import (
 )
 
 from gekernel_core.folding import Graph, Names, Node, Value
+from gekernel_onnx._loadability._barriers import ShapeBarriers
+from gekernel_onnx._loadability._load_errors import LoadError
 from gekernel_onnx._loadability._output_isolation import Declarations
 from gekernel_onnx._loadability._unproved_sizes import (
     drop_unproved_sizes,
@@ -45,7 +47,7 @@ def shell_of(model: ModelProto) -> ModelProto:
 class Writer:
     """Writes the reader's graph, as it now stands, into `output`. `shell` is that of `model`.
 
-    Each of the `misread` Casts reads its input through a no-op.
+    Each node with a load error reads the offending inputs through a shape barrier.
     """
 
     def __init__(
@@ -54,7 +56,7 @@ class Writer:
         shell: ModelProto,
         reader: Reader,
         storage: Storage,
-        misread: set[Node],
+        errors: Sequence[LoadError],
     ) -> None:
         self.output = deepcopy(shell)
         self.corrected_outputs: list[str] = []
@@ -68,11 +70,13 @@ class Writer:
         self._version = reader.opsets.get(_opsets.ONNX)
         # Under IR 3 an initializer must be an input, which only the main graph can afford.
         self._is_ir3 = model.ir_version < 4
-        self._misread = misread
+        self._refused = {error.node: error.inputs for error in errors}
+        self._barriers = ShapeBarriers(reader.graph, self._version)
         main = self.output.graph
         _replace(main.input, reader.interface.inputs)
         _replace(main.output, reader.interface.outputs)
         self._graph(reader.graph, main, None)
+        main.initializer.extend(self._barriers.constants.values())
         if self._is_ir3:
             self._list_initializers_as_inputs(main)
         Functions(model).drop_unused(model, self.output)
@@ -98,11 +102,6 @@ class Writer:
         )
         for value in (*constants, *results):
             self._name(value, names)
-        guards = {
-            node: names.claim(f"{node.input(0).name}/Max")
-            for node in graph.nodes
-            if node in self._misread
-        }
 
         written = Written(graph, proto, [(value, self._names[value]) for value in results])
         self.graphs.append(written)
@@ -114,11 +113,7 @@ class Writer:
             self._constant(value, self._names[value], proto)
         node_names = Names()
         for node in graph.nodes:
-            if guard := guards.get(node):
-                proto.node.append(helper.make_node("Max", [self._names[node.input(0)]], [guard]))
-            self._node(node, proto.node.add(), names, node_names)
-            if guard:
-                proto.node[-1].input[0] = guard
+            self._node(node, proto, names, node_names)
         for name, value in copies.items():
             self._copy(value, name, proto)
         for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
@@ -150,12 +145,12 @@ class Writer:
         """The name of each output, and the values that must be passed on under a second name."""
         ports = list(zip(wanted, graph.outputs, strict=True))
         own = {*graph.inputs, *graph.opaque}
-        confined = {
+        isolated = {
             port.name
             for port, value in zip(proto.output, graph.outputs, strict=False)
             if not graph.source.is_foreign
             and _opsets.identity_takes(port.type, self._version)
-            and declarations.would_spread(port, value)
+            and declarations.needs_isolation(port, value)
         }
         given: dict[str, str] = {}
         copies = {}
@@ -167,7 +162,7 @@ class Writer:
                 given[name] = self._names[value]
                 continue
             given[name] = names.claim(name)
-            if value in local and value not in self._names and name not in confined:
+            if value in local and value not in self._names and name not in isolated:
                 self._names[value] = given[name]
             else:
                 copies[given[name]] = value
@@ -193,17 +188,25 @@ class Writer:
                 self._storage.fill(tensor, value.constant)
             tensor.name = name
 
-    def _node(self, node: Node, proto: NodeProto, names: Names, node_names: Names) -> None:
+    def _node(self, node: Node, graph: GraphProto, names: Names, node_names: Names) -> None:
+        passed = {
+            position: self._barriers.append(graph, x, self._names[x])
+            for position in self._refused.get(node, ())
+            if (x := node.inputs[position])
+        }
+        proto = graph.node.add()
         proto.CopyFrom(node.source)
         for field, values in ((proto.input, node.inputs), (proto.output, node.outputs)):
             omitted = [""] * (len(field) - len(values))
             field[:] = [self._names[value] if value else "" for value in values] + omitted
+        for position, name in passed.items():
+            proto.input[position] = name
         if proto.name:
             proto.name = node_names.claim(proto.name)
         if node.bodies:
-            for body, graph in zip(node.bodies, subgraphs(proto), strict=True):
-                self._graph(body, graph, names)
-                open_body_ports(node, body, graph)
+            for body, inner in zip(node.bodies, subgraphs(proto), strict=True):
+                self._graph(body, inner, names)
+                open_body_ports(node, body, inner)
 
     def _copy(self, value: Value, name: str, graph: GraphProto) -> None:
         small = value.constant is not None and value.constant.nbytes <= _WORTH_A_COPY

@@ -1,11 +1,11 @@
 """The types of the inputs and outputs that a cut makes."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, helper
 
 from gekernel_core import FoldError
-from gekernel_core.folding import DimNames, Graph, Node
+from gekernel_core.folding import DimNames, Graph
 from gekernel_onnx._schema import _ports
 from gekernel_onnx._schema._dtypes import to_onnx
 
@@ -63,16 +63,13 @@ class NewPorts:
         )
 
 
-def describe_outputs(
-    proto: GraphProto, graph: Graph, own: Iterable[ValueInfoProto], hidden: Container[Node]
-) -> None:
+def describe_outputs(proto: GraphProto, graph: Graph, own: Iterable[ValueInfoProto]) -> None:
     """Write into the new outputs those dims that are sizes or an input's.
 
     Args:
         proto: The main graph of the output.
         graph: What it was written from.
         own: The outputs that the model had before.
-        hidden: The nodes whose shapes a runtime must not learn.
     """
     old = {port.name for port in own}
     names = {
@@ -81,8 +78,6 @@ def describe_outputs(
         for dim, size in zip(port.type.tensor_type.shape.dim, value.shape or (), strict=False)
     }
     for port, value in zip(proto.output, graph.outputs, strict=False):
-        node = value.producer
-        is_hidden = node is not None and (node.origin or node) in hidden
-        if port.name not in old and value.shape is not None and not is_hidden:
+        if port.name not in old and value.shape is not None:
             dims = [dim if isinstance(dim, int) else names.get(dim) for dim in value.shape]
             _ports.restate(port.type.tensor_type, dims)
