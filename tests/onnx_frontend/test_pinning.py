@@ -32,6 +32,7 @@ def test_a_named_dim_is_pinned_everywhere(fold):
 def test_an_input_shape_pins_the_dims_that_it_shares(fold):
     folded = fold(MODEL, input_shapes={"x": (4, 0)}).agrees({"x": ramp(4, 0), "z": ramp(4, 3)})
     assert [folded.constant(name).tolist() for name in "ab"] == [[4, 0], [4, 3]]
+    assert "--input-shape also pins the dim 'batch' to 4 in 'z'." in folded.report.notes
 
 
 @pytest.mark.parametrize("trust", [False, True])
@@ -106,4 +107,11 @@ def test_a_branch_that_a_pin_does_not_fit_goes(fold):
 )
 def test_a_pin_that_fits_no_run_is_an_error(fold, text):
     with pytest.raises(FoldError, match="pin sizes on which the model runs"):
+        fold(text, dims={"n": 3})
+
+
+def test_a_pin_that_leaves_an_index_out_of_range_is_an_error(fold):
+    text = "g (float[n] x) => (float y) <int64 i = {3}> { y = Gather(x, i) }"
+    fold(text, dims={"n": 4}).agrees({"x": ramp(4)})
+    with pytest.raises(FoldError, match=r"Gather node 'y' gets the index 3, .* \[-3, 2\]"):
         fold(text, dims={"n": 3})

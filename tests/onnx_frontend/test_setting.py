@@ -75,6 +75,56 @@ def test_a_value_that_cannot_be_set(fold, text, values, cause):
         fold(text, values=values)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "good", "bad"),
+    [
+        ("y = Gather(w, i)", [[-3, 2]], [[0, 3]]),
+        ("y = Gather <axis = -1> (x, i)", [[-4, 3]], [[-5, 0]]),
+        ("j = Neg(i)  y = GatherElements(x, j)", [[3, -2]], [[-3, 0]]),
+        ("y = GatherND(x, i)", [[2, 3]], [[3, 2]]),
+        ("u = GatherND(w, zeros)  y = ScatterND(x, i, u)", [[2, 3]], [[2, 4]]),
+        ("u = Cast <to = 1> (i)  y = ScatterElements(x, i, u)", [[2, 2]], [[2, 3]]),
+        ("s = SequenceConstruct(x, w)  j = ReduceMax <keepdims = 0> (i)  y = SequenceAt(s, j)",
+         [[1, 0]], [[2, 0]]),
+        ("y, z = TopK(x, i)", [4], [5]),
+        ("y, z = Split(x, i)", [1, 2], [1, 1]),
+        ("y = Tile(x, i)", [0, 2], [-1, 2]),
+        ("y = ConstantOfShape(i)", [0, 2], [-1, 2]),
+        ("y = Unsqueeze(x, i)", [-4, 3], [0, 4]),
+        ("y = ReduceSum(x, i)", [-2], [2]),
+        ("y = Slice(x, i, i, i)", [1], [2]),
+        ("y = CumSum(x, i)", 1, 2),
+    ],
+)  # fmt: skip
+def test_an_argument_with_which_no_run_succeeds_is_refused(registry, nodes, good, bad):
+    good, bad = np.array(good), np.array(bad)
+    text = f"g (float[3, 4] x, int64[] i) => (float[] y) {{ {nodes} }}"
+    model = parse(text, w=X, zeros=np.zeros((1, 2), "i8"))
+    folded = gekernel_onnx.fold(model, registry=registry, values={"i": good})
+    original = session(model)
+    assert_same(session(folded).run(None, {"x": X}), original.run(None, {"x": X, "i": good}))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        original.run(None, {"x": X, "i": bad})
+    with pytest.raises(FoldError, match=r"node 'y' gets the .* no run can succeed"):
+        gekernel_onnx.fold(model, registry=registry, values={"i": bad})
+
+
+def test_a_bad_index_in_a_branch_is_refused_only_if_the_branch_is_certain(fold):
+    text = """g (float[3] x, int64 i, bool c) => (float y) { y = If(c) <
+        then_branch = t () => (float p) { p = Gather(x, i) },
+        else_branch = e () => (float q) { q = ReduceSum <keepdims = 0> (x) }> }"""
+    assert fold(text, values={"i": 9}).ops["Gather"] == 1
+    assert fold(text, values={"i": 9, "c": False}).ops == {"ReduceSum": 1}
+    with pytest.raises(FoldError, match="gets the index 9"):
+        fold(text, values={"i": 9, "c": True})
+
+
+def test_a_bad_index_of_the_model_is_not_blamed_on_a_value(fold):
+    text = """g (float[3] x, int64 k) => (float y, int64 z) <int64 i = {9}> {
+        y = Gather(x, i)  z = Neg(k) }"""
+    assert fold(text, values={"k": 9}).ops == {"Gather": 1}
+
+
 @pytest.mark.slow
 def test_the_check_feeds_the_original_the_values():
     class Wrong(Kernel):

@@ -21,6 +21,7 @@ from gekernel_core.folding import (
     Value,
     infer_shapes,
 )
+from gekernel_onnx._loadability._argument_ranges import nodes_reached, require_arguments_in_range
 from gekernel_onnx._loadability._decided_branches import DecidedBranches
 from gekernel_onnx._loadability._load_errors import LoadError, barrier_notes, find_load_errors
 from gekernel_onnx._ops import has_rule
@@ -87,6 +88,7 @@ class OnnxModel(Model):
         self.given_bytes = sum(map(self.size_of, interface.constants))
         self.given_bytes += _PORT_BYTES * len([*cut.inputs, *cut.outputs]) if cut else 0
         self._branches = DecidedBranches(self.graph, conditions or {})
+        self._reached = nodes_reached(self.graph, interface.given)
 
     def _inferred(self, proto: ModelProto, options: Options) -> Graph:
         model = OnnxModel(proto, self._storage, options, self._registry)
@@ -174,7 +176,10 @@ class OnnxModel(Model):
         rankless = (p for p in self._source.graph.input if not p.type.tensor_type.HasField("shape"))
         pins_ranks = any(port.name in self._options.input_shapes for port in rankless)
         conditions = self._branches.revised(self._inference, pins_ranks=pins_ranks)
-        return None if conditions == self._branches.conditions else self._opened(conditions)
+        if conditions != self._branches.conditions:
+            return self._opened(conditions)
+        require_arguments_in_range(self.graph, self._reached)
+        return None
 
     def reopened(self) -> Self:
         return self._opened(self._branches.conditions)
@@ -227,6 +232,7 @@ class OnnxModel(Model):
 
     def notes(self) -> Sequence[str]:
         notes = [*(self._cut.notes if self._cut else ()), *barrier_notes(self._load_errors)]
+        notes += self._reader.interface.notes
         if self._why_functions_stay:
             notes.append(f"Functions are kept: {self._why_functions_stay}.")
         if self._writer and (names := self._writer.corrected_outputs):
