@@ -110,6 +110,13 @@ class Value:
         return ints
 
     @property
+    def known_dtype(self) -> DType:
+        """The dtype. Raises `NotConstant` if it is unknown."""
+        if self.dtype is None:
+            raise NotConstant(f"the dtype of {self.name!r} is unknown")
+        return self.dtype
+
+    @property
     def known_shape(self) -> Shape:
         """The shape. Raises `NotConstant` if not even the rank is known."""
         if self.shape is None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gekernel_core import NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value
-from gekernel_onnx._ops.common import declining, dtype_of, flag, is_known, same_shape, standard_ops
+from gekernel_onnx._ops.common import declining, flag, is_known, same_shape, standard_ops
 from gekernel_onnx._schema._dtypes import Array, to_numpy, to_onnx
 
 ops = standard_ops()
@@ -38,8 +38,8 @@ def _float8_corner(node: Node, result: Array) -> bool:
 @ops.lower("Cast", "CastLike")
 @declining(_float8_corner, "this corner of float8")
 def _cast(node: Node, ge: Evaluator) -> Value:
-    x, target = node.input(0), dtype_of(node.results[0])
-    if target == dtype_of(x):
+    x, target = node.input(0), node.results[0].known_dtype
+    if target == x.known_dtype:
         return ge.bypass("Cast", x)
     if not is_known(x):
         raise NotConstant

@@ -52,12 +52,6 @@ def is_known(value: Value) -> bool:
     return value.constant is not None or value.elements is not None
 
 
-def dtype_of(value: Value) -> DType:
-    if value.dtype is None:
-        raise NotConstant(f"the dtype of {value.name!r} is unknown")
-    return value.dtype
-
-
 def constant_operands(node: Node) -> list[Value]:
     """The inputs of an op that is never a no-op, and so is of interest only if all are constant."""
     values = node.operands

@@ -11,7 +11,6 @@ from gekernel_onnx._ops.common import (
     broadcast,
     constant_operands,
     declining,
-    dtype_of,
     flag,
     has_large_integers,
     has_nan,
@@ -81,12 +80,12 @@ def _variadic(node: Node, ge: Evaluator) -> Value:
 def _mean(node: Node, ge: Evaluator) -> Value:
     values = constant_operands(node)
     total = reduce(lambda a, b: ge.run("Add", a, b), values)
-    return ge.run("RealDiv", total, np.array(len(values), dtype_of(total)))
+    return ge.run("RealDiv", total, np.array(len(values), total.known_dtype))
 
 
 @ops.lower("Div")
 def _div(node: Node, ge: Evaluator) -> Value:
-    is_float = guards.kind(dtype_of(node.input(0))) == "float"
+    is_float = guards.kind(node.input(0).known_dtype) == "float"
     return ge.run("RealDiv" if is_float else "TruncateDiv", *node.operands)
 
 
@@ -109,7 +108,7 @@ def _is_inf(node: Node, ge: Evaluator) -> Value:
     found = ge.run("IsInf", x)
     for name, comparison in (("detect_negative", "Greater"), ("detect_positive", "Less")):
         if not flag(node, name, True):
-            found = ge.run("LogicalAnd", found, ge.run(comparison, x, np.zeros((), dtype_of(x))))
+            found = ge.run("LogicalAnd", found, ge.run(comparison, x, np.zeros((), x.known_dtype)))
     return found
 
 
@@ -124,7 +123,7 @@ def _unbounded_infinity(node: Node, result: Array) -> bool:
 @ops.lower("Clip")
 @declining(_unbounded_infinity, "an infinity where a bound is omitted")
 def _clip(node: Node, ge: Evaluator) -> Value:
-    x, dtype = constant_operands(node)[0], dtype_of(node.input(0))
+    x, dtype = constant_operands(node)[0], node.input(0).known_dtype
     # A bound that is left out is the largest finite number, so it still clips an infinity.
     limits = ml_dtypes.finfo(dtype) if guards.kind(dtype) == "float" else ml_dtypes.iinfo(dtype)
     if (node.version or 0) < 11 and dtype.itemsize > 4:
@@ -169,7 +168,7 @@ def _swap_where_branches(node: Node, build: Builder) -> Value | None:
 
 
 def _may_hold_negative_zero(value: Value) -> bool:
-    if guards.kind(dtype_of(value)) != "float":
+    if guards.kind(value.known_dtype) != "float":
         return False
     if value.constant is None or value.constant.nbytes > _MOST_BYTES_TO_SCAN:
         return True

@@ -5,7 +5,7 @@ import numpy as np
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._ops.common import constant_operands, dtype_of, operand, scalar, standard_ops
+from gekernel_onnx._ops.common import constant_operands, operand, scalar, standard_ops
 from gekernel_onnx._schema._dtypes import INT64, Array
 
 ops = standard_ops()
@@ -41,7 +41,7 @@ def _pad(node: Node, ge: Evaluator) -> Value:
     constant_operands(node)
     mode = node.attrs.get("mode", "constant")
     if "value" in node.attrs:
-        fill = [Value.of(np.array(node.attrs["value"]).astype(dtype_of(x)))]
+        fill = [Value.of(np.array(node.attrs["value"]).astype(x.known_dtype))]
     else:
         fill = [scalar(value, ge) for value in [node.optional(2)] if value is not None]
     return ge.run("PadV3", x, pads, *(fill if mode == "constant" else ()), mode=mode)
@@ -74,13 +74,13 @@ def _fill(pad: Node) -> Array:
     given = pad.optional(2)
     if given is None:
         with np.errstate(all="ignore"):
-            return np.array(pad.attrs.get("value", 0)).astype(dtype_of(pad.input(0)))
+            return np.array(pad.attrs.get("value", 0)).astype(pad.input(0).known_dtype)
     return given.array
 
 
 def _implied_fill(node: Node, x: Value) -> Array:
     """What an op's own pads stand for. A maximum ignores them, as it does the least integer."""
-    dtype = dtype_of(x)
+    dtype = x.known_dtype
     if node.type != "MaxPool":
         return np.zeros((), dtype)
     if guards.kind(dtype) == "float":

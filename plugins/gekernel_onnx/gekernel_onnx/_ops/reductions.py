@@ -11,7 +11,6 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.common import (
     constant_operands,
     declining,
-    dtype_of,
     flag,
     has_large_integers,
     has_nan,
@@ -87,7 +86,7 @@ ops.shape("Softmax")(same_shape)
 @ops.lower("Softmax")
 def _softmax(node: Node, ge: Evaluator) -> Value:
     (x,) = constant_operands(node)
-    dtype, rank = dtype_of(x), len(x.static_shape)
+    dtype, rank = x.known_dtype, len(x.static_shape)
     if prod(x.static_shape) == 0:
         return x
     # Before op set 13 it normalises over all dims from the axis on.
@@ -105,7 +104,7 @@ def _softmax(node: Node, ge: Evaluator) -> Value:
         return _converted(ge.run("RealDiv", powers, total(powers)), dtype, ge)
     # The largest power is 1, and in one sum with it the smallest would be rounded away.
     ones = ge.run("Floor", powers)
-    ties = ge.run("Sub", total(ones), np.ones((), dtype_of(ones)))
+    ties = ge.run("Sub", total(ones), np.ones((), ones.known_dtype))
     others = ge.run("Add", total(ge.run("Sub", powers, ones)), ties)
     return _converted(ge.run("Sub", shifted, ge.run("Log1p", others)), dtype, ge)
 
@@ -114,7 +113,7 @@ ops.lower("LogSoftmax")(declining(has_nan, "a NaN")(_softmax))
 
 
 def _converted(x: Value, dtype: DType, ge: Evaluator) -> Value:
-    return x if dtype_of(x) == dtype else ge.run("Cast", x, dst_type=dtype)
+    return x if x.known_dtype == dtype else ge.run("Cast", x, dst_type=dtype)
 
 
 @ops.shape("TopK", dtype=lambda node: [node.input(0).dtype, INT64])

@@ -9,7 +9,6 @@ from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, 
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.common import (
     constant_operands,
-    dtype_of,
     output_shape,
     scalar,
     shared_dtype,
@@ -98,7 +97,7 @@ def _counted_length(node: Node) -> Dim:
     """The length of a float Range that counts up to a dim, as in a grid of positions."""
     start, limit, delta = node.operands
     cast = limit.producer
-    if cast is None or cast.type != "Cast" or dtype_of(limit).itemsize < 4:
+    if cast is None or cast.type != "Cast" or limit.known_dtype.itemsize < 4:
         raise NotConstant
     first, step = (
         float(value.array.reshape(-1)[0]) if value.array.size == 1 else 0.5
@@ -114,7 +113,7 @@ def _counted_length(node: Node) -> Dim:
 def _range(node: Node, ge: Evaluator) -> Value:
     require_flat_range(node)
     start, limit, delta = (scalar(value, ge) for value in constant_operands(node))
-    dtype = dtype_of(start)
+    dtype = start.known_dtype
     is_float = guards.kind(dtype) == "float"
     length = float_range_length(node) if is_float else output_shape(node)[0]
     if length == 0:
