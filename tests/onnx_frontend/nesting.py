@@ -2,7 +2,8 @@
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
+from onnx_frontend.shape_graphs import add_constant
 
 CONDITION = "condition"
 """An input that the caller feeds with True."""
@@ -12,7 +13,7 @@ def nested(flat, random):
     model = onnx.ModelProto.FromString(flat.SerializeToString())
     graph = model.graph
     graph.input.append(helper.make_tensor_value_info(CONDITION, TensorProto.BOOL, []))
-    graph.initializer.append(numpy_helper.from_array(np.array(True), "yes"))
+    add_constant(model, "yes", np.array(True))
     types = {port.name: port.type for port in graph.output}
     types |= {p.name: p.type for p in onnx.shape_inference.infer_shapes(flat).graph.value_info}
     # Cuts from the back, so that the positions before them stay good.
@@ -24,7 +25,9 @@ def nested(flat, random):
         later |= {port.name for port in graph.output}
         results = [name for node in inner for name in node.output if name in later]
         if results:
-            wrap = random.choice([_branch, _branch, _function])
+            wrap = random.choice(
+                [_branch, _branch, _function if model.ir_version >= 8 else _branch]
+            )
             nodes[start:stop] = [wrap(model, inner, results, types, random)]
     del graph.node[:]
     graph.node.extend(nodes)

@@ -23,7 +23,7 @@ def assert_records_hold(model, feeds):
     runner = session(watched)
     for feed in feeds if ports else ():
         sizes = {}
-        for port in model.graph.input:
+        for port in (port for port in model.graph.input if port.name in feed):
             sizes.update(zip(dims(port), feed[port.name].shape, strict=True))
         formulas = []
         for port, array in zip(ports, runner.run([p.name for p in ports], feed), strict=True):

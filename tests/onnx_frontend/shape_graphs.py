@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from onnx_ops.oracle import REFUSALS
 
 from support.folded import ramp, session
 
@@ -9,6 +10,13 @@ INPUTS = {"x": ("a", "b", 4), "y": ("a", 1, "c"), "z": ("b", None), "w": (2, 3)}
 # A node joins the graph if it runs at these sizes, so that it also runs at most others.
 ORDINARY = [{"a": 2, "b": 3, "c": 4, None: 6}, {"a": 5, "b": 2, "c": 4, None: 2}]
 FAR = 2**63 - 1
+# The op set from which the inputs after the first are inputs, and the attributes that they were.
+_WERE_ATTRIBUTES = {
+    "Squeeze": (13, ["axes"]),
+    "Unsqueeze": (13, ["axes"]),
+    "Pad": (11, ["pads"]),
+    "Slice": (10, ["starts", "ends", "axes"]),
+}
 
 
 def feeds(sizes):
@@ -26,6 +34,13 @@ def is_valid(node, inputs):
     return not (node.op_type == "Reshape" and node.attribute and {0, -1} <= set(inputs[1]))
 
 
+def add_constant(model, name, array):
+    """IR 3 wants each initializer among the inputs."""
+    model.graph.initializer.append(numpy_helper.from_array(array, name))
+    if model.ir_version < 4:
+        model.graph.input.append(_port(name, array, array.shape))
+
+
 def _port(name, array, dims=None):
     elem_type = helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor_value_info(name, elem_type, dims)
@@ -38,7 +53,8 @@ class Invalid(Exception):
 class GraphBuilder:
     def __init__(self, random):
         self.random = random
-        self.opset = random.choice([13, 14, 15, 18, 21])
+        self.opset = random.choice([9, 9, 11, 13, 14, 15, 18, 21])
+        self.ir_version = random.choice([3, 4]) if self.opset == 9 else 10
         self.values = {name: [feeds(sizes)[name] for sizes in ORDINARY] for name in INPUTS}
         self.constants = {}
         self.nodes = []
@@ -53,17 +69,19 @@ class GraphBuilder:
         computed = [name for node in self.nodes for name in node.output] or [self.op("Abs", "x")]
         read = {name for node in self.nodes for name in node.input}
         outputs = [n for n in computed if self.random.random() < (0.05 if n in read else 0.8)]
-        return self.model(
+        model = self.model(
             self.nodes,
             [_port(name, self.values[name][0], dims) for name, dims in INPUTS.items()],
             [_port(name, self.values[name][0]) for name in outputs or computed[-1:]],
-            [numpy_helper.from_array(array, name) for name, array in self.constants.items()],
         )
+        for name, array in self.constants.items():
+            add_constant(model, name, array)
+        return model
 
-    def model(self, nodes, inputs, outputs, initializers=()):
-        graph = helper.make_graph(nodes, "shapes", inputs, outputs, initializers)
+    def model(self, nodes, inputs, outputs):
+        graph = helper.make_graph(nodes, "shapes", inputs, outputs)
         opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+        return helper.make_model(graph, ir_version=self.ir_version, opset_imports=opsets)
 
     def constant(self, content):
         name = f"k{len(self.constants)}"
@@ -73,6 +91,11 @@ class GraphBuilder:
         return name
 
     def op(self, op_type, *inputs, **attrs):
+        since, names = _WERE_ATTRIBUTES.get(op_type, (0, []))
+        if self.opset < since:
+            if any(isinstance(each, str) for each in inputs[1:]):
+                raise Invalid
+            inputs, attrs = inputs[:1], dict(zip(names, inputs[1:], strict=False))
         inputs = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         name = f"v{len(self.values)}"
         node = helper.make_node(op_type, inputs, [name], **attrs)
@@ -83,7 +106,7 @@ class GraphBuilder:
                 runner.run(None, {each: self.values[each][i] for each in inputs})[0]
                 for i in range(len(ORDINARY))
             ]
-        except Exception:
+        except REFUSALS:
             raise Invalid from None
         too_large = any(
             r.size > 2000 or r.ndim > 5 or np.abs(r * 1).max(initial=0) > 9999 for r in results
@@ -107,7 +130,7 @@ class GraphBuilder:
     def axis(self, name):
         if not self.rank(name):
             raise Invalid
-        return self.random.randrange(-self.rank(name), self.rank(name))
+        return self.random.randrange(-self.rank(name) if self.opset >= 11 else 0, self.rank(name))
 
     def tensor(self):
         return self.pick(lambda array: array.dtype == np.float32)
@@ -135,6 +158,12 @@ class GraphBuilder:
     def joined(self, dims):
         parts = [[d] if isinstance(d, int) else self.op("Unsqueeze", d, [0]) for d in dims]
         return self.op("Concat", *parts or [[]], axis=0)
+
+    def listed(self, dims):
+        """An argument that is an attribute in op set 9, and so cannot be computed there."""
+        if self.opset > 9:
+            return self.joined(dims)
+        return [dim if isinstance(dim, int) else 1 for dim in dims]
 
     def make_arithmetic(self):
         op_type = self.random.choice(["Add", "Sub", "Mul", "Min", "Max", "Div", "Mod"])
@@ -231,7 +260,7 @@ class GraphBuilder:
         start, stop = self.number(0, 0, 1, -1, -2, -9), self.number(FAR, 1, 2, -1, -FAR, 9)
         step = self.random.choice([1, 1, 1, 2, -1])
         self.op(
-            "Slice", value, self.joined([start]), self.joined([stop]), [self.axis(value)], [step]
+            "Slice", value, self.listed([start]), self.listed([stop]), [self.axis(value)], [step]
         )
 
     def make_join(self):
@@ -242,7 +271,7 @@ class GraphBuilder:
     def make_pad(self):
         tensor = self.tensor()
         self.op(
-            "Pad", tensor, self.joined([self.number(0, 0, 1) for _ in range(2 * self.rank(tensor))])
+            "Pad", tensor, self.listed([self.number(0, 0, 1) for _ in range(2 * self.rank(tensor))])
         )
 
     def make_broadcast(self):

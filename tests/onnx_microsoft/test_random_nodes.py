@@ -11,6 +11,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 
 from gekernel_core import Dim, NotChanged, Tensor
 from gekernel_core.folding import Node, Value
+from support.floors import floor
 
 from .cases import ALL, QUANTIZED, case, ones
 from .harness import SIZES, SYMBOLS, assert_compatible, evaluate, parts
@@ -120,6 +121,7 @@ def windowed_nodes(draw):
     return case(op, inputs, "float32 *", **attrs, **extra)
 
 
+@floor(0.5)
 @given(windowed_nodes())
 def test_windows_agree_with_the_kernel_and_the_loader(node):
     try:

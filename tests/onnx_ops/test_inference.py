@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, note
+from hypothesis import assume, given, note
 from onnx import helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx_ops import dynamic
@@ -13,24 +13,25 @@ from onnx_ops.cases import SEEDS, Draw, effort
 from onnx_ops.claims import Claims
 from onnx_ops.shape_generators import GENERATORS
 
+from support.floors import floor
+
 
 @pytest.mark.parametrize("op", sorted(GENERATORS))
 def test_shapes_are_those_that_onnxruntime_gives(op, registry):
-    compared = []
-
+    @floor(0.35)
     @effort(0.8)
     @given(SEEDS)
     def check(seed):
         draw = Draw(op, seed, wild=seed % 4 > 0)
         case = GENERATORS[op](draw)
         note(case)
-        for outputs, wanted in dynamic.runs(draw, case, registry):
+        runs = list(dynamic.runs(draw, case, registry))
+        assume(runs)
+        for outputs, wanted in runs:
             for shape, real in zip(outputs[case.outputs :], wanted, strict=False):
-                compared.append(op)
                 assert tuple(shape) == real.shape
 
     check()
-    assert compared
 
 
 def as_array(value):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, note
+from hypothesis import assume, given, note
 from onnx import defs
 from onnx_ops import dynamic, oracle
 from onnx_ops.cases import SEEDS, Draw
@@ -11,6 +11,7 @@ from onnx_ops.generators import GENERATORS, effort_for
 import gekernel_core as core
 import gekernel_onnx
 from gekernel_onnx._ops import OPS
+from support.floors import floor
 
 LOWERED = {rule.type for ops in OPS for rule in ops.rules if rule.kind == "lower"}
 each_op = pytest.mark.parametrize("op", sorted(filter(defs.has, GENERATORS)))
@@ -28,8 +29,7 @@ def test_every_lowered_op_has_a_generator():
 
 @each_op
 def test_ordinary_node_folds_to_what_onnxruntime_gives(op, registry):
-    compared = []
-
+    @floor(0.6)
     @effort_for(op)
     @given(SEEDS)
     def check(seed):
@@ -37,18 +37,16 @@ def test_ordinary_node_folds_to_what_onnxruntime_gives(op, registry):
         note(case)
         outputs = folded_outputs(case, registry)
         assert outputs is not None
-        if (wanted := oracle.expected(case)) is not None:
-            oracle.assert_agrees(case, outputs, wanted)
-        compared.append(wanted is not None)
+        wanted = oracle.expected(case)
+        assume(wanted is not None)
+        oracle.assert_agrees(case, outputs, wanted)
 
     check()
-    assert np.mean(compared) > 0.3
 
 
 @each_op
 def test_extreme_node_folds_rightly_or_stays(op, registry):
-    folded = []
-
+    @floor(0.3)
     @effort_for(op)
     @given(SEEDS)
     def check(seed):
@@ -58,19 +56,16 @@ def test_extreme_node_folds_rightly_or_stays(op, registry):
             outputs = folded_outputs(case, registry)
         except core.FoldError:
             assert oracle.expected(case) is None, "only a malformed node may stop a strict fold"
-            return
-        folded.append(outputs is not None)
-        if outputs is not None and (wanted := oracle.expected(case)) is not None:
-            oracle.assert_agrees(case, outputs, wanted)
+            outputs = None
+        assume(outputs is not None and (wanted := oracle.expected(case)) is not None)
+        oracle.assert_agrees(case, outputs, wanted)
 
     check()
-    assert np.mean(folded) > 0.2
 
 
 @each_op
 def test_node_with_unknown_inputs_keeps_its_values_and_shapes_at_every_size(op, registry):
-    compared = []
-
+    @floor(0.6)
     @effort_for(op)
     @given(SEEDS)
     def check(seed):
@@ -80,9 +75,9 @@ def test_node_with_unknown_inputs_keeps_its_values_and_shapes_at_every_size(op, 
             # A bypass is exact, where onnxruntime goes through float64.
             case.inputs[0] = np.asarray(case.inputs[0].clip(-(2**53), 2**53))
         note(case)
-        for outputs, wanted in dynamic.runs(draw, case, registry):
+        runs = list(dynamic.runs(draw, case, registry))
+        assume(runs)
+        for outputs, wanted in runs:
             oracle.assert_identical(case, outputs, wanted)
-            compared.append(case)
 
     check()
-    assert compared

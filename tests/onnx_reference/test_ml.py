@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import assume, given, reject, settings
+from hypothesis import strategies as st
 from onnx import defs, helper, numpy_helper
 
 import gekernel_core as core
 import gekernel_onnx
+from support.floors import floor
 from support.folded import assert_same, session
 from support.rare_calls import REFUSALS
 from support.rare_nodes import MAKERS, Dice, int64, makes
@@ -200,19 +202,20 @@ def model_of(op, version, inputs, attrs, outputs=1):
 
 @pytest.mark.parametrize(("op", "version"), SERVED)
 def test_it_folds_to_what_onnxruntime_gives(registry, op, version):
-    checked = 0
-    for seed in range(settings().max_examples // 2):
+    @floor(0.1)
+    @settings(max_examples=settings().max_examples // 3)
+    @given(st.integers(0, 2**32))
+    def check(seed):
         model = model_of(op, version, *MAKERS[op](Dice(op, version, seed)))
         folded = gekernel_onnx.fold(model, registry=registry, strict=True)
-        if any(node.domain == ML for node in folded.graph.node):
-            continue
+        assume(all(node.domain != ML for node in folded.graph.node))
         try:
             expected = session(model).run(None, {})
         except REFUSALS:
-            continue
+            reject()
         assert_same(session(folded).run(None, {}), expected)
-        checked += 1
-    assert checked
+
+    check()
 
 
 ROW = np.float32([[1, -2]])

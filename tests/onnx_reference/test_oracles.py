@@ -13,6 +13,7 @@ import gekernel_core as core
 from gekernel_core import Status
 from gekernel_onnx import _ops
 from gekernel_onnx._schema._opsets import PINNED
+from support.floors import assert_floor
 from support.rare_calls import REFUSALS, NodeCall, assert_close, random_call, revisions
 from support.rare_nodes import MAKERS
 
@@ -91,8 +92,10 @@ def test_the_revision_agrees_with_an_oracle(registry, operator_tests, op, versio
     cases = operator_tests[revision_of(op, version)]
     checked = sum(agrees_with_operator_test(case, registry) for case in cases)
     seeds = range(settings().max_examples // 2 if op in MAKERS else 0)
-    checked += sum(agrees_with_onnxruntime(random_call(op, version, s), registry) for s in seeds)
-    assert checked, "no oracle has checked this revision, so it may not be registered"
+    compared = sum(agrees_with_onnxruntime(random_call(op, version, s), registry) for s in seeds)
+    # Only a revision that onnxruntime lacks may rest on the operator tests alone.
+    if compared or not checked:
+        assert_floor(compared, len(seeds), 0.2)
 
 
 def test_no_op_with_a_lowering_is_served():
