@@ -1,5 +1,6 @@
 """Before op set 7, an op folds where it is defined as it is in 7."""
 
+import numpy as np
 import pytest
 from onnx import helper
 
@@ -49,3 +50,18 @@ def test_no_node_is_made_in_a_form_that_the_op_set_lacks(fold):
         rows = Flatten<axis = 2>(x) y = Unsqueeze<axes = [0]>(rows) }"""
     assert fold(old(text, 4)).ops == {"Flatten": 1, "Unsqueeze": 1}
     assert fold(old(text, 5)).agrees({"x": ramp(2, 3, 4)}).ops == {"Reshape": 1}
+
+
+@pytest.mark.parametrize("ir", [3, 4])
+@pytest.mark.parametrize(
+    "other", ["Unsqueeze<axes = [0]>(v)", "Concat<axis = 0>(v, v)", "Shape(v)"]
+)
+def test_branches_whose_shapes_turn_out_to_differ_still_load(fold, ir, other):
+    text = f"""g (float[2, 3] x, bool c) => (float[] y) {{
+        s = Shape(x)  target = Abs(s)  v = Reshape(x, target)
+        y = If(c) <
+            then_branch = p () => (float[] a) {{ t = {other}  a = Cast<to = 1>(t) }},
+            else_branch = q () => (float[] b) {{ b = Neg(v) }}> }}"""
+    feeds = [{"x": ramp(2, 3), "c": np.array(c)} for c in (True, False)]
+    folded = fold(parse(text, 9, ir), valid=False).agrees(*feeds).agrees(*feeds, optimised=True)
+    assert "Reshape" not in folded.ops

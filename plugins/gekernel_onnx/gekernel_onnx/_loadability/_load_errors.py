@@ -27,6 +27,8 @@ class LoadError(NamedTuple):
     node: Node
     inputs: Sequence[int]
     reason: str = "it does not fit the shapes that are now known, so the model would not load"
+    returned: Sequence[int] = ()
+    """The positions of the outputs that need one in each of the node's bodies."""
 
 
 def find_load_errors(
@@ -46,9 +48,9 @@ def find_load_errors(
 def barrier_notes(errors: Sequence[LoadError]) -> list[str]:
     """Where the first few barriers stand, and why."""
     notes = [
-        f"A shape barrier, which changes no value, stands before the {node.type} node "
-        f"{node.label!r}: {reason}."
-        for node, _, reason in errors[:_MOST_NOTES]
+        f"A shape barrier, which changes no value, stands {'in' if returned else 'before'} the "
+        f"{node.type} node {node.label!r}: {reason}."
+        for node, _, reason, returned in errors[:_MOST_NOTES]
     ]
     rest = len(errors) - len(notes)
     return notes + [f"{rest} more node(s) have a shape barrier."] * (rest > 0)
@@ -62,6 +64,9 @@ def _refused(graph: Graph, shapes: LoadTimeShapes, *, checks_all: bool) -> Itera
             shapes.enter(node)
             for body in node.bodies:
                 yield from _refused(body, shapes, checks_all=True)
+            if returned := shapes.refused_results(node):
+                reason = "before op set 11, the branches must seem to give one shape"
+                yield LoadError(node, [], reason, returned)
             shapes.leave(node)
             continue
         is_checked = checks_all or _is_suspect(node) or shapes.assumes_inputs(node)

@@ -15,6 +15,8 @@ from gekernel_onnx._ops.sequences import common_shape
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._inference import OnnxInference, Sizes, sizes_of
 
+_BRANCHES_MAY_DIFFER_SINCE = 11
+
 
 class LoadTimeShapes:
     """Takes nodes in order, a node after its bodies."""
@@ -32,6 +34,15 @@ class LoadTimeShapes:
         present = [position for position, value in enumerate(node.inputs) if value]
         choices = [[], *([position] for position in present), present]
         return next((erased for erased in choices if self._accepts(node, erased)), [])
+
+    def refused_results(self, node: Node) -> list[int]:
+        """The positions at which the branches of an old If give shapes that cannot be merged."""
+        if node.type != "If" or not _opsets.is_well_formed(node) or len(node.bodies) != 2:
+            return []
+        if (node.version or 0) >= _BRANCHES_MAY_DIFFER_SINCE:
+            return []
+        pairs = zip(*(map(self._sizes, body.outputs) for body in node.bodies), strict=False)
+        return [position for position, pair in enumerate(pairs) if _conflict(*pair)]
 
     def _accepts(self, node: Node, erased: Sequence[int]) -> bool:
         outputs = node.outputs
@@ -90,6 +101,13 @@ class LoadTimeShapes:
             merged = tuple(b if a is None else a for a, b in zip_longest(proved or (), inferred))
             if merged != proved:
                 self._assumed[value] = merged
+
+
+def _conflict(first: Sizes, second: Sizes) -> bool:
+    if first is None or second is None:
+        return False
+    pairs = zip(first, second, strict=False)
+    return len(first) != len(second) or any(None not in (a, b) and a != b for a, b in pairs)
 
 
 def _with_constant_target(node: Node) -> Node | None:

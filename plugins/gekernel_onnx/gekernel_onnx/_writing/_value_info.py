@@ -24,6 +24,8 @@ class Written(NamedTuple):
     graph: Graph
     proto: GraphProto
     results: Sequence[tuple[Value, str]]
+    erased: Sequence[int] = ()
+    """The positions of the outputs that come from a shape barrier."""
 
 
 def record_bytes(graph: GraphProto) -> int:
@@ -79,7 +81,7 @@ class ValueInfoWriter:
             if node.bodies
             for position in empty_stacks(node)
         }
-        for graph, proto, results in self._graphs:
+        for graph, proto, results, erased in self._graphs:
             # A runtime infers a body from its declared inputs, and would disagree with the records.
             if graph.source.is_foreign or any(
                 map(_ports.has_wrong_shape, proto.input, graph.inputs)
@@ -89,7 +91,7 @@ class ValueInfoWriter:
             for position, (port, value) in enumerate(
                 zip(proto.output, graph.outputs, strict=False)
             ):
-                if (graph, position) not in deciding:
+                if (graph, position) not in deciding and position not in erased:
                     self._refine_output(port, value)
 
     def _record_values(self, results: Iterable[tuple[Value, str]], proto: GraphProto) -> None:

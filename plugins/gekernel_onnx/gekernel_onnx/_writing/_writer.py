@@ -71,6 +71,7 @@ class Writer:
         # Under IR 3 an initializer must be an input, which only the main graph can afford.
         self._is_ir3 = model.ir_version < 4
         self._refused = {error.node: error.inputs for error in errors}
+        self._erased = {body: error.returned for error in errors for body in error.node.bodies}
         self._barriers = ShapeBarriers(reader.graph, self._version)
         main = self.output.graph
         _replace(main.input, reader.interface.inputs)
@@ -103,7 +104,8 @@ class Writer:
         for value in (*constants, *results):
             self._name(value, names)
 
-        written = Written(graph, proto, [(value, self._names[value]) for value in results])
+        erased = self._erased.get(graph, ())
+        written = Written(graph, proto, [(value, self._names[value]) for value in results], erased)
         self.graphs.append(written)
         for field in _REBUILT:
             proto.ClearField(field)
@@ -119,6 +121,10 @@ class Writer:
         for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
             port.name = name
             self._declare_output(port, value, declarations, is_main)
+        for position in erased:
+            port = proto.output[position]
+            port.name = self._barriers.append(proto, graph.outputs[position], port.name)
+            port.type.tensor_type.ClearField("shape")
         keep_needed_records(written)
 
     def _captured(self, graph: Graph) -> Names:
