@@ -1,6 +1,7 @@
 """Looks kernels up and calls them, so that none can take its caller down."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import copy
 from threading import Lock
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -199,6 +200,11 @@ class Registry:
     def _require_room(self, nbytes: int) -> None:
         if nbytes > (limit := self.max_result_bytes):
             raise NotChanged(f"the result would take {nbytes:,} bytes, over the limit of {limit:,}")
+
+    def _without_rules(self, names: Collection[str]) -> "Registry":
+        view = copy(self)
+        view._rulebook = self._rulebook.without(names)
+        return view
 
     def _add_plugin(
         self,

@@ -1,7 +1,8 @@
 """A registry's op rules. Those of a domain are loaded when the domain is first asked about."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from pkgutil import resolve_name
 from threading import RLock
 from typing import Any, NamedTuple, TypeAlias
@@ -41,6 +42,11 @@ def offers(ops: OpSets, domain: str | None) -> list[Offer]:
     return [Offer(as_domain(domain), ops)]
 
 
+def names_of(rule: RuleInfo) -> tuple[str, ...]:
+    """What a user may call a rule: `name`, or `Type.name` for one op's use of a shared function."""
+    return () if rule.kind == "pure" else (rule.name, f"{rule.type}.{rule.name}")
+
+
 def _op_sets(ops: object) -> list[OpSet]:
     sets: list[Any] = list(ops) if isinstance(ops, list | tuple) else [ops]
     for each in sets:
@@ -57,7 +63,14 @@ class Rulebook:
         self._waiting: defaultdict[str, list[Offer]] = defaultdict(list)
         self._rules = Ranking(_role, report)
         self._found: dict[tuple[str, str, int | None], OpRules] = {}
+        self._skipped: frozenset[str] = frozenset()
         self._lock = RLock()
+
+    def without(self, names: Collection[str]) -> "Rulebook":
+        """A view that lacks the rules of these names. What they override serves again."""
+        view = copy(self)
+        view._skipped, view._found = self._skipped.union(names), {}
+        return view
 
     def offer(self, offer: Offer) -> None:
         """Take note of a plugin's rules, without importing them."""
@@ -75,7 +88,7 @@ class Rulebook:
             return found
         with self._lock:
             self._load(domain)
-            rules = list(self._rules.serving(domain, op_type, version))
+            rules = list(filter(self._is_in_use, self._rules.serving(domain, op_type, version)))
             first = {rule.kind: rule for rule in reversed(rules)}
             found = self._found[domain, op_type, version] = OpRules(
                 "pure" in first or "lower" in first,
@@ -90,7 +103,11 @@ class Rulebook:
         with self._lock:
             for each in sorted(self._waiting) if domain is None else [domain]:
                 self._load(each)
-            return tuple(rule for rule in self._rules if domain in (None, rule.domain))
+            rules = filter(self._is_in_use, self._rules)
+            return tuple(rule for rule in rules if domain in (None, rule.domain))
+
+    def _is_in_use(self, rule: RuleInfo) -> bool:
+        return not self._skipped or self._skipped.isdisjoint(names_of(rule))
 
     def _load(self, domain: str) -> None:
         for offer in self._waiting.pop(domain, ()):

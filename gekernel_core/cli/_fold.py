@@ -96,6 +96,14 @@ if TYPE_CHECKING:
     callback=arguments.names,
     help="Leave the nodes of these op types as they are.",
 )
+@click.option(
+    "--skip-rule",
+    "skip_rules",
+    metavar="NAME",
+    multiple=True,
+    callback=arguments.names,
+    help="Do without a rewrite, shape rule or lowering.",
+)
 @click.option("--strict", is_flag=True, help="Stop at a malformed node or a plugin that fails.")
 @click.option("--external-data", is_flag=True, help="Write the weights to a file beside the model.")
 @click.option("--check", is_flag=True, help="Run both models, and write only if they agree.")
@@ -113,6 +121,13 @@ if TYPE_CHECKING:
     "--dry-run", is_flag=True, help="Print the summary and write no model. It needs no -o."
 )
 @click.option("--explain", is_flag=True, help="Say why nodes stayed, and where shapes stop.")
+@click.option(
+    "--trace",
+    metavar="NAME",
+    multiple=True,
+    callback=arguments.names,
+    help="Say what a rule made of each node that it tried.",
+)
 @click.option(
     "--report",
     "report_path",
@@ -164,6 +179,7 @@ def fold(
         summary.show(report)
     if explain:
         summary.explain(report, verbose=verbose)
+    summary.trace(report)
     summary.warn(report, verbose=verbose)
 
 

@@ -85,6 +85,16 @@ def explain_shapes(stops: Sequence[ShapeStop], kept: Sequence[Kept] = (), *, ver
     _advise(ruleless, "shape rule")
 
 
+def trace(report: Report) -> None:
+    """For each traced rule, the nodes that it tried."""
+    for rule in dict.fromkeys(each.rule for each in report.trace):
+        tried = [each for each in report.trace if each.rule == rule]
+        say()
+        say(f"{rule} tried {counted(len(tried), 'node')}", bold=True)
+        for each in tried:
+            say(f"  {each.op} {each.node}: {each.outcome}")
+
+
 def warn(report: Report, *, verbose: bool) -> None:
     """What even --quiet does not hide: faults, and a check that could not be made."""
     faults = [each for each in report.kept if each.cause in (Cause.FAILED, Cause.INVALID)]

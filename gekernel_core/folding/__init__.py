@@ -12,7 +12,16 @@ from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, 
 from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._report import Cause, Check, Files, Kept, Report, Rewrites, ShapeStop
+from gekernel_core.folding._report import (
+    Cause,
+    Check,
+    Files,
+    Kept,
+    Report,
+    Rewrites,
+    ShapeStop,
+    Traced,
+)
 from gekernel_core.folding._rewriting.builder import Builder
 
 __all__ = [
@@ -39,6 +48,7 @@ __all__ = [
     "Report",
     "Rewrites",
     "ShapeStop",
+    "Traced",
     "Value",
     "fold",
     "fold_model",

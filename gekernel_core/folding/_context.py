@@ -12,6 +12,7 @@ from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.inference import Inference
 from gekernel_core.folding._evaluation.scratch import Scratch
+from gekernel_core.folding._fuel import Fuel
 from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._ir.liveness import Visited
 from gekernel_core.folding._ir.uses import Uses
@@ -46,7 +47,8 @@ class FoldContext:
     """How many trials this one is within. A trial sees nothing of the graphs around its body."""
 
     def __post_init__(self) -> None:
-        self.diagnostics = Diagnostics(self.options.strict)
+        self.diagnostics = Diagnostics(self.options.strict, self.options.trace)
+        self.fuel = Fuel(None if self.trial_depth else self.restrictions.fuel)
         self.visited = Visited()
         self.table = ValueTable()
         self.control = ControlForwarding()

@@ -1,15 +1,16 @@
 """Carries the refusals and faults of kernels and rules up to the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid, describe
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._plugins.result import Result, Status
+from gekernel_core._plugins.rulebook import names_of
 from gekernel_core._types.tensor import Tensor
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant
-from gekernel_core.folding._report import Cause, Kept
+from gekernel_core.folding._report import Cause, Kept, Traced
 
 _FAULTS = (Cause.FAILED, Cause.INVALID)
 
@@ -60,11 +61,20 @@ def unless_loaded(distribution: str, registry: Registry) -> str:
 class Diagnostics:
     """Why nodes stay. If `strict`, a malformed node or a failed kernel stops the fold."""
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, traced: Collection[str] = ()) -> None:
         self._strict = strict
+        self._traced = traced
         self.by_node: dict[Node, Kept] = {}
         self.declined_shapes: dict[Node, str] = {}
         """Why a node's shape rule gave no answer."""
+        self.outcomes: dict[tuple[str, Node], Traced] = {}
+        """By the name of a traced rule, and the node that it tried."""
+
+    def trace(self, rule: RuleInfo | None, node: Node, outcome: object = "applied") -> None:
+        """Record what a rule made of a node, if the user asked. The last word counts."""
+        for name in self._traced:
+            if rule is not None and name in names_of(rule):
+                self.outcomes[name, node] = Traced(name, node.label, node.type, str(outcome))
 
     def add(
         self, node: Node, cause: Cause, reason: str, traceback: str = "", install: str = ""

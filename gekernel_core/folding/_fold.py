@@ -21,11 +21,13 @@ from gekernel_core.folding._files import (
     require_writable,
 )
 from gekernel_core.folding._model import Model
+from gekernel_core.folding._op_counts import with_short_names
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._report import Cause, Files, Report
 from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._rewriting.accounting import count_rewrites
 from gekernel_core.folding._rewriting.groups import fusion_advice, require_groups
+from gekernel_core.folding._rule_names import idle_traces, require_rules
 from gekernel_core.folding._shape_stops import shape_stops
 from gekernel_core.folding._sizing.planner import Plan
 
@@ -111,6 +113,8 @@ def fold_model(
     started = perf_counter()
     before = dict(model.count_ops())
     notes = require_groups(model, registry, options)
+    require_rules(registry, options)
+    registry = registry._without_rules(options.skip_rules)
     with closing(Scratch(target and target.parent)) as scratch:
         context, plan = fold_until_settled(
             FoldContext.begin(model, registry, options, scratch, Restrictions()), target
@@ -123,9 +127,12 @@ def fold_model(
     for node, reason in plan.left.items():
         context.diagnostics.add(node, Cause.OVER_BUDGET, reason)
     kept, unseen_faults = context.diagnostics.summary(model.graph)
+    trace = tuple(context.diagnostics.outcomes.values())
+    notes += idle_traces(registry, options, trace)
+    before, after = with_short_names(before, model.count_ops())
     return model, Report(
         ops_before=before,
-        ops_after=dict(model.count_ops()),
+        ops_after=after,
         bytes_before=model.nbytes,
         bytes_after=nbytes,
         seconds=perf_counter() - started,
@@ -137,6 +144,7 @@ def fold_model(
         unneeded=tuple(map(str, files.unneeded)),
         rewrites=count_rewrites(context.applied, model.graph),
         shape_stops=shape_stops(model, registry, context.diagnostics),
+        trace=trace,
     )
 
 

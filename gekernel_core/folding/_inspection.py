@@ -20,6 +20,7 @@ from gekernel_core.folding._files import frontend_for
 from gekernel_core.folding._ir.constants import LARGE
 from gekernel_core.folding._ir.graph import Graph, Value
 from gekernel_core.folding._model import Model
+from gekernel_core.folding._op_counts import with_short_names
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.canonicalize import simplify
 from gekernel_core.folding._passes.dce import eliminate_dead_code
@@ -100,7 +101,7 @@ def inspect(src: str | PathLike[str], *, registry: Registry | None = None) -> In
             for name, value in zip(names, graph.outputs, strict=False)
         ),
         opsets=dict(outline.opsets),
-        ops=_largest_first(ops),
+        ops=_largest_first(*with_short_names(ops)),
         weight_bytes=_largest_first(weights),
         data_files=tuple(map(str, outline.data_files)),
         shape_stops=shape_stops(model, registry, diagnostics),

@@ -140,7 +140,10 @@ class Model(ABC):
 
     @abstractmethod
     def count_ops(self) -> Mapping[str, int]:
-        """The nodes by op type, constants aside: of the output once it is built, else the input."""
+        """The nodes by op type, constants aside: of the output once it is built, else the input.
+
+        An op of another domain than the format's own is `domain::Type`.
+        """
 
     def outline(self) -> Outline:
         """What `inspect` shows of the input. It is asked before any node is visited."""

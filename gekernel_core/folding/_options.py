@@ -44,6 +44,10 @@ class Options:
     """Leave calls of local functions as they are."""
     skip_ops: Collection[str] = ()
     """Leave nodes of these op types as they are."""
+    skip_rules: Collection[str] = ()
+    """Do without the rewrites, shape rules and lowerings of these names."""
+    trace: Collection[str] = ()
+    """Report what the rules of these names made of each node that they tried."""
     fuse: bool = False
     """Also run the rewrites that may change rounding, which are the group "fuse"."""
     unroll_loops: bool = False
@@ -68,7 +72,7 @@ class Options:
     """Called now and then with a stage's name, the work done and the work in all."""
 
     def __post_init__(self) -> None:
-        for name in ("outputs", "inputs", "skip_ops", "groups"):
+        for name in ("outputs", "inputs", "skip_ops", "skip_rules", "trace", "groups"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         groups = (*self.groups, *["fuse"] * bool(self.fuse), *["unroll"] * bool(self.unroll_loops))

@@ -65,6 +65,18 @@ class Rewrites:
 
 
 @dataclass(frozen=True)
+class Traced:
+    """What a traced rule made of one node."""
+
+    rule: str
+    """The name by which it was asked for."""
+    node: str
+    op: str
+    outcome: str
+    """Why it declined, or "applied"."""
+
+
+@dataclass(frozen=True)
 class Check:
     """The outcome of running both models. If they could not be compared, `detail` says why.
 
@@ -110,6 +122,7 @@ class Report:
     """The nodes at which shapes stop, that with the most nodes waiting first."""
     rewrites: tuple[Rewrites, ...] = ()
     """Each kind of rewrite that applied, that which removed the most nodes first."""
+    trace: tuple[Traced, ...] = ()
 
     @property
     def nodes_before(self) -> int:

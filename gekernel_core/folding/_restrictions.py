@@ -33,3 +33,5 @@ class Restrictions:
     largest_change: float = inf
     """The most bytes that one change may add, if the size planner cannot take it back."""
     disabled: Mapping[RewriteSite, Verdict] = field(default_factory=dict)
+    fuel: int | None = None
+    """How many steps it may take, in the search for the one that fails a check."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gekernel_core._errors import NotChanged, ParamInvalid
+from gekernel_core._errors import GekernelError, NotChanged, ParamInvalid
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core._types.tensor import admits
@@ -80,7 +80,12 @@ class Dispatcher:
     def _lowered(self, node: Node, rules: OpRules, ge: Evaluator) -> Sequence[Value]:
         if rules.lower is None:
             return self._model.lower(node, ge)
-        results = call(rules.lower, rules.lower.function, node, ge)
+        try:
+            results = call(rules.lower, rules.lower.function, node, ge)
+        except GekernelError as error:
+            self._diagnostics.trace(rules.lower, node, str(error) or "an input is not constant")
+            raise
+        self._diagnostics.trace(rules.lower, node)
         if isinstance(results, Value):
             return [results]
         if isinstance(results, list | tuple) and all(isinstance(each, Value) for each in results):

@@ -41,10 +41,13 @@ class Inference:
             return
         try:
             call(rules.enter, rules.enter.function, node, trial)
+            self._diagnostics.trace(rules.enter, node)
             return
         except NotChanged as refusal:
+            self._diagnostics.trace(rules.enter, node, refusal)
             self._diagnostics.declined_shapes[node] = str(refusal)
         except (Failure, ParamInvalid) as error:
+            self._diagnostics.trace(rules.enter, node, error)
             self._diagnostics.add_fault(node, error)
         # What a rule has set before it gave up may be a guess.
         for value in (value for body in node.bodies for value in body.inputs):
@@ -57,11 +60,12 @@ class Inference:
         else:
             try:
                 self._apply(rules.infer, node)
-            except NotChanged as refusal:
-                self._diagnostics.declined_shapes[node] = str(refusal)
-            except (Failure, ParamInvalid) as error:
+                self._diagnostics.trace(rules.infer, node)
+            except (NotChanged, Failure, ParamInvalid) as error:
+                self._diagnostics.trace(rules.infer, node, error)
                 self._diagnostics.declined_shapes[node] = str(error)
-                self._diagnostics.add_fault(node, error)
+                if not isinstance(error, NotChanged):
+                    self._diagnostics.add_fault(node, error)
         if node.open_ended or not all(value.shape for value in node.results):
             self._ask_kernel(node)
 

@@ -53,7 +53,11 @@ class Rewriter:
         for rule in (*candidates, None):
             if disabled and (verdict := disabled.get(RewriteSite.of(rule, node))):
                 self._diagnostics.add(node, *verdict)
+                self._diagnostics.trace(rule, node, verdict.reason)
                 continue
+            if not self._context.fuel.spend("rewrite", node, rule):
+                return False
+            self._diagnostics.trace(rule, node, "it gave no replacement, and no reason")
             applied = len(self._context.applied)
             try:
                 if rule is not None and (node.bodies or rule.group == "unroll"):
@@ -69,11 +73,14 @@ class Rewriter:
                     continue
             except NeedsUses:
                 self.waiting.add(node)
+                self._diagnostics.trace(rule, node, "the node went before its readers were counted")
             except NotChanged as refusal:
                 cause = Cause.OVER_BUDGET if isinstance(refusal, OverBudget) else Cause.DECLINED
                 self._diagnostics.add(node, cause, str(refusal))
+                self._diagnostics.trace(rule, node, refusal)
             except (Failure, ParamInvalid) as error:
                 self._diagnostics.add_fault(node, error)
+                self._diagnostics.trace(rule, node, error)
             except Nontermination as error:
                 if error.chain.depth:
                     raise
@@ -111,7 +118,8 @@ class Rewriter:
             return _built(rule, node, Builder(node, self._context))
         except _Unfit:
             raise
-        except NotChanged:
+        except NotChanged as refusal:
+            self._diagnostics.trace(rule, node, refusal)
             return None
 
     def _unroll(self, rule: RuleInfo, node: Node, visit: _Visit) -> bool:
@@ -125,6 +133,7 @@ class Rewriter:
         except NotChanged as refusal:
             if str(refusal) and (rule.group or unrolling.has_begun or isinstance(refusal, _Unfit)):
                 raise
+            self._diagnostics.trace(rule, node, refusal)
             return False
         finally:
             self._unrollings.pop()
@@ -192,6 +201,7 @@ class Rewriter:
         for old, value in results.items():
             old.replacement = value
         node.essential = False
+        self._diagnostics.trace(rule, node)
         self._context.applied.append(Rewrite(rule, node, replacement.nodes))
 
     def _verify(self, author: object, node: Node, old: Value, new: Value) -> None:

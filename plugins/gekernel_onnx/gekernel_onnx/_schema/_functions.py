@@ -75,6 +75,8 @@ class Functions:
                 if (key := _key(function)) not in self._censuses:
                     self._censuses[key] = self.census(function.node, depth + 1, copied=True)
                 found.add(self._censuses[key], is_subgraph=False)
+            elif node.domain not in ("", _opsets.ONNX):
+                found.ops[f"{node.domain}::{node.op_type}"] += 1
             elif node.op_type != "Constant":
                 found.ops[node.op_type] += 1
             for graph in subgraphs(node):
