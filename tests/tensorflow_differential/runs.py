@@ -44,13 +44,17 @@ def fold(graph_def, registry, **options):
         assert not [kept for kept in report.kept if kept.cause == "failed"]
         assert report.bytes_after == once.stat().st_size
         again = core.fold(once, twice, registry=registry, **options)
-        folded = tf.compat.v1.GraphDef.FromString(once.read_bytes())
-    # To hide a pinned shape, a fold leaves nodes alone. The next one finds that shape hidden.
-    if not any(node.name.endswith("/unpinned") for node in folded.node):
-        # A placeholder stays for its callers' sake in the fold that makes it needless.
-        inputs = dict.fromkeys(("Placeholder", "PlaceholderWithDefault"))
-        assert {**again.ops_after, **inputs} == {**report.ops_after, **inputs}
+        folded, refolded = (tf.compat.v1.GraphDef.FromString(f.read_bytes()) for f in (once, twice))
+    # A placeholder stays for its callers' sake in the fold that makes it needless.
+    inputs = dict.fromkeys(("Placeholder", "PlaceholderWithDefault"))
+    assert {**again.ops_after, **inputs} == {**report.ops_after, **inputs}
+    assert count_barriers(refolded) == count_barriers(folded)
     return folded
+
+
+def count_barriers(graph_def):
+    defaults = (node for node in graph_def.node if node.op == "PlaceholderWithDefault")
+    return sum(node.attr["shape"].shape.unknown_rank for node in defaults)
 
 
 def assert_same(got, wanted):

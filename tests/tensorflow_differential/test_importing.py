@@ -1,12 +1,13 @@
-"""TensorFlow's importer judges pinned shapes: the fold must refuse or hide just what it would."""
+"""Whatever is pinned, the output imports, or else TensorFlow refuses those shapes too."""
 
+from contextlib import suppress
 from random import Random
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensorflow_differential.runs import fold, run, tf
+from tensorflow_differential.runs import assert_same, count_barriers, fold, run, tf
 
 from gekernel_core import FoldError
 
@@ -102,6 +103,19 @@ def test_a_branch_imports_whatever_is_pinned(registry, op, seed):
 
 
 @pytest.mark.parametrize("op", sorted(OPS.keys() - {"TopKV2"}))
+def test_a_branch_that_fits_its_pins_has_no_barrier(registry, op):
+    compared = 0
+    for seed in range(400):
+        n, shapes = draw(op, seed)
+        if compared < 3 and all(map(all, shapes)) and list(map(len, shapes)) == [*OPS[op][0]]:
+            with suppress(ValueError):
+                build(op, n, shapes, in_branch=True)
+                assert not count_barriers(pinned(op, n, shapes, registry, in_branch=True))
+                compared += 1
+    assert compared == 3
+
+
+@pytest.mark.parametrize("op", sorted(OPS.keys() - {"TopKV2"}))
 @FEWER
 @given(seed=st.integers(0, 2**32))
 def test_pins_are_refused_just_if_tensorflow_refuses_them(registry, op, seed):
@@ -111,3 +125,19 @@ def test_pins_are_refused_just_if_tensorflow_refuses_them(registry, op, seed):
     except FoldError:
         with pytest.raises((ValueError, tf.errors.InvalidArgumentError)):
             run(build(op, n, shapes, in_branch=False), "y:0", feeds(shapes))
+
+
+def test_a_pin_may_give_an_empty_result(registry):
+    """The importer refuses a window that is larger than the image, but the kernel does not."""
+    shapes = [[1, 2, 4, 1]]
+    folded = pinned("MaxPool", 0, shapes, registry, in_branch=False)
+    assert run(folded, "y:0", feeds(shapes)).shape == (1, 0, 3, 1)
+    with pytest.raises(FoldError, match="can never be computed"):
+        pinned("MaxPool", 0, [[1, 1, 4, 1]], registry, in_branch=False)
+
+
+def test_a_pin_does_not_fix_the_shape_of_a_node_that_is_fed(registry):
+    with tf.Graph().as_default() as graph:
+        tf.negative(tf.nn.relu(v1.placeholder(tf.float32, [None, 6], "x"), "fed"), "y")
+    folded = fold(graph.as_graph_def(), registry, inputs=["fed"], input_shapes={"x": [2, 6]})
+    assert_same([run(folded, "y:0", {"fed:0": np.ones((5, 6))})], [-np.ones((5, 6), np.float32)])

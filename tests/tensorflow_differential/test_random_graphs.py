@@ -1,17 +1,23 @@
 """Random graphs with branches, loops, control edges and effects do the same once folded."""
 
+from collections import Counter
 from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensorflow_differential.runs import assert_same, fold, session_of, tf
+from tensorflow_differential.runs import assert_same, count_barriers, fold, session_of, tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
     branch loop counted checked snapshot defaulted parted placed gradient called misfit misfit
-    fed fed"""
+    misfit fed fed switched"""
+
+
+def call(x, body=tf.nn.relu):
+    """A PartitionedCall. The importer infers shapes through it, and checks its body."""
+    return tf.function(lambda x: body(x), autograph=False)(x)
 
 
 class Generator:
@@ -31,12 +37,13 @@ class Generator:
         self.has_snapshot = False
         self.effects = 0
         self.feedable = []
+        self.always_fed = []
 
     def block(self, pool, depth):
         pool = list(pool)
         for _ in range(self.random.randint(1, 4) if depth else self.random.randint(2, 9)):
             step = self.random.choice(STEPS.split())
-            if depth < 2 or step not in ("branch", "loop", "misfit"):
+            if depth < 2 or step not in ("branch", "loop", "misfit", "switched"):
                 a, b = self.random.choice(pool[-3:]), self.random.choice(pool)
                 pool.append(getattr(self, step)(a, b, pool, depth))
         return pool[-1] if depth else pool[-2:]
@@ -100,10 +107,11 @@ class Generator:
         )[1]
 
     def misfit(self, a, b, pool, depth):
-        """A branch or a body that never runs, and needs a width of 8, which only a fold refutes."""
+        """A branch, a body or a default that never runs: it needs a width of 8, and has 6."""
         random = self.random
         width = tf.reduce_prod(raw.Shape(input=self.cube)[1:])
         flat = random.choice([raw.Reshape(tensor=a, shape=[-1, width]), self.loose])
+        flat = random.choice([tf.identity, tf.identity, call, self.falsely_recorded])(flat)
         wrong = random.choice(
             [
                 lambda: tf.matmul(flat, tf.ones([8, 2])),
@@ -115,6 +123,11 @@ class Generator:
                 lambda: tf.split(flat, 4, 1)[0],
                 lambda: flat[:, 7],
                 lambda: tf.fill([width - 8], 1.0),
+                lambda: tf.slice(b, [0, 0], [1, width - 8]),
+                lambda: tf.pad(b, [[0, 0], [0, width - 8]]),
+                lambda: tf.einsum("ab,bc->ac", flat, tf.ones([8, 2])),
+                lambda: call(flat, lambda x: tf.matmul(x, tf.ones([8, 2]))),
+                lambda: tf.add_n([flat, tf.ones([2, 8])]) + tf.reshape(a, [-1, width]),
                 lambda: tf.math.top_k(flat, 8)[0],
                 lambda: tf.matmul(tf.math.top_k(b, width)[0], tf.ones([8, 2])),
             ]
@@ -124,9 +137,27 @@ class Generator:
             return b + tf.reduce_sum(wrong())
 
         predicate = random.choice([self.never, tf.equal(width, 8)])
-        if random.random() < 0.7:
+        if not depth and random.random() < 0.2:
+            self.always_fed.append(v1.placeholder_with_default(body(), [None, 6]))
+            return a + self.always_fed[-1]
+        if random.random() < 0.6:
             return v1.cond(predicate, body, lambda: self.block(pool, depth + 1))
         return v1.while_loop(lambda y: predicate, lambda y: y + body(), [a], [tf.TensorShape(None)])
+
+    def falsely_recorded(self, x):
+        """Its `_output_shapes` has the width that the dead code needs."""
+        x = tf.identity(x)
+        x.set_shape([None, 8])
+        return x
+
+    def switched(self, a, b, pool, depth):
+        """A Case, or the _SwitchN that freezing makes of it."""
+        index = self.random.choice([tf.cast(self.flags[0], tf.int32), raw.Shape(input=a)[1] - 5])
+        if v1.control_flow_v2_enabled():
+            return tf.switch_case(index, [lambda: self.block(pool, depth + 1)] * 2, lambda: b)
+        attrs = {"num_outs": v1.AttrValue(i=3), "T": v1.AttrValue(type=a.dtype.as_datatype_enum)}
+        sides = a.graph.create_op("_SwitchN", [a, index], name="case", attrs=attrs).outputs
+        return raw.Merge(inputs=[side * float(at) for at, side in enumerate(sides)])[0]
 
     def called(self, a, b, pool, depth):
         """Two results, each of which needs only its own argument."""
@@ -222,8 +253,25 @@ def control_flow(request):
     v1.enable_control_flow_v2()
 
 
-@given(seed=st.integers(0, 2**32))
-def test_outputs_and_effects_survive(control_flow, registry, seed):
+def test_outputs_and_effects_survive(control_flow, registry):
+    seen = Counter()
+
+    @given(seed=st.integers(0, 2**32))
+    def check(seed):
+        original, folded = compare(seed, control_flow, registry)
+        seen["compared"] += 1
+        seen["with a barrier"] += count_barriers(folded) > 0
+        seen["nodes before"] += len(original.node)
+        seen["nodes after"] += len(folded.node)
+
+    check()
+    assert seen["compared"] >= settings().max_examples
+    assert seen["with a barrier"] >= seen["compared"] // 10
+    assert seen["nodes after"] < 0.6 * seen["nodes before"]
+
+
+def compare(seed, control_flow, registry):
+    """Gives a random graph and its fold, once the two have done the same in six runs."""
     with tf.Graph().as_default() as graph:
         generator = Generator(seed)
         if control_flow == "functions":
@@ -249,8 +297,9 @@ def test_outputs_and_effects_survive(control_flow, registry, seed):
         feeds = {"x:0": np.arange(batch * 6.0).reshape(batch, 6), "passes:0": turn < 4}
         feeds |= {f"flag{i}:0": random.random() < 0.5 for i in range(2)} | {"never:0": False}
         feeds |= {"cube:0": np.ones((1, 2, 3)), "loose:0": np.ones((2, 6))}
+        feeds |= {each.name: feeds["x:0"] for each in generator.always_fed}
         for each in filter(lambda _: random.random() < 0.5, generator.feedable):
             feeds[each.name] = 0.5 if each.shape.rank == 0 else 1 - feeds["x:0"]
         runs.append((f"y{turn % 2}:0", feeds | random.choice([{}, {"default:0": 5.0}])))
     assert_same(observe(folded, runs), observe(original, runs))
-    assert len(folded.node) <= len(original.node)
+    return original, folded

@@ -98,6 +98,14 @@ class Folded:
         return {" ".join([each.name, "=", each.op, *each.input]) for each in self.graph.node}
 
     @property
+    def shielded(self):
+        """The nodes that read a shape barrier: a PlaceholderWithDefault of unknown shape."""
+        nodes = self.graph.node
+        defaults = [each for each in nodes if each.op == "PlaceholderWithDefault"]
+        barriers = {each.name for each in defaults if each.attr["shape"].shape.unknown_rank}
+        return {each.name for each in nodes if barriers.intersection(each.input)}
+
+    @property
     def causes(self):
         return {kept.node: kept.cause for kept in self.report.kept}
 

@@ -70,6 +70,14 @@ def test_a_constant_predicate_leaves_one_branch(fold, predicate, op):
     assert folded.report.ops_after == {"Placeholder": 1, op: 1, "Exp": 1}
 
 
+@pytest.mark.parametrize(("index", "op"), [(0, "Sin"), (1, "Cos"), (5, "Tan"), (-1, "Tan")])
+def test_a_constant_index_leaves_one_branch_and_out_of_range_the_last(fold, index, op):
+    switch = const("i", index), node("s = _SwitchN x i", num_outs=3)
+    branches = "a = Sin s", "b = Cos s:1", "c = Tan s:2", node("m = Merge a b c", N=3)
+    folded = fold(X, *switch, *branches, "y = Exp m")
+    assert folded.report.ops_after == {"Placeholder": 1, op: 1, "Exp": 1}
+
+
 LOOP = [
     const("start", 0.0),
     node("enter = Enter start", frame_name="loop"),

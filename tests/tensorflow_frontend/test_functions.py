@@ -60,6 +60,26 @@ def test_a_branch_inside_a_branch_is_inlined_too(fold):
     assert fold(proto, outputs=["y"]).lines == {"x = Placeholder", "y = Sin x"}
 
 
+def test_a_long_row_of_conditionals_is_inlined(fold):
+    """Each predicate is known only once the branch before it has been inlined."""
+    nodes = [placeholder("y0", [2]), const("one", 1)]
+    for at in range(50):
+        nodes += [f"r{at} = Rank y{at}", node(f"p{at} = Equal r{at} one", T=np.int32)]
+        nodes.append(conditional(f"y{at + 1} = StatelessIf p{at} y{at}"))
+    folded = fold(with_functions(*nodes, **FUNCTIONS), outputs=["y50"])
+    assert folded.report.ops_after == {"Placeholder": 1, "Exp": 50}
+
+
+def test_a_large_branch_inside_a_small_one_is_inlined(fold):
+    large = ["n0 = Exp a"]
+    for at in range(100):
+        large += [const(f"c{at}", at + 2.0), f"n{at + 1} = Mul n{at}:z:0 c{at}:output:0"]
+    outer = const("q", True), conditional("inner = StatelessIf q:output:0 a", then="large")
+    nodes = X, const("p", True), conditional("y = StatelessIf p x", then="outer")
+    folded = fold(with_functions(*nodes, outer=outer, large=large, **FUNCTIONS), outputs=["y"])
+    assert folded.report.ops_after == {"Placeholder": 1, "Exp": 1, "Mul": 100}
+
+
 def test_a_predicate_that_is_fed_keeps_both_branches(fold):
     nodes = X, const("p", True), conditional("y = StatelessIf p x")
     folded = fold(with_functions(*nodes, **FUNCTIONS), outputs=["y"], inputs=["p"])

@@ -6,7 +6,7 @@ from tensorflow_frontend.graphs import const, node, placeholder, shape_of
 
 from gekernel_core import FoldError
 
-FLAG = placeholder("flag", [], bool)
+FLAG, LOOSE = placeholder("flag", [], bool), placeholder("x", [None, None])
 # `flat` is [?, 6], which TensorFlow sees only once its target is folded.
 FLAT = [
     placeholder("x", [None, 2, 3]),
@@ -28,10 +28,6 @@ def ones(name, *shape):
 def cond(predicate, *nodes, data="flat"):
     """`nodes` compute `a` from `s:1`."""
     return f"s = Switch {data} {predicate}", *nodes, "b = Exp s", node("m = Merge a b", N=2)
-
-
-def is_hidden(folded):
-    return "target = Pack rest width" in folded.lines
 
 
 def record(*dims):
@@ -58,27 +54,51 @@ def test_a_merge_does_not_wait_for_an_op_that_may_be_dead(fold):
     assert "m = Merge a b" in folded.lines
 
 
+def test_a_dead_branch_inside_a_live_one_goes(fold):
+    inner = "t = Switch s:1 p", "c = Cos t", "u = Switch o:1 p", "d = Mul t:1 u:1"
+    branch = "o = Switch x flag", *inner, node("a = Merge c d", N=2)
+    folded = fold(*FLAT, FLAG, const("p", False), *cond("flag", *branch))
+    assert folded.report.ops_after["Merge"] == 1
+    assert "Mul" not in folded.report.ops_after
+
+
 @pytest.mark.parametrize(
     ("op", "fitting", "misfitting"),
     [("MatMul", (6, 2), (8, 2)), ("Mul", (6,), (8,)), ("BiasAdd", (6,), (1, 6))],
 )
-def test_a_shape_is_hidden_only_from_a_branch_that_it_does_not_fit(fold, op, fitting, misfitting):
+def test_a_barrier_stands_only_before_a_node_that_does_not_fit(fold, op, fitting, misfitting):
     branch = cond("flag", f"a = {op} s:1 w")
-    assert not is_hidden(fold(*FLAT, FLAG, ones("w", *fitting), *branch))
-    assert is_hidden(fold(*FLAT, FLAG, ones("w", *misfitting), *branch))
+    fits, misfits = (fold(*FLAT, FLAG, ones("w", *w), *branch) for w in (fitting, misfitting))
+    assert (fits.shielded, misfits.shielded) == (set(), {"a"})
+    assert misfits.report.ops_after == {**fits.report.ops_after, "PlaceholderWithDefault": 1}
+    assert "before 'a', which would not import" in misfits.report.notes[-1]
 
 
-def test_a_shape_is_hidden_from_an_unknown_op_only_if_that_may_never_run(fold):
-    assert is_hidden(fold(*FLAT, FLAG, *cond("flag", "a = Custom s:1")))
-    assert not is_hidden(fold(*FLAT, FLAG, *cond("flag", "a = Sin s:1"), "y = Custom m"))
+def test_an_unknown_op_needs_a_barrier_only_if_it_may_never_run(fold):
+    folded = fold(*FLAT, FLAG, *cond("flag", "a = Custom s:1"), "y = Custom m")
+    assert folded.shielded == {"a"}
+    assert "before 'a', which may never run" in folded.report.notes[-1]
 
 
-def test_tensorflow_may_know_the_shape_of_an_unknown_op(fold):
-    nodes = ones("w", 8, 2), "u = Custom w", *cond("flag", "a = MatMul s:1 u")
-    assert is_hidden(fold(*FLAT, FLAG, *nodes))
+def test_a_branch_that_the_fold_shows_nothing_new_needs_no_barrier(fold):
+    weights = ones("v", 2, 8), const("order", [1, 0]), "w = Transpose v order", "r = Identity w"
+    folded = fold(LOOSE, FLAG, *weights, *cond("flag", "a = Custom s:1 r", data="x"))
+    assert folded.value("w").shape == (8, 2)
+    assert not folded.shielded
 
 
-def test_a_shape_is_hidden_from_a_loop_that_may_have_no_turns(fold):
+def test_a_value_without_a_dtype_is_shielded_at_its_source(fold):
+    branch = cond("flag", "i = Identity s:1", "a = Custom u ^i")
+    assert fold(*FLAT, FLAG, "u = Custom flat", *branch).shielded == {"u"}
+
+
+def test_a_later_fold_sees_through_a_barrier(fold):
+    once = fold(*FLAT, FLAG, ones("w", 8, 2), *cond("flag", "a = MatMul s:1 w"), "y = Sin m")
+    twice = fold(once.graph, values={"flag": False})
+    assert twice.report.ops_after == {"Placeholder": 1, "Reshape": 1, "Exp": 1, "Sin": 1}
+
+
+def test_a_loop_may_have_no_turns(fold):
     loop = [
         node("enter = Enter x", frame_name="loop"),
         node("fixed = Enter flat", frame_name="loop", is_constant=True),
@@ -91,44 +111,18 @@ def test_a_shape_is_hidden_from_a_loop_that_may_have_no_turns(fold):
         "next = NextIteration step",
         "y = Exit switch",
     ]
-    assert is_hidden(fold(*FLAT, FLAG, *loop))
+    assert fold(*FLAT, FLAG, *loop).shielded == {"step"}
     loop[7] = "step = Sin fixed ^i"
-    assert not is_hidden(fold(*FLAT, FLAG, *loop, "z = Custom y flat"))
+    assert not fold(*FLAT, FLAG, *loop, "z = Custom y flat").shielded
 
 
-def test_folds_that_reveal_nothing_are_kept(fold):
-    weights = ones("v", 2, 8), const("order", [1, 0]), "w = Transpose v order", "r = Identity w"
-    folded = fold(*FLAT, FLAG, *weights, *cond("flag", "a = MatMul s:1 r"))
-    assert is_hidden(folded)
-    assert "a = MatMul s:1 w" in folded.lines
-    assert folded.value("w").shape == (8, 2)
-
-
-def test_a_long_row_of_doubtful_branches_ends(fold):
-    nodes, last = [], "flat"
-    for at in range(40):
-        nodes += [
-            f"n{at} = Shape {last}",
-            f"r{at} = Reshape {last} n{at}",
-            f"s{at} = Switch r{at} flag",
-            f"a{at} = MatMul s{at}:1 w",
-            node(f"m{at} = Merge a{at} s{at}", N=2),
-        ]
-        last = f"m{at}"
-    assert is_hidden(fold(*FLAT, FLAG, ones("w", 8, 6), *nodes))
-
-
-LOOSE = placeholder("x", [None, None])
-
-
-def test_a_pin_that_one_branch_does_not_fit_is_hidden_from_that_branch(fold):
+def test_a_pin_folds_although_one_branch_does_not_fit_it(fold):
     nodes = LOOSE, FLAG, ones("w", 8, 2), *cond("flag", "a = MatMul s:1 w", data="x"), "n = Size x"
     folded = fold(*nodes, input_shapes={"x": [2, 6]})
     assert folded["x"] == placeholder("x", [2, 6])
     assert folded.value("n") == 12
-    assert {"x/unpinned = PlaceholderWithDefault x", "s = Switch x/unpinned flag"} <= folded.lines
-    assert folded["x/unpinned"].attr["shape"] == LOOSE.attr["shape"]
-    assert "s = Switch x flag" in fold(*nodes, input_shapes={"x": [2, 8]}).lines
+    assert folded.shielded == {"a"}
+    assert not fold(*nodes, input_shapes={"x": [2, 8]}).shielded
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,9 @@ class Chain:
             raise NeedsUses  # The next round goes on, with an empty stack.
         self._known |= read
         self._rules.append(rule)
+        if rule is None:  # The front end may inline a large function into a small one.
+            self._rewrites_left += _REWRITES_PER_NEW_NODE * len(new)
+            self._nodes_left += _REWRITES_PER_NEW_NODE * len(new)
         self._rewrites_left -= not makes_progress
         self._nodes_left -= len(new)
         self.rounds += not self.depth

@@ -35,11 +35,9 @@ def compare(original: Path, folded: Path, reader: Reader, options: Options) -> C
     """Raises `FoldError` on a mismatch. `reader` holds the folded graph."""
     nodes = reader.nodes.values()
     fetches = [_tensor(value) for value in reader.fetched()]
-    needed = reader.library.needed(node.source for node in nodes)
-    ops = [node.type for node in nodes]
-    ops += (node.op for name in needed for node in reader.library.functions[name].node_def)
+    ops = {node.type for node in nodes} | reader.library.ops_called_by(n.source for n in nodes)
     obstacle = None if fetches else "no output is a tensor; name one with --output"
-    if writer := next(filter(_WRITES_FILES.match, ops), None):
+    if writer := next(filter(_WRITES_FILES.match, sorted(ops)), None):
         obstacle = f"its {writer} node would write files; leave that out with --output"
     inputs = _inputs(reader)
     if options.feeds is not None:

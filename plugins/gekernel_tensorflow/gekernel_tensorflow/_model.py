@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -26,19 +27,31 @@ from gekernel_core.folding import (
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._control_flow._branches import Branches
 from gekernel_tensorflow._control_flow._frames import Frames
-from gekernel_tensorflow._loadability._load_errors import Misfits
+from gekernel_tensorflow._control_flow._inlining import Inliner
+from gekernel_tensorflow._control_flow._predicates import Predicates
+from gekernel_tensorflow._loadability._exposure import InputGraph
+from gekernel_tensorflow._loadability._load_errors import LoadError, find_load_errors
+from gekernel_tensorflow._loadability._pins import require_a_run
 from gekernel_tensorflow._reading._feeding import Feeding
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._revision import Revision
-from gekernel_tensorflow._schema._tensors import DType, to_tensorflow
+from gekernel_tensorflow._schema._calls import CONDITIONALS
+from gekernel_tensorflow._schema._tensors import TOKEN, DType, to_tensorflow
 from gekernel_tensorflow._storage import _files
 from gekernel_tensorflow._writing._emit import Emitter
-from gekernel_tensorflow._writing._entries import Entry, tensor_bytes, token
+from gekernel_tensorflow._writing._entries import Entry, tensor_bytes
 from gekernel_tensorflow._writing._writer import Writer
 
 _CONST_HEADER_BYTES = 40
 _MOST_LISTED = 8
 _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+
+
+class _Scope(Enum):
+    """How much is folded. Inlined branches, and even constants, can outgrow what they replace."""
+
+    EVERYTHING = auto()
+    NO_INLINING = auto()
+    PRUNING = auto()
 
 
 class TensorFlowModel(Model):
@@ -50,18 +63,16 @@ class TensorFlowModel(Model):
         options: Options,
         registry: Registry,
         path: Path,
-        revision: Revision | None = None,
+        scope: _Scope = _Scope.EVERYTHING,
     ) -> None:
         _refuse_what_cannot_be_done(options)
         self.nbytes = proto.ByteSize()
         self._options = options
         self._registry = registry
         self._path = path
-        self._revision = revision = revision or Revision()
+        self._scope = scope
         self._ops: Mapping[str, int] = Counter(n.op for n in proto.node if n.op != "Const")
-        self._reader = reader = Reader(
-            proto, options, registry, revision.undefaulted, revision.branches
-        )
+        self._reader = reader = Reader(proto, options, registry)
         self.graph, self.given_bytes = reader.graph, reader.inputs.given_bytes
         functions = reader.library.functions.keys()
         self._uncalled = () if options.outputs else functions - reader.library.needed(proto.node)
@@ -71,13 +82,14 @@ class TensorFlowModel(Model):
         self._output_bytes = 0
         self._is_text = _files.is_text_name(path)
         self._feeding = Feeding(reader)
-        self._branches = Branches(reader)
+        self._predicates = Predicates()
+        self._branches = Branches(reader, self._predicates)
         self._frames = Frames(reader)
-        self._misfits = Misfits(reader, options.skip_ops)
-        for name, node in reader.nodes.items():
-            if name in revision.hidden:
-                node.pinned = node.pinned or f"if it were folded, {revision.hidden[name]}"
-            elif revision.is_pruned_only and node.type not in ("Const", *_ops.INPUTS):
+        self._inliner = Inliner(reader)
+        self._before = InputGraph(reader)
+        self._load_errors: list[LoadError] = []
+        for node in reader.nodes.values() if scope is _Scope.PRUNING else ():
+            if node.type not in ("Const", *_ops.INPUTS):
                 node.pinned = node.pinned or "folding would overrun the growth limit"
 
     def accepts(self, node: Node) -> bool:
@@ -88,10 +100,13 @@ class TensorFlowModel(Model):
 
     def visit(self, node: Node) -> None:
         self._feeding.follow(node)
+        self._predicates.follow(node)
         self._branches.follow(node)
 
     def infer(self, node: Node) -> None:
         """The reader has set all that the attrs say."""
+        if node.type == "PlaceholderWithDefault" and self._reader.inputs.is_frozen(node.name):
+            node.results[0].shape = node.operands[0].shape if node.inputs else None
 
     def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
         if node.type not in _ops.KNOWN:
@@ -109,12 +124,18 @@ class TensorFlowModel(Model):
             value = replace(node.results[0], constant=self._reader.tensors[node], producer=None)
             return Graph(outputs=[value], constants=[value])
         with suppress(NotChanged):
-            if node.type == "Switch" and node in self._reader.signatures:
-                return self._branches.switch(node)
-            if node.type == "Merge" and node in self._reader.signatures:
-                return self._branches.merge(node)
-            if node.type == "Enter" and node in self._reader.signatures:
-                return self._frames.enter(node)
+            if node in self._reader.signatures:
+                match node.type:
+                    case "Switch" | "_SwitchN":
+                        return self._branches.switch(node)
+                    case "Merge":
+                        return self._branches.merge(node)
+                    case "Enter":
+                        return self._frames.enter(node)
+            # The importer checks no branch that is a function, so one that may never run stays one.
+            is_sure = node.type in CONDITIONALS and not self._predicates.may_never_run(node)
+            if is_sure and self._scope is _Scope.EVERYTHING:
+                return self._inliner.rewrite(node)
         return None
 
     def spell(self, old: Node, replacement: Graph) -> None:
@@ -124,22 +145,18 @@ class TensorFlowModel(Model):
         self._reader.add_output(node)
 
     def can_store(self, dtype: DType) -> bool:
-        return bool(to_tensorflow(dtype)) or dtype == token().dtype
-
-    def revised(self) -> Self | None:
-        revision = self._revision.next(self._reader, self._misfits, self._options.skip_ops)
-        return None if revision is None else self._opened(revision)
+        return bool(to_tensorflow(dtype)) or dtype == TOKEN
 
     def reopened(self) -> Self:
-        return self._opened(self._revision)
+        return self._opened(self._scope)
 
     def retreat(self) -> Self | None:
-        revision = self._revision.smaller()
-        return None if revision is None else self._opened(revision)
+        if self._inliner.depths:
+            return self._opened(_Scope.NO_INLINING)
+        return None if self._scope is _Scope.PRUNING else self._opened(_Scope.PRUNING)
 
-    def _opened(self, revision: Revision) -> Self:
-        proto = _files.load(self._path)
-        return type(self)(proto, self._options, self._registry, self._path, revision)
+    def _opened(self, scope: _Scope) -> Self:
+        return type(self)(_files.load(self._path), self._options, self._registry, self._path, scope)
 
     def size_of(self, item: Value | Node) -> int:
         if isinstance(item, Node):
@@ -150,7 +167,10 @@ class TensorFlowModel(Model):
         return 0
 
     def apply(self, target: Path | None) -> int:
-        writer = Writer(self._reader, self._options, self._revision.hidden)
+        self._load_errors = errors = find_load_errors(self._reader, self._before, self._predicates)
+        require_a_run(self._reader, self._before, self._predicates, errors)
+        barriers = {edge for error in errors for edge in error.barriers}
+        writer = Writer(self._reader, barriers)
         self._entries = list(writer.entries.values())
         self._ops = Counter(e.proto.op for e in self._entries if e.proto.op != "Const")
         library = self._reader.library
@@ -166,7 +186,7 @@ class TensorFlowModel(Model):
         reader = self._reader
         fetched = reader.fetched()
         self.graph.outputs = list(dict.fromkeys([*fetched, *self.graph.outputs]))
-        inputs = [node for node in self.graph.nodes if node.type in _ops.INPUTS]
+        inputs = [node for node in self.graph.nodes if node.type in _ops.INPUTS and node.essential]
         weights: Counter[str] = Counter()
         for tensor in reader.tensors.values():
             weights["string" if tensor.dtype.hasobject else tensor.dtype.name] += tensor.nbytes
@@ -179,7 +199,7 @@ class TensorFlowModel(Model):
         )
 
     def notes(self) -> Sequence[str]:
-        reader, revision, notes = self._reader, self._revision, []
+        reader, notes = self._reader, []
         assumed = [name for name in reader.outputs if reader.nodes[name].type not in _ops.INPUTS]
         if assumed and not self._options.outputs:
             notes.append(f"The outputs were taken to be {_listed(assumed)}; --output names others.")
@@ -190,9 +210,15 @@ class TensorFlowModel(Model):
             )
         notes += (
             f"{name!r} must now be fed: its default may not have the pinned shape."
-            for name in sorted(revision.undefaulted)
+            for name in self._feeding.undefaulted
         )
-        if revision.is_pruned_only:
+        for reason in dict.fromkeys(error.reason for error in self._load_errors):
+            names = [error.node.name for error in self._load_errors if error.reason == reason]
+            notes.append(
+                f"A shape barrier (a PlaceholderWithDefault) stands before {_listed(names)}, "
+                f"which {reason}."
+            )
+        if self._scope is _Scope.PRUNING:
             notes.append("Nothing is folded: any fold would overrun the growth limit.")
         if self._is_text:
             notes.append("Sizes are those of the binary form, not of the text.")

@@ -8,33 +8,29 @@ from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 from tensorboard.compat.proto.types_pb2 import DT_INT32
 
 from gekernel_core.folding import Graph, Node, Value
+from gekernel_tensorflow._control_flow._predicates import Predicates, is_back_edge
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._writing._emit import Emitter, draft
 
 _MOST_FOLLOWED = 16
-_MAY_GIVE_DEAD = ("Switch", "SwitchN", "Recv", "Enter")
 
 
 class Branches:
     """Follows the values that are dead: those that a run never computes."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, predicates: Predicates) -> None:
         self._reader = reader
+        self._predicates = predicates
         # With each, the effects that run before its branch begins, and so must not be lost.
         self._dead: dict[Value, dict[Value, None]] = {}
-        # The values that a run may leave dead.
-        self._conditional: set[Value] = set()
         self._constants: set[Value] = set()
 
     def follow(self, node: Node) -> None:
-        read = (*node.operands, *node.after)
-        sources = (*read, *(wait for value in read for wait in value.after))
-        for value in sources:
-            self._follow_constant(value)
-        if node.type.endswith(_MAY_GIVE_DEAD) or not self._conditional.isdisjoint(sources):
-            self._conditional.update(node.results)
         if not self._dead:
             return
+        read = (*node.operands, *node.after)
+        for value in (*read, *(wait for each in read for wait in each.after)):
+            self._follow_constant(value)
         if node.eager:
             is_dead = node.type == "Merge" and all(map(self._is_dead, node.operands))
         else:
@@ -49,22 +45,24 @@ class Branches:
         self._constants.add(value)
         for wait in value.after:
             self._follow_constant(wait)
-        if not self._conditional.isdisjoint(value.after):
-            self._conditional.add(value)
         if value not in self._dead and self._is_dead(value):
             self._mark([value], [value])
 
     def switch(self, node: Node) -> Graph | None:
         data, predicate = node.operands
-        if predicate.constant is None or predicate.shape != () or predicate.dtype != bool:
+        dtype = bool if node.type == "Switch" else np.int32
+        if predicate.constant is None or predicate.shape != () or predicate.dtype != dtype:
             return None
-        is_true = bool(predicate.array)
+        # The last of a Switch's results only says that it has run.
+        sides = range(len(node.outputs) - 1)
+        side = int(predicate.array) if int(predicate.array) in sides else sides[-1]
         taken = self._taken(node, data, (*node.after, predicate))
-        # The dead output keeps a Switch, in case it, or a node on that side, is wanted by name.
+        # The dead outputs keep a Switch, in case one, or a node on its side, is wanted by name.
         outputs = [replace(value, after=()) for value in node.results]
         rest = replace(node, outputs=[*outputs], key=None, pinned="one of its branches never runs")
-        self._mark([outputs[not is_true]], (*node.operands, *node.after))
-        outputs[is_true] = outputs[2] = taken.results[0]
+        self._reader.signatures[rest] = self._reader.signatures[node]
+        self._mark((outputs[at] for at in sides if at != side), (*node.operands, *node.after))
+        outputs[side] = outputs[-1] = taken.results[0]
         return Graph([taken, rest], outputs)
 
     def merge(self, node: Node) -> Graph | None:
@@ -73,9 +71,9 @@ class Branches:
             return None
         value = node.input(live[0])
         others = [other for other in node.operands if other is not value]
-        # What the dead branch reads must still run. To wait for it is safe unless it can be dead.
+        # What the dead branch reads must still run. Waiting for it must not make the result dead.
         effects = [e for e in self._effects(others) if e is not value and e not in value.after]
-        if not self._conditional.isdisjoint(effects):
+        if not all(self._predicates.implies(value, effect) for effect in effects):
             return None
         emitter = Emitter(node, self._reader)
         index = emitter.constant(Value.of(np.int32(live[0]), "value_index"), [value, *effects])
@@ -101,8 +99,3 @@ class Branches:
         effects = self._effects(read)
         if len(effects) <= _MOST_FOLLOWED:
             self._dead.update(dict.fromkeys(values, effects))
-
-
-def is_back_edge(value: Value) -> bool:
-    """Whether a value returns to the start of its loop."""
-    return value.producer is not None and value.producer.type.endswith("NextIteration")

@@ -41,6 +41,7 @@ class Frames:
         inner = replace(node.results[0], constant=outer.constant, after=(self._entrances[key],))
         # The size planner falls back on this Enter if the constant would be stored twice.
         replacement.nodes.append(replace(node, outputs=[inner], pinned=_REASON))
+        self._reader.signatures[replacement.nodes[-1]] = self._reader.signatures[node]
         replacement.constants.append(inner)
         replacement.outputs.append(inner)
         return replacement

@@ -1,23 +1,22 @@
 """Inlines the branch that an If or a Case takes when its predicate is constant.
 
-This edits the NodeDefs, and the graph is then read again. So a branch's nodes get the same analyses
-as all others.
+The branch is copied as NodeDefs and then read, so its nodes get the same analyses as all others.
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from tensorboard.compat.proto.types_pb2 import DT_INT32
 
 from gekernel_core import NotChanged
-from gekernel_core.folding import Node, Value
+from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._reading._links import CONTROL, Links
+from gekernel_tensorflow._reading._links import CONTROL
+from gekernel_tensorflow._reading._mutable import IN_PLACE
+from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._attributes import colocated, flag, recast
-from gekernel_tensorflow._schema._calls import CONDITIONALS, RESULT_ATTRS, needed_arguments
+from gekernel_tensorflow._schema._calls import RESULT_ATTRS, needed_arguments
 
 _NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 OUTPUT_NAMES = {
@@ -30,44 +29,62 @@ OUTPUT_NAMES = {
 }
 """A function's body names the outputs that it reads, and a graph numbers them."""
 
-
-class Branch(NamedTuple):
-    """How to inline one If or Case."""
-
-    function: str
-    is_one_step: bool
-    """Whether TensorFlow runs all of it or nothing. It prunes one that it lowers to Switches."""
-    awaited: tuple[int, ...]
-    """The inputs that the whole branch waits for, for the sake of the effects before them."""
+# Functions that each call the next twice must not fill the memory.
+_FREE_BYTES = 2**20
+_FREE_COPIES = 4
+_DEEPEST = 16
 
 
-def taken_branch(node: Node, functions: Mapping[str, FunctionDef]) -> Branch | None:
-    """The branch that a node of the folded graph takes, if that is known and can be inlined."""
-    if node.type not in CONDITIONALS or node.pinned or not node.inputs:
-        return None
-    predicate, attrs = node.input(0), node.source.attr
-    if (
-        predicate.constant is None
-        or predicate.shape != ()
-        or predicate.array.dtype.kind not in "biu"
-    ):
-        return None
-    choice = predicate.array.item()
-    with suppress(NotChanged, LookupError, ValueError):
-        if node.type.endswith("If"):
-            listed = [dict(attrs)[name].func for name in ("else_branch", "then_branch")]
-            choice = bool(choice)
-        else:
-            listed = dict(attrs)["branches"].list.func
-        branches = [functions[each.name] for each in listed]
-        function = branches[choice if 0 <= choice < len(branches) else -1]
-        _require_inlinable(function, node.source, len(node.inputs) - 1)
-        is_one_step = not flag(node, "_lower_using_switch_merge")
-        if not is_one_step and _loses_effects(node, function, branches, functions):
+class Inliner:
+    """Replaces Ifs and Cases. One inside a branch is replaced when that branch is visited."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._functions = reader.library.functions
+        self._room = _FREE_BYTES + _FREE_COPIES * sum(
+            f.ByteSize() for f in self._functions.values()
+        )
+        self.depths: dict[Node, int] = {}
+        """The nodes that it has made, each with the number of branches around it."""
+
+    def rewrite(self, node: Node) -> Graph | None:
+        """The branch that a node takes. Raises `NotChanged` if that cannot be inlined."""
+        reader, depth = self._reader, self.depths.get(node, 0) + 1
+        if reader.nodes.get(node.name) is not node or depth > _DEEPEST:
             return None
-        awaited = [at for at, value in enumerate(node.operands) if is_one_step and value.after]
-        return Branch(function.signature.name, is_one_step, tuple(awaited))
-    return None
+        function, branches = _taken(node, self._functions)
+        _require_inlinable(function, node)
+        # TensorFlow runs all of a branch or nothing, unless it lowers it to Switches and prunes it.
+        is_one_step = not flag(node, "_lower_using_switch_merge")
+        if not is_one_step and _loses_effects(node, function, branches, self._functions):
+            return None
+        if function.ByteSize() > self._room:
+            return None
+        self._room -= function.ByteSize()
+        names, results = _expand(reader, node, function, is_one_step)
+        graph = reader.read(names)
+        graph.outputs = [reader.nodes[name].results[0] for name in results]
+        self.depths |= dict.fromkeys(graph.nodes, depth)
+        return graph
+
+
+def _taken(
+    node: Node, functions: Mapping[str, FunctionDef]
+) -> tuple[FunctionDef, list[FunctionDef]]:
+    """The branch that a constant predicate takes, and all branches."""
+    predicate, attrs = node.input(0), node.source.attr
+    if predicate.shape != () or predicate.array.dtype.kind not in "biu":
+        raise NotChanged
+    choice = predicate.array.item()
+    if node.type.endswith("If"):
+        listed = [attrs[name].func for name in ("else_branch", "then_branch") if name in attrs]
+        choice = bool(choice)
+    else:
+        listed = attrs["branches"].list.func if "branches" in attrs else []
+    branches = [functions[each.name] for each in listed if each.name in functions]
+    if len(branches) < (2 if node.type.endswith("If") else max(len(listed), 1)):
+        raise NotChanged
+    return branches[choice if 0 <= choice < len(branches) else -1], branches
 
 
 def _loses_effects(
@@ -92,15 +109,19 @@ def _loses_effects(
     )
 
 
-def _require_inlinable(function: FunctionDef, call: NodeDef, count: int) -> None:
+def _require_inlinable(function: FunctionDef, call: Node) -> None:
     signature, body = function.signature, {node.name: node for node in function.node_def}
-    results = [each.type for each in signature.output_arg]
-    fits = len(signature.input_arg) == count and results == list(dict(call.attr)["Tout"].list.type)
-    has_branches = any(node.op in _ops.CONTROL_FLOW for node in body.values())
-    if signature.attr or has_branches or not fits or len(body) < len(function.node_def):
+    results = {each.name: each.type for each in signature.output_arg}
+    fits = (
+        len(signature.input_arg) == len(call.inputs) - 1
+        and [*results.values()] == [value.source.anchor_type for value in call.results[:-1]]
+        and results.keys() <= set(function.ret)
+    )
+    is_plain = all(node.op not in (*_ops.CONTROL_FLOW, *IN_PLACE) for node in body.values())
+    if signature.attr or not (fits and is_plain) or len(body) < len(function.node_def):
         raise NotChanged
     references = [each for node in body.values() for each in node.input]
-    references += (dict(function.ret)[each.name] for each in signature.output_arg)
+    references += (function.ret[name] for name in results)
     references += (f"^{name}" for name in function.control_ret.values())
     known = {*body, *(each.name for each in signature.input_arg)}
     if any(_link(each, body)[0] not in known for each in references):
@@ -115,7 +136,7 @@ def _link(reference: str, body: Mapping[str, NodeDef]) -> tuple[str, int]:
         case [name] if name not in body:
             return name, 0
         case [name, output, index] if index.isdecimal():
-            op = body[name].op
+            op = body[name].op if name in body else ""
             if output in (names := OUTPUT_NAMES.get(op, "").split()):
                 return name, names.index(output)
             is_known = op in _ops.KNOWN and len(_ops.KNOWN[op].outputs) == 1
@@ -124,26 +145,11 @@ def _link(reference: str, body: Mapping[str, NodeDef]) -> tuple[str, int]:
     raise NotChanged
 
 
-def inline(
-    links: Links, branches: Mapping[str, Branch], functions: Mapping[str, FunctionDef]
-) -> dict[str, str]:
-    """Inline these, in order. Gives the nodes that hold their results, each with its If or Case."""
-    moved: dict[tuple[str, int], tuple[str, int]] = {}
-    results: dict[str, str] = {}
-    for name, branch in branches.items():
-        outputs, done = _expand(links, links.nodes[name], branch, functions[branch.function])
-        moved |= {(name, port): (output, 0) for port, output in enumerate(outputs)}
-        moved[name, CONTROL] = done, CONTROL
-        results |= dict.fromkeys(outputs, name)
-    for inputs in links.inputs.values() if moved else ():
-        inputs[:] = [moved.get(link, link) for link in inputs]
-    return results
-
-
 def _expand(
-    links: Links, call: NodeDef, branch: Branch, function: FunctionDef
-) -> tuple[list[str], str]:
-    """Add the branch's nodes. Gives those of its results, and one that runs after its effects."""
+    reader: Reader, node: Node, function: FunctionDef, is_one_step: bool
+) -> tuple[list[str], list[str]]:
+    """Add the branch to the links. Gives the new nodes, and those that replace the results."""
+    links, call, added = reader.links, node.source, []
 
     def add(role: str, number: int, inputs: Iterable[str]) -> str:
         """An Identity of this `DT_*` number, or with 0 a NoOp."""
@@ -152,9 +158,10 @@ def _expand(
         if number:
             proto.attr["T"].type = number
         links.put(proto)
+        added.append(name)
         return name
 
-    def spelled(reference: str) -> str:
+    def renamed(reference: str) -> str:
         name, port = _link(reference, body)
         return f"^{names[name]}" if port == CONTROL else f"{names[name]}:{port}"
 
@@ -162,34 +169,31 @@ def _expand(
     data = [each for each in call.input if not each.startswith("^")]
     types = [call.attr["Tcond"].type if "Tcond" in call.attr else DT_INT32]
     types += (each.type for each in signature.input_arg)
-    waits = [f"^{add('ready', types[at], [data[at]])}" for at in sorted({0, *branch.awaited})]
+    # The whole branch waits for the predicate, and for the effects before the other inputs.
+    awaited = [at for at, x in enumerate(node.operands) if at == 0 or (is_one_step and x.after)]
+    waits = [f"^{add('ready', types[at], [data[at]])}" for at in awaited]
     start = "^" + add("start", 0, [*waits, *call.input[len(data) :]])
     names = {name: links.names.claim(f"{call.name}/{name}") for name in body}
     for argument, source in zip(signature.input_arg, data[1:], strict=True):
         names[argument.name] = add(argument.name, argument.type, [source, start])
-    for name, node in body.items():
-        proto = recast(node, node.op)
-        proto.name, proto.device = names[name], node.device or call.device
-        proto.input.extend(map(spelled, node.input) if node.input else [start])
+    for name, inner in body.items():
+        proto = recast(inner, inner.op)
+        proto.name, proto.device = names[name], inner.device or call.device
+        proto.input.extend(map(renamed, inner.input) if inner.input else [start])
         proto.attr.pop("_output_shapes", None)
         proto.attr.pop("_class", None)
-        for target in filter(names.__contains__, colocated(node)):
+        for target in filter(names.__contains__, colocated(inner)):
             proto.attr["_class"].list.s.append(f"loc:@{names[target]}".encode())
         links.put(proto)
+        added.append(proto.name)
     effects = sorted(function.control_ret.values())
-    if branch.is_one_step and signature.is_stateful:
+    if is_one_step and signature.is_stateful:
         pure = {"Const", *_ops.PURE, *_ops.STATELESS}
-        effects += (name for name, node in body.items() if node.op not in pure)
+        effects += (name for name, inner in body.items() if inner.op not in pure)
     done = add("done", 0, [start, *(f"^{names[name]}" for name in effects)])
-    last = [f"^{done}"] * branch.is_one_step
+    last = [f"^{done}"] * (is_one_step or call.name in reader.outputs)
     outputs = [
-        add("output", each.type, [spelled(function.ret[each.name]), *last])
+        add("output", each.type, [renamed(function.ret[each.name]), *last])
         for each in signature.output_arg
     ]
-    # This only keeps the name, in case it is an output.
-    named = recast(call, "IdentityN" if outputs else "NoOp")
-    named.input.extend([*outputs, f"^{done}"])
-    if outputs:
-        named.attr["T"].CopyFrom(call.attr["Tout"])
-    links.put(named)
-    return outputs, done
+    return added, [*outputs, done]

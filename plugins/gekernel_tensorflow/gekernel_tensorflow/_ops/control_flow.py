@@ -1,4 +1,4 @@
-"""The ops of branches and loop frames. Taking a branch needs the whole graph; see `_branches`."""
+"""The ops of branches and loop frames. Taking a branch is left to `_control_flow`."""
 
 from gekernel_core import Dim
 from gekernel_core.folding import Node
@@ -8,6 +8,7 @@ from gekernel_tensorflow._ops.common import Family, same, scalar
 ops = Family(pure=False)
 
 ops.define("Switch", "T =BOOL", "T T")(same)
+ops.define("_SwitchN", "T =INT32", "T*num_outs")(same)
 ops.define("Enter Exit NextIteration", "T")(same)
 ops.define("LoopCond", "=BOOL", "=BOOL")(scalar)
 

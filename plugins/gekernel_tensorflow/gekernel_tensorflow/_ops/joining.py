@@ -43,7 +43,7 @@ ops.lower("ConcatOffset")(lambda node, ge: as_it_is(node, ge, N=len(node.outputs
 
 
 @ops.define("Pack", "T*N", attrs="axis")
-def packed(node: Node) -> Shape:
+def _packed(node: Node) -> Shape:
     shape = node.input(0).known_shape
     axis = guards.axis(integer(node, "axis"), len(shape) + 1)
     return (*shape[:axis], len(node.inputs), *shape[axis:])

@@ -105,26 +105,23 @@ def spatial(node: Node, per_axis: list[int]) -> list[int]:
     return entries
 
 
-def window_counts(node: Node, window: Shape) -> Shape:
-    """How many places the window takes on each spatial axis. Less than 1 if it is too large."""
+def windows(node: Node, kernel: Shape) -> list[tuple[Window, int | Dim]]:
+    """The window of each spatial axis, with the size of the input there."""
     shape, padding = node.input(0).known_shape, text(node, "padding")
     rank, first = len(shape), channels_first(node)
     strides = spatial(node, integers(node, "strides"))
     dilations = spatial(node, integers(node, "dilations") or [1] * rank)
     pads = integers(node, "explicit_paddings") if padding == "EXPLICIT" else [0, 0] * rank
-    counts = {len(window), len(strides), len(dilations), rank - 2, len(pads) / 2 - 2}
+    counts = {len(kernel), len(strides), len(dilations), rank - 2, len(pads) / 2 - 2}
     if len(counts) != 1 or padding not in ("SAME", "VALID", "EXPLICIT"):
         raise NotChanged("the attrs do not fit the input")
-    dims = []
-    for axis, row in enumerate(zip(window, strides, dilations, strict=True), 2 if first else 1):
-        moving = Window(*row, *pads[2 * axis : 2 * axis + 2])
-        count = moving.positions_if_same if padding == "SAME" else moving.positions
-        dims.append(count(shape[axis]))
-    return tuple(dims)
+    rows = enumerate(zip(kernel, strides, dilations, strict=True), 2 if first else 1)
+    return [(Window(*row, *pads[2 * axis : 2 * axis + 2]), shape[axis]) for axis, row in rows]
 
 
-def _windowed(node: Node, window: Shape, channels: int | Dim | None) -> Shape:
-    shape, dims = node.input(0).known_shape, window_counts(node, window)
+def _windowed(node: Node, kernel: Shape, channels: int | Dim | None) -> Shape:
+    count = Window.positions_if_same if text(node, "padding") == "SAME" else Window.positions
+    shape, dims = node.input(0).known_shape, [count(*axis) for axis in windows(node, kernel)]
     first = channels_first(node)
     if channels is None:
         channels = shape[1] if first else shape[-1]

@@ -22,7 +22,7 @@ ops = Family()
 
 @ops.define("Sum Prod Mean Max Min", "T Tidx", attrs="keep_dims")
 @ops.define("All Any", "=BOOL Tidx", "=BOOL", "keep_dims")
-def reduced(node: Node) -> Shape:
+def _reduced(node: Node) -> Shape:
     shape, keep = node.input(0).known_shape, flag(node, "keep_dims")
     try:
         return shapes.reduced(shape, node.input(1).ints, keep)

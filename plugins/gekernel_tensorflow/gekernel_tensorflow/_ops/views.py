@@ -1,11 +1,13 @@
 """Identities, and ops that only reshape or transpose."""
 
+import numpy as np
+
 from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import Family, as_it_is, index_constant, is_known, one, same
 from gekernel_tensorflow._schema._attributes import integers
-from gekernel_tensorflow._writing._entries import token
+from gekernel_tensorflow._schema._tensors import TOKEN
 
 ops = Family()
 
@@ -13,7 +15,7 @@ _VIEWS = ("ExpandDims", "Reshape", "Squeeze")
 _LONGEST_CHAIN = 6
 
 ops.define("NoOp", "", "")
-ops.lower("NoOp")(lambda node, ge: token())
+ops.lower("NoOp")(lambda node, ge: Value.of(np.empty(0, TOKEN)))
 
 ops.define("Identity StopGradient Snapshot", "T")(same)
 ops.define("PreventGradient", "T", attrs="message")(same)
@@ -64,7 +66,7 @@ def _reshape(node: Node, ge: Evaluator) -> Value:
 
 
 @ops.define("Squeeze", "T", attrs="squeeze_dims")
-def squeezed(node: Node) -> Shape:
+def _squeezed(node: Node) -> Shape:
     return shapes.squeezed(node.input(0).known_shape, integers(node, "squeeze_dims") or None)
 
 
@@ -72,7 +74,7 @@ ops.lower("Squeeze")(lambda node, ge: as_it_is(node, ge, axis=integers(node, "sq
 
 
 @ops.define("ExpandDims", "T Tdim")
-def expanded(node: Node) -> Shape:
+def _expanded(node: Node) -> Shape:
     return shapes.unsqueezed(node.input(0).known_shape, [one(node.input(1))])
 
 

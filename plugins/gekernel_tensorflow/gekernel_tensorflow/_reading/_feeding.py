@@ -1,9 +1,11 @@
-"""Keeps the nodes that may be fed on their readers' path, although they are no placeholders."""
+"""Keeps the nodes that may be fed on their readers' path, and true to what they may be fed."""
 
 from gekernel_core import Dim
 from gekernel_core.folding import Node, Value
+from gekernel_tensorflow._reading._inputs import declare
 from gekernel_tensorflow._reading._links import CONTROL
 from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._schema._attributes import recast
 from gekernel_tensorflow._schema._tensors import to_numpy
 
 
@@ -12,6 +14,8 @@ class Feeding:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self.undefaulted: list[str] = []
+        """The pinned placeholders that have lost their defaults."""
         self._nodes = {reader.nodes[name] for name in reader.fed}
         self._unread = {value: node for node in self._nodes for value in node.results}
         if not self._nodes:
@@ -40,9 +44,33 @@ class Feeding:
             if (source := self._unread.pop(value, None)) and source.type != "Const":
                 self._forget(value, is_declared=source.name in self._reader.inputs.fed)
 
+        if node.name in self._reader.inputs.pins and _has_unfit_default(node):
+            self._drop_default(node)
+
+    def _drop_default(self, node: Node) -> None:
+        proto = recast(node.source, "Placeholder")
+        proto.attr["dtype"].CopyFrom(node.source.attr["dtype"])
+        declare(proto, node.results[0].shape, self._reader.version)
+        node.type, node.source, node.inputs, node.after = proto.op, proto, [], ()
+        node.ordered = False
+        for value in node.results:
+            value.after = ()
+        self.undefaulted.append(node.name)
+
     @staticmethod
     def _forget(value: Value, is_declared: bool) -> None:
         if is_declared or value.shape is None:
             value.shape = value.elements = None
         else:
             value.shape = tuple(dim if isinstance(dim, int) else Dim.size() for dim in value.shape)
+
+
+def _has_unfit_default(node: Node) -> bool:
+    """Nothing checks a default's shape when the graph runs, so it must be proved."""
+    pinned = node.results[0].shape
+    if node.type != "PlaceholderWithDefault" or pinned is None:
+        return False
+    shape = node.input(0).shape
+    if shape is None or len(shape) != len(pinned):
+        return True
+    return any(isinstance(pin, int) and pin != dim for pin, dim in zip(pinned, shape, strict=True))

@@ -1,6 +1,7 @@
 """Applies `--input`, `--input-shape` and `--set` to a GraphDef's nodes, before they are read."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,9 @@ from gekernel_tensorflow import _ops
 from gekernel_tensorflow._reading._links import CONTROL, Links
 from gekernel_tensorflow._schema._attributes import recast
 from gekernel_tensorflow._schema._tensors import Dims, dims_of, encoded, shape_proto, to_numpy
+
+BARRIER = "shape_barrier"
+"""How the name of a shape barrier ends, but for a number."""
 
 # Until this version of GraphDef, a Placeholder's shape of [] meant an unknown one.
 _LAST_WITHOUT_SCALAR_INPUTS = 21
@@ -26,17 +30,22 @@ def declared(proto: NodeDef, version: int) -> Dims:
     return None if is_legacy and not dims else dims
 
 
+def declare(proto: NodeDef, dims: Sequence[object] | None, version: int) -> None:
+    """Make a placeholder declare a shape."""
+    proto.attr["shape"].shape.CopyFrom(shape_proto(dims))
+    if dims is not None and declared(proto, version) is None:
+        proto.op = "PlaceholderV2"
+
+
 def by_node(given: Mapping[str, Any]) -> dict[str, Any]:
     """Users write a placeholder as `x` or as `x:0`."""
     return {name.removesuffix(":0"): each for name, each in given.items()}
 
 
 class Inputs:
-    """Edits `links`. The placeholders named in `undefaulted` lose their defaults."""
+    """Edits `links`."""
 
-    def __init__(
-        self, links: Links, options: Options, version: int, undefaulted: Collection[str]
-    ) -> None:
+    def __init__(self, links: Links, options: Options, version: int) -> None:
         self._links = links
         shapes, values = by_node(options.input_shapes), by_node(options.values)
         self._options = options = replace(options, input_shapes=shapes, values=values)
@@ -58,23 +67,22 @@ class Inputs:
         self.pins = {name: inputs[name] for name in shapes if name not in values}
         """The pinned placeholders, each with the shape that the file declares."""
         for name in self.pins:
-            if name in undefaulted:
-                self._cut(name, 0)
-            proto = links.nodes[name]
-            proto.attr["shape"].shape.CopyFrom(shape_proto(pinned[name]))
-            if pinned[name] is not None and declared(proto, version) is None:
-                proto.op = "PlaceholderV2"
+            declare(links.nodes[name], pinned[name], version)
         for name in values:
             if name not in inputs:
                 raise FoldError(
                     f"--set: there is no input {name!r}; the inputs are {list(inputs)}."
                     + suggestion(name, inputs)
                 )
-            self._set(name, inputs[name], pinned[name])
+            self._set(name, pinned[name])
 
     def is_frozen(self, name: str) -> bool:
-        """Whether a PlaceholderWithDefault stands for its default."""
-        return name in self.values or (self._options.freeze_defaults and name not in self.fed)
+        """Whether a PlaceholderWithDefault stands for its default. Barriers are written anew."""
+        return name not in self.fed and (self._options.freeze_defaults or self.is_barrier(name))
+
+    def is_barrier(self, name: str) -> bool:
+        """Whether an earlier fold wrote this PlaceholderWithDefault."""
+        return name not in self.pins and bool(re.search(rf"/{BARRIER}(_\d+)?$", name))
 
     def _cut(self, name: str, port: int) -> None:
         """Put a Placeholder in a node's place: only that can declare a shape."""
@@ -91,8 +99,7 @@ class Inputs:
         proto.attr["shape"].shape.unknown_rank = True
         links.put(proto)
 
-    def _set(self, name: str, dims: Dims, pinned: Any) -> None:
-        """A frozen default, unlike a Const, can stay if TensorFlow must not see the value."""
+    def _set(self, name: str, pinned: Any) -> None:
         links = self._links
         number = links.nodes[name].attr["dtype"].type
         if (dtype := to_numpy(number)) is None:
@@ -100,12 +107,9 @@ class Inputs:
         self.values[name] = self._options.value_for(name, dtype, pinned)
         constant = Value.of(self.values[name]).constant
         assert constant is not None
-        value, proto = (recast(links.nodes[name], op) for op in ("Const", "PlaceholderWithDefault"))
-        value.name = links.names.claim(f"{name}/value")
-        value.input.extend(each for each in links.nodes[name].input if each.startswith("^"))
-        value.attr["value"].tensor.CopyFrom(encoded(constant))
-        value.attr["dtype"].type = proto.attr["dtype"].type = number
-        proto.input.append(value.name)
-        proto.attr["shape"].shape.CopyFrom(shape_proto(dims))
-        self.given_bytes += value.ByteSize()
-        links.put(value, proto)
+        proto = recast(links.nodes[name], "Const")
+        proto.input.extend(each for each in links.nodes[name].input if each.startswith("^"))
+        proto.attr["value"].tensor.CopyFrom(encoded(constant))
+        proto.attr["dtype"].type = number
+        self.given_bytes += proto.ByteSize()
+        links.put(proto)

@@ -55,10 +55,9 @@ class Links:
         if not self.outputs:
             raise FoldError("every node feeds another; name the graph's outputs with --output")
 
-    def put(self, *nodes: NodeDef) -> None:
-        """Add nodes, or replace those of the same names."""
-        for node in nodes:
-            self.nodes[node.name], self.inputs[node.name] = node, list(map(parse, node.input))
+    def put(self, node: NodeDef) -> None:
+        """Add a node, or replace the one of its name."""
+        self.nodes[node.name], self.inputs[node.name] = node, list(map(parse, node.input))
 
     def port(self, reference: str, flag: str) -> tuple[str, int]:
         """What the user gave to an option. A bare name stands for the whole node."""

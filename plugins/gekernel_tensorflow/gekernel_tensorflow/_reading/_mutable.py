@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from gekernel_core.folding import Node
 from gekernel_tensorflow._schema._signatures import Signature
 
-_IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
+IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 
 
 def pin_mutable(
@@ -20,7 +20,7 @@ def pin_mutable(
     # A reference variable has no inputs, and any unknown op without them may be one.
     unknown = [node for node in nodes if node.ordered and node not in known]
     pending = [node for node in unknown if not node.inputs and node.type not in functions]
-    updated = [value for node in unknown if node.type in _IN_PLACE for value in node.operands[:1]]
+    updated = [value for node in unknown if node.type in IN_PLACE for value in node.operands[:1]]
     seen = set()
     while updated:
         if (source := updated.pop().producer) is not None and source not in seen:

@@ -1,7 +1,7 @@
 """Maps a GraphDef to the neutral graph."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -10,7 +10,6 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._control_flow._inlining import Branch, inline
 from gekernel_tensorflow._reading._inputs import Inputs, declared
 from gekernel_tensorflow._reading._links import CONTROL, Links
 from gekernel_tensorflow._reading._mutable import pin_mutable
@@ -51,76 +50,76 @@ def _anchor_type(proto: NodeDef, port: int, called: list[int] | None) -> int:
     return next((proto.attr[name].type for name in typed if name in proto.attr), 0)
 
 
+def fetched_ports(node: Node) -> list[Value]:
+    """What it takes to fetch a node: its tensors or, without any, that it has run."""
+    return [value for value in node.results if value.source.index_ != CONTROL] or node.results
+
+
 class Reader:
-    """Takes the message apart: it moves the tensors out of the Const nodes.
+    """Takes the message apart: it moves the tensors out of the Const nodes."""
 
-    `undefaulted` and `branches` are those of a `Revision`.
-    """
-
-    def __init__(
-        self,
-        proto: GraphDef,
-        options: Options,
-        registry: Registry,
-        undefaulted: Collection[str],
-        branches: Mapping[str, Branch],
-    ) -> None:
+    def __init__(self, proto: GraphDef, options: Options, registry: Registry) -> None:
         self.nodes: dict[str, Node] = {}
         self.signatures: dict[Node, Signature] = {}
         """The nodes of known ops that fit their signatures."""
         self.tensors: dict[Node, Stored] = {}
         self.version: int = proto.versions.producer
-        self._options = options
+        self.options = options
         self._registry = registry
         self.library = Library(proto.library)
         self.links = links = Links(list(proto.node), options.outputs)
         self.names = links.names
         self._ports: dict[tuple[str, int], Value] = {}
-        self.inputs = inputs = Inputs(links, options, self.version, undefaulted)
-        placeholders = [name for name, node in links.nodes.items() if node.op in _ops.INPUTS]
+        self.inputs = inputs = Inputs(links, options, self.version)
         wanted = links.wanted([*inputs.fed, *inputs.pins])
-        needed = set(wanted)
-        self.dropped = [n for n in placeholders if n not in needed and n not in inputs.values]
-        """The placeholders that the outputs did not need even before the fold."""
-        self.inlined = inline(links, branches, self.library.functions)
-        """The nodes that hold the results of inlined branches, each with its If or Case."""
-        if branches:
-            # Callers go on feeding what only the other branch read.
-            wanted = links.wanted([*inputs.fed, *needed.intersection(placeholders)])
         self.outputs = dict.fromkeys(name for name, _ in links.outputs)
-        self.named = {*self.outputs, *(t for name in wanted for t in links.colocated(name))}
+        self.named = set(self.outputs)
         """The nodes whose names must survive."""
-        read: defaultdict[str, set[int]] = defaultdict(set)
-        for source, port in (link for name in wanted for link in links.inputs[name]):
-            read[source].add(port)
-        passed = [name for name in self.outputs if read[name] - {CONTROL}]
-        self.fed = {n for n in (*inputs.fed, *passed) if links.nodes[n].op not in _ops.INPUTS}
+        read = {source for name in wanted for source, at in links.inputs[name] if at != CONTROL}
+        fed = {*inputs.fed, *read.intersection(self.outputs)} - inputs.values.keys()
+        self.fed = {name for name in fed if links.nodes[name].op not in _ops.INPUTS}
         """The nodes that may be fed although they are no placeholders."""
-        for source, port in (*links.outputs, *inputs.ports):
+        self.graph = self.read(wanted, (*links.outputs, *inputs.ports))
+        self.graph.outputs = [v for name in self.outputs for v in fetched_ports(self.nodes[name])]
+        placeholders = (name for name, node in links.nodes.items() if node.op in _ops.INPUTS)
+        self.dropped = [name for name in placeholders if name not in self.nodes]
+        """The placeholders that the outputs did not need even before the fold."""
+
+    def read(self, names: Sequence[str], ports: Iterable[tuple[str, int]] = ()) -> Graph:
+        """The graph of these nodes of `links`. Besides what they read, it has these ports."""
+        links, graph = self.links, Graph()
+        self.named.update(target for name in names for target in links.colocated(name))
+        read: defaultdict[str, set[int]] = defaultdict(set)
+        for source, port in (*ports, *(link for name in names for link in links.inputs[name])):
             read[source].add(port)
-        for name in wanted:
+        for name in names:
             self.nodes[name] = self._node(links.nodes[name], read[name])
-        self.graph = Graph(outputs=[v for name in self.outputs for v in self.nodes[name].results])
-        for node in self.nodes.values():
-            self._connect(node)
-        pin_mutable(self.graph.nodes, self.signatures, self.library.functions)
-        self.graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
+        for name in names:
+            self._connect(self.nodes[name], graph)
+        pin_mutable(graph.nodes, self.signatures, self.library.functions)
+        graph.sort(lambda a, b: a.type.endswith("NextIteration") and b.type.endswith("Merge"))
+        return graph
 
     def fetched(self) -> list[Value]:
         """The tensors of the outputs, placeholders aside. An unknown op is taken to have one."""
-        values = []
-        for node in map(self.nodes.__getitem__, self.outputs):
-            data = [value for value in node.results if value.source.index_ != CONTROL]
-            if node.type not in _ops.INPUTS:
-                values += data or node.results[: node.type not in _ops.KNOWN]
-        return values
+        return [
+            value
+            for node in map(self.nodes.__getitem__, self.outputs)
+            for value in fetched_ports(node)
+            if node.type not in _ops.INPUTS
+            and (value.source.index_ != CONTROL or node.type not in _ops.KNOWN)
+        ]
+
+    def is_feedable(self, node: Node) -> bool:
+        """Whether a run may do without the node's inputs, because it is fed."""
+        return node.type in _ops.INPUTS or node.name in self.inputs.fed
 
     def _node(self, proto: NodeDef, read: set[int]) -> Node:
         name = proto.name
         inputs = [Value() for _, port in self.links.inputs[name] if port != CONTROL]
         node = Node(proto.op, DOMAIN, [*inputs], [])
         # A sink must not gain another's readers.
-        is_sink = name in self.outputs and not self._options.outputs
+        is_sink = name in self.outputs and not self.options.outputs
         self._describe(node, proto, read - {CONTROL}, may_merge=not is_sink)
         self._ports.update(((name, value.source.index_), value) for value in node.results)
         self._ports.setdefault((name, CONTROL), node.results[0])
@@ -158,15 +157,15 @@ class Reader:
                 is_pure or (any(rules) and is_plain)
             ) and count <= _MOST_CUSTOM_OUTPUTS
             is_pure &= node.open_ended
-            types = [0] * count if node.open_ended else []
+            types = [*called] if called else [0] * count if node.open_ended else []
         elif signature.fits(proto, len(node.inputs)):
             self.signatures[node] = signature
             is_frozen = op == "PlaceholderWithDefault" and self.inputs.is_frozen(name)
             is_pure = rules.pure or op == "Const" or is_frozen
             types = signature.output_types(proto)
         is_described = node.open_ended or node in self.signatures
-        ports = list(range(len(types))) if is_described else sorted(read)
-        for port in sorted(read - {*(ports if called is None else range(len(called)))}):
+        ports = list(range(len(types))) if is_described or called is not None else sorted(read)
+        for port in sorted(read - {*ports}):
             raise FoldError(
                 f"the {op} node {name!r} has no output {port}; check --output, or export the "
                 "graph again"
@@ -182,6 +181,8 @@ class Reader:
             value.source = Port(proto, port, anchor_type)
         node.ordered = not is_pure and (op not in _ops.INPUTS or op in BY_OUTPUT)
         node.eager = op.endswith(_EAGER) or called is not None
+        # With control dependencies of its own, a barrier could not be bypassed.
+        node.eager |= op == "PlaceholderWithDefault" and self.inputs.is_barrier(name)
         if is_described:
             self._limit(node, is_pure, may_merge)
 
@@ -195,7 +196,8 @@ class Reader:
             if (dims := declared(proto, self.version)) is not None:
                 node.results[0].shape = tuple(Dim.size() if d is None else d for d in dims)
             if op == "PlaceholderWithDefault":
-                node.pinned = "it can be fed; if you never feed it, pass --freeze-defaults"
+                advice = "; if you never feed it, pass --freeze-defaults"
+                node.pinned = "it can be fed" + advice * (node.name not in self.inputs.pins)
         elif op in _ops.STATEFUL and not is_pure:
             node.pinned = "it is random, or has state or an effect"
         elif op == "Enter" and node.attrs.get("is_constant") and node.name not in self.named:
@@ -204,7 +206,7 @@ class Reader:
             node.pinned = "it is part of a loop's frame"
         elif directive := next((name for name in _DIRECTIVES if name in proto.attr), ""):
             node.pinned = f"it has the attr {directive}"
-        elif op == "Switch" or (is_pure and node.open_ended):
+        elif op in ("Switch", "_SwitchN") or (is_pure and node.open_ended):
             # No node can stand in for one whose outputs may be dead, or are not all known.
             node.key = None if node.name in self.named else merge_key(proto)
         elif is_pure and may_merge:
@@ -221,7 +223,7 @@ class Reader:
         elif (dims := dims_of(attrs["value"].tensor.tensor_shape)) is not None and None not in dims:
             value.shape = tuple(dim or 0 for dim in dims)
 
-    def _connect(self, node: Node) -> None:
+    def _connect(self, node: Node, graph: Graph) -> None:
         inputs = self.links.inputs[node.name]
         node.inputs = [self._ports[link] for link in inputs if link[1] != CONTROL]
         node.after = tuple([self._ports[link] for link in inputs if link[1] == CONTROL])
@@ -230,6 +232,6 @@ class Reader:
         if node in self.tensors and not node.after:
             value = node.results[0]
             value.constant, value.producer = self.tensors[node], None
-            self.graph.constants.append(value)
+            graph.constants.append(value)
         else:
-            self.graph.nodes.append(node)
+            graph.nodes.append(node)

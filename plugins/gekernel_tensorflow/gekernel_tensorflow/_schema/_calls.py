@@ -55,5 +55,5 @@ def needed_arguments(function: FunctionDef, opaque: Callable[[str], bool]) -> li
             seen.add(name)
         return {positions[name] for name in seen if name in positions}
 
-    results = [[dict(function.ret)[each.name]] for each in function.signature.output_arg]
+    results = [[function.ret.get(each.name, "")] for each in function.signature.output_arg]
     return list(map(needed, (*results, function.control_ret.values())))

@@ -32,6 +32,10 @@ class Library:
                 pending += self._callees.get(name, ())
         return found & self.functions.keys()
 
+    def ops_called_by(self, nodes: Iterable[NodeDef]) -> set[str]:
+        """The op types in the functions that these nodes need."""
+        return {node.op for name in self.needed(nodes) for node in self.functions[name].node_def}
+
     def pruned(self, graph: GraphDef, needed: set[str]) -> GraphDef:
         """The graph, or a copy of it, with only these functions."""
         unneeded = self.functions.keys() - needed

@@ -21,6 +21,9 @@ Dims: TypeAlias = list[int | None] | None
 LARGE = 2**18
 """Above this many bytes a result is not computed in order to learn its size."""
 
+TOKEN = np.dtype([("control", "u1")])
+"""The dtype of what a NoOp gives: a constant that holds nothing, and that others can wait for."""
+
 # A few bytes can spell a vast tensor, by repeating the last value. Beyond this it is not read.
 _LARGEST_REPEATED = 64 * 2**20
 _NOT_WORTH_REPEATING = 64

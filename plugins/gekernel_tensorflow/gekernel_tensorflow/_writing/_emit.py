@@ -1,4 +1,4 @@
-"""Spells the nodes that a rewrite made as NodeDefs, which run where and when the old node did."""
+"""Emits the nodes that a rewrite made as NodeDefs, which run where and when the old node did."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,12 +17,12 @@ from gekernel_tensorflow._schema._tensors import to_tensorflow
 
 
 def draft(op: str, *inputs: Value, count: int = 1, **attrs: Any) -> Node:
-    """A node that is yet to be spelled."""
+    """A node that is yet to be emitted."""
     return Node(op, DOMAIN, [*inputs], [Value() for _ in range(count)], attrs=attrs)
 
 
 class Emitter:
-    """Spells the replacement of one node."""
+    """Emits the replacement of one node."""
 
     def __init__(self, old: Node, reader: Reader) -> None:
         self._old = old
@@ -64,7 +64,7 @@ class Emitter:
         return value
 
     def node(self, node: Node, waits: Sequence[Value], role: str = "") -> Node:
-        """Spell a node that runs after `waits`. Unless it has a `role`, it takes the old name."""
+        """Emit a node that runs after `waits`. Unless it has a `role`, it takes the old name."""
         old = self._old
         if node.domain != DOMAIN or None in node.inputs:
             raise ParamInvalid(f"a GraphDef has no {node.domain}::{node.type} with these inputs")

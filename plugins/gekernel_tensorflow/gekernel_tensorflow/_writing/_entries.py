@@ -3,24 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from gekernel_core.folding import Constant, Value
-from gekernel_tensorflow._schema._tensors import LARGE, Stored, empty_proto, encoded
+from gekernel_core.folding import Constant
+from gekernel_tensorflow._schema._tensors import LARGE, TOKEN, Stored, empty_proto, encoded
 
-_TOKEN = np.dtype([("control", "u1")])
 _VALUE_KEY_BYTES = 7
-
-
-def token() -> Value:
-    """What a NoOp gives: a constant that holds nothing, and that others can wait for."""
-    return Value.of(np.empty(0, _TOKEN))
-
-
-def is_token(value: Value) -> bool:
-    return value.dtype == _TOKEN
 
 
 def _framed(size: int) -> int:
@@ -32,7 +21,7 @@ def tensor_bytes(constant: Constant) -> int:
     """What a constant's TensorProto takes. A large result is not computed to find out."""
     if isinstance(constant, Stored):
         return constant.encoded_bytes
-    if constant.dtype == _TOKEN:
+    if constant.dtype == TOKEN:
         return 0
     if constant.nbytes > LARGE and not constant.dtype.hasobject:
         return int(empty_proto(constant).ByteSize()) + _framed(constant.nbytes)

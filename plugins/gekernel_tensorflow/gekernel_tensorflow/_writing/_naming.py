@@ -3,10 +3,10 @@
 from collections import Counter
 from functools import cached_property
 
-from gekernel_core.folding import Names, Node, Options, Value
+from gekernel_core.folding import Names, Node, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._reading._links import CONTROL
-from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._reading._reader import Reader, fetched_ports
 from gekernel_tensorflow._schema._attributes import colocated
 
 _WORTH_A_COPY = 256
@@ -15,8 +15,8 @@ _WORTH_A_COPY = 256
 class Naming:
     """The outputs keep their names, and so do the nodes that others are colocated with."""
 
-    def __init__(self, reader: Reader, options: Options) -> None:
-        graph = reader.graph
+    def __init__(self, reader: Reader) -> None:
+        graph, options = reader.graph, reader.options
         self.given: dict[Node | Value, str] = {node: node.name for node in graph.nodes}
         self.aliases: dict[Node, list[Value]] = {}
         """The input's nodes whose names need a node of their own, with what it must give."""
@@ -57,7 +57,7 @@ class Naming:
         # A constant that is wanted under its own name keeps that name.
         for node in sorted(gone, key=lambda node: node.results[0].resolved().name != node.name):
             # For colocation, any node of that name will do.
-            ports = node.results if node.name in self._reader.outputs else node.results[:1]
+            ports = fetched_ports(node) if node.name in self._reader.outputs else node.results[:1]
             values = [value.resolved() for value in ports]
             holder = self._holder(node, values[0]) if len(values) == 1 else None
             if holder is None or self.given.get(holder) in self._wanted:

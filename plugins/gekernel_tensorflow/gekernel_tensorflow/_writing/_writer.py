@@ -1,61 +1,69 @@
 """Builds the output's nodes from copies of the input's, so that all else in them survives."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from gekernel_core.folding import Node, NotConstant, Options, Value
+from gekernel_core.folding import Node, NotConstant, Value
 from gekernel_core.folding.shapes import Shape
+from gekernel_tensorflow._reading._inputs import BARRIER
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._attributes import colocated, recast
-from gekernel_tensorflow._schema._tensors import dims_of, shape_proto, to_tensorflow
-from gekernel_tensorflow._writing._entries import Entry, is_token
+from gekernel_tensorflow._schema._tensors import TOKEN, dims_of, to_tensorflow
+from gekernel_tensorflow._writing._entries import Entry
 from gekernel_tensorflow._writing._naming import Naming
 
 
 class Writer:
     """Lists the reader's graph, as it now stands, in `entries`: each node after its inputs.
 
-    The readers of the pinned placeholders named in `hidden` see the shapes that the file had.
+    Each node in `barriers` reads the value beside it through a shape barrier.
     """
 
-    def __init__(self, reader: Reader, options: Options, hidden: Collection[str]) -> None:
+    def __init__(self, reader: Reader, barriers: Set[tuple[Node, Value]]) -> None:
         self.entries: dict[str, Entry] = {}
         self._reader = reader
         graph = reader.graph
         self._stored = set(graph.constants)
-        self._naming = Naming(reader, options)
+        self._naming = Naming(reader)
         self._names = self._naming.given
         self._anchors: dict[Value, str] = {}
         aliases = self._naming.aliases
         # A stand-in can serve as an anchor too, unless it has to stay a sink.
-        self._stand_ins = {v[0]: n for n, v in aliases.items() if len(v) == 1 and options.outputs}
-        self._screens: dict[Value, str] = {}
+        self._stand_ins = {
+            v[0]: n for n, v in aliases.items() if len(v) == 1 and reader.options.outputs
+        }
+        self._barriers: dict[Value, str] = {}
         for node in graph.nodes:
-            self._node(node)
-            if node.name in hidden and node.name in reader.inputs.pins:
-                self._screen(node)
+            self._node(node, barriers)
         self._constants(graph.constants)
         for node in aliases:
             self._alias(node)
         self._drop_lost_colocation()
 
-    def _node(self, node: Node) -> None:
+    def _node(self, node: Node, barriers: Set[tuple[Node, Value]]) -> None:
         self._constants([*node.operands, *node.after])
         proto = recast(node.source, node.type)
         proto.name = self._names[node]
-        proto.input.extend([*map(self._data, node.operands), *self._controls(node.after)])
+        for value in node.operands:
+            proto.input.append(
+                self._barrier(value) if (node, value) in barriers else self._data(value)
+            )
+        proto.input.extend(self._controls(node.after))
         _drop_unproved_record(proto, {v.source.index_: v.shape for v in node.results})
         self.entries[proto.name] = Entry(proto)
 
-    def _screen(self, node: Node) -> None:
-        """A PlaceholderWithDefault shows the importer its own shape, and not its input's."""
-        proto = NodeDef(op="PlaceholderWithDefault", input=[node.name], device=node.source.device)
-        proto.name = self._screens[node.results[0]] = self._naming.fresh(f"{node.name}/unpinned")
-        proto.attr["dtype"].CopyFrom(node.source.attr["dtype"])
-        proto.attr["shape"].shape.CopyFrom(shape_proto(self._reader.inputs.pins[node.name]))
-        self.entries[proto.name] = Entry(proto)
+    def _barrier(self, value: Value) -> str:
+        """The importer sees neither the shape nor the value of a PlaceholderWithDefault's input."""
+        if value not in self._barriers:
+            source = self._data(value)
+            proto = NodeDef(op="PlaceholderWithDefault", input=[source], device=value.device)
+            proto.name = self._naming.fresh(f"{source.partition(':')[0]}/{BARRIER}")
+            proto.attr["dtype"].type = to_tensorflow(value.dtype)
+            proto.attr["shape"].shape.unknown_rank = True
+            self._barriers[value], self.entries[proto.name] = proto.name, Entry(proto)
+        return self._barriers[value]
 
     def _constants(self, values: Iterable[Value]) -> None:
         """Write those that are stored, each after the constants that it waits for."""
@@ -72,12 +80,12 @@ class Writer:
     def _constant(self, value: Value, name: str, like: NodeDef | None = None) -> None:
         if like is None:
             like = value.source.proto if value.source else NodeDef(device=value.device)
-        proto = recast(like, "NoOp" if is_token(value) else "Const")
+        proto = recast(like, "NoOp" if value.dtype == TOKEN else "Const")
         proto.name = name
         proto.input.extend(self._controls(value.after))
         _drop_unproved_record(proto, {0: value.shape})
         self.entries[name] = Entry(proto)
-        if value.constant is not None and not is_token(value):
+        if value.constant is not None and value.dtype != TOKEN:
             proto.attr["dtype"].type = to_tensorflow(value.dtype)
             with suppress(NotConstant):  # The folder notices, and plans again without it.
                 self.entries[name] = Entry.of(proto, value.constant)
@@ -92,7 +100,7 @@ class Writer:
         proto.attr.pop("T", None)
         signature = self._reader.signatures.get(node)
         types = (signature and signature.output_types(node.source)) or [
-            to_tensorflow(old.dtype if new.dtype is None else new.dtype)
+            old.source.anchor_type or to_tensorflow(old.dtype if new.dtype is None else new.dtype)
             for old, new in zip(node.results, values, strict=False)
         ]
         if len(values) == 1:
@@ -105,8 +113,6 @@ class Writer:
     def _data(self, value: Value) -> str:
         if value in self._stored:
             return self._names[value]
-        if value in self._screens:
-            return self._screens[value]
         assert value.producer is not None
         name, port = self._names[value.producer], value.source.index_
         return f"{name}:{port}" if port > 0 else name

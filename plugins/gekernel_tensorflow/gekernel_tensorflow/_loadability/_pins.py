@@ -1,0 +1,46 @@
+"""Refuses pinned shapes with which an output fails whichever branches are taken."""
+
+from collections.abc import Iterable
+
+from gekernel_core import FoldError
+from gekernel_core.folding import Node, Value
+from gekernel_tensorflow._control_flow._predicates import Predicates
+from gekernel_tensorflow._loadability._constraints import Fit
+from gekernel_tensorflow._loadability._exposure import InputGraph
+from gekernel_tensorflow._loadability._load_errors import LoadError
+from gekernel_tensorflow._reading._reader import Reader
+
+
+def require_a_run(
+    reader: Reader, before: InputGraph, predicates: Predicates, errors: Iterable[LoadError]
+) -> None:
+    """Raise `FoldError` if the errors show that the pins fit no run."""
+    pinned: set[Node | None] = {reader.nodes[name] for name in reader.inputs.pins}
+    for node, inputs in before.inputs.items() if pinned else ():
+        if any(value.producer in pinned for value in inputs):
+            pinned.add(node)
+    failing: dict[Node | None, Node] = {
+        node: node
+        for node, fit, *_ in errors
+        if fit is Fit.FAILS and (node.origin or node) in pinned
+    }
+    for node in reader.graph.nodes if failing else ():
+        causes = [failing[v.producer] for v in node.operands if v.producer in failing]
+        if reader.is_feedable(node):
+            failing.pop(node, None)
+        elif causes and (len(causes) == len(node.inputs) or not node.eager):
+            failing.setdefault(node, causes[0])
+    for name in reader.outputs if failing else ():
+        value = reader.nodes[name].results[0].resolved()
+        if (cause := failing.get(value.producer)) and not predicates.may_be_dead(value):
+            given = " and ".join(map(_format_shape, cause.operands))
+            raise FoldError(
+                f"--input-shape: with these shapes {name!r} can never be computed, because the "
+                f"{cause.type} node {cause.name!r} does not take inputs of shape {given}; "
+                "give shapes that the graph runs on"
+            )
+
+
+def _format_shape(value: Value) -> str:
+    dims = [str(dim) if isinstance(dim, int) else "?" for dim in value.shape or ()]
+    return "?" if value.shape is None else f"[{', '.join(dims)}]"
