@@ -175,7 +175,7 @@ class Dim:
         return _applied(Dim.truncated_quotient, (a, b), bounds)
 
     def __add__(self, other: _Int) -> _Int:
-        return self if other == 0 else _of_terms([*self._terms.items(), *_terms(other)])
+        return self if other == 0 else _sum([*self._terms.items(), *_terms(other)])
 
     __radd__ = __add__
 
@@ -185,7 +185,7 @@ class Dim:
     def __sub__(self, other: _Int) -> _Int:
         if other == 0:
             return self
-        return _of_terms([*self._terms.items(), *[(m, -c) for m, c in _terms(other)]])
+        return _sum([*self._terms.items(), *_scaled(other, -1)])
 
     def __rsub__(self, other: int) -> _Int:
         return -self + other
@@ -308,6 +308,51 @@ def _of_terms(pairs: Iterable[tuple[_Monomial, int]]) -> _Int:
     return _new(terms, (low, high), weight)
 
 
+def _scaled(x: _Int, scale: int) -> list[tuple[_Monomial, int]]:
+    return [(monomial, coefficient * scale) for monomial, coefficient in _terms(x)]
+
+
+def _sum(pairs: Iterable[tuple[_Monomial, int]]) -> _Int:
+    """A sum in the form with fewer terms, so that `s - min(s, 1)` is `max(s - 1, 0)`."""
+    total = _of_terms(pairs)
+    # The other form of a long sum might be abbreviated, which loses what is known of it.
+    if isinstance(total, int) or _symbolic_terms(total) < 2 or total._weight > _MAX_WEIGHT // 3:
+        return total
+    for monomial in total._terms:
+        if len(monomial) == 1 and (expanded := _expanded(monomial[0])) is not None:
+            other = _exchanged(total, monomial, expanded)
+            if _symbolic_terms(other) < _symbolic_terms(total):
+                return other
+    return total
+
+
+def _exchanged(x: _Int, monomial: _Monomial, other: _Int) -> _Int:
+    """`x` with `other` in place of one of its monomials."""
+    terms = dict(_terms(x))
+    scale = terms.pop(monomial)
+    return _of_terms([*terms.items(), *_scaled(other, scale)])
+
+
+def _symbolic_terms(x: _Int) -> int:
+    return len(x._terms) - (() in x._terms) if isinstance(x, Dim) else 0
+
+
+def _expanded(atom: _Atom) -> "_Int | None":
+    """The atom as a difference, of which one side may cancel in a sum."""
+    if atom.function not in (_mod, Dim.minimum, Dim.maximum):
+        return None
+    x, number = sorted(atom.args, key=lambda arg: isinstance(arg, int))
+    if not isinstance(number, int) or is_arbitrary(x):
+        return None
+    if atom.function is _mod:
+        return _remainder(x, number) if number > 0 and x is atom.args[0] else None
+    if atom.function is Dim.minimum:
+        return _of_terms([*_terms(x), *_scaled(Dim.maximum(x - number, 0), -1)])
+    offset = dict(_terms(x)).get((), 0)
+    least = Dim.minimum(x - offset, number - offset)
+    return _of_terms([*_terms(x - offset + number), *_scaled(least, -1)])
+
+
 def _are_sizes(terms: dict[_Monomial, int]) -> bool:
     """Whether no coefficient and no factor is negative."""
     return min(terms.values()) > 0 and all(atom.bounds[0] >= 0 for each in terms for atom in each)
@@ -414,7 +459,7 @@ def _is_never_negative(x: _Int) -> bool:
     if Dim.bounds(x)[0] >= 0:
         return True
     return any(
-        Dim.bounds(x + (operand - _of_atom(monomial[0])) * scale)[0] >= 0
+        Dim.bounds(_exchanged(x, monomial, operand))[0] >= 0
         for monomial, scale in _terms(x)
         if len(monomial) == 1
         and monomial[0].function is (Dim.maximum if scale > 0 else Dim.minimum)
@@ -486,3 +531,12 @@ def _mod(a: _Int, b: _Int) -> _Int:
         return rest % b
     low, high = Dim.bounds(b)
     return _applied(_mod, (rest, b), (min(low + 1, 0), max(high - 1, 0)))
+
+
+def _remainder(a: _Int, b: int) -> _Int:
+    """`a % b` in terms of a quotient. Where it pads a size to a multiple, that is rounded up."""
+    if any(scale > 0 for monomial, scale in _terms(a) if monomial):
+        return _of_terms([*_terms(a), *_scaled(a // b, -b)])
+    inner = _lone_atom(-a)
+    size = inner.args[0] if inner and inner.function is _mod and inner.args[1] == b else -a
+    return _of_terms([*_scaled((size + b - 1) // b, b), *_scaled(size, -1)])

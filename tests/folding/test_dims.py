@@ -17,6 +17,10 @@ OPERATIONS = [
     *((op, op) for op in (operator.floordiv, operator.mod)),
     (lambda a, b: Dim.truncated_quotient(a, 3), lambda a, b: int(Fraction(a, 3))),
     (lambda a, b: (a // 2 + b) // 3, lambda a, b: (a // 2 + b) // 3),
+    (lambda a, b: b + a - Dim.minimum(a, 2), lambda a, b: b + a - min(a, 2)),
+    (lambda a, b: b + a - Dim.maximum(a - 2, 1), lambda a, b: b + a - max(a - 2, 1)),
+    (lambda a, b: b + a + (3 - a % 3) % 3, lambda a, b: b + a + (3 - a % 3) % 3),
+    (lambda a, b: b + a - (a + 1) % 3, lambda a, b: b + a - (a + 1) % 3),
     (Dim.minimum, min),
     (Dim.maximum, max),
     (Dim.less, lambda a, b: int(a < b)),
@@ -67,6 +71,19 @@ def test_symbols_cancel():
     assert (4 * seq + 3) % 4 == 3
     assert Dim.equal(seq, -1) == 0
     assert Dim.minimum(seq, past + seq) == seq
+
+
+def test_the_parts_of_an_axis_have_one_form_and_add_up():
+    seq = Dim.size()
+    head, rest = Dim.minimum(seq, 1), Dim.maximum(seq - 1, 0)
+    assert (seq - head, seq - rest, head + rest) == (rest, head, seq)
+    assert Dim.equal(seq - head, -1) == 0
+
+
+def test_a_size_that_is_padded_or_cut_to_a_multiple_is_one():
+    seq = Dim.size()
+    assert seq + (4 - seq % 4) % 4 == seq + -seq % 4 == (seq + 3) // 4 * 4
+    assert seq - seq % 4 == seq // 4 * 4
 
 
 def test_two_symbols_are_never_provably_equal():

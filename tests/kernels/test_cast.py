@@ -162,6 +162,9 @@ def test_symbolic_dims(registry):
     assert follow(size % 100, "int64", "int8") == size % 100
     assert follow(size, "int64", "bool") == 1 - Dim.equal(size, 0)
     assert follow(size + 1, "int64", "bool") == 1
-    assert follow(size, "int64", "int32") is None
+    assert follow(size, "int64", "int32") == size
+    assert follow(size + 2**31, "int64", "int32") is None
+    assert follow(anything, "int64", "int32") is None
+    assert follow(size, "int64", "int16") is None
     assert follow(anything, "int32", "uint64") is None
     assert follow(size, "int64", "float32") is None

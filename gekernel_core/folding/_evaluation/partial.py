@@ -113,7 +113,7 @@ def _map(
 def _element(entry: KernelInfo, op: OpDesc, row: Sequence[int | Dim], dtype: DType) -> int | Dim:
     operands = [e if isinstance(e, Dim) else int(e) for e in row]
     answer = _ask(entry, op, operands)
-    if answer is not None and _cannot_wrap(answer, operands, dtype):
+    if answer is not None and _cannot_wrap(answer, operands, op.input_desc(0).dtype, dtype):
         return answer
     return Dim.minimum(Dim.size(), 1) if dtype.kind == "b" else Dim.unknown()
 
@@ -146,13 +146,17 @@ def _ask(entry: KernelInfo, op: OpDesc, operands: Sequence[int | Dim]) -> int | 
     return answer
 
 
-def _cannot_wrap(answer: int | Dim, operands: Sequence[int | Dim], dtype: DType) -> bool:
+def _cannot_wrap(
+    answer: int | Dim, operands: Sequence[int | Dim], source: DType, dtype: DType
+) -> bool:
     """Symbols are unbounded integers. Modest arithmetic on sizes is too, but not that on data."""
     if dtype.kind == "b":
         return True
-    if isinstance(answer, int):
-        return bool(np.iinfo(dtype).min <= answer <= np.iinfo(dtype).max)
-    if answer in operands:
+    low, high = Dim.bounds(answer)
+    fits = bool(np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max)
+    if fits or isinstance(answer, int):
+        return fits
+    if answer in operands and np.can_cast(source, dtype):
         return True
     modest = magnitude(answer) < 2 ** (dtype.itemsize * 4)
     return dtype in _SIZE_TYPES and modest and not any(map(is_arbitrary, operands))

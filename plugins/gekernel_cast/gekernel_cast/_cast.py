@@ -36,7 +36,9 @@ class Cast(Kernel):
         if had is None or has is None:
             return None
         low, high = Dim.bounds(x)
-        return x if max(low, had[0]) >= has[0] and min(high, had[1]) <= has[1] else None
+        fits = max(low, had[0]) >= has[0] and min(high, had[1]) <= has[1]
+        # Sizes are taken to fit an int32. The folder tells them from data, which may wrap.
+        return x if fits or (target == "int32" and has[0] <= low <= has[1]) else None
 
 
 def _target(op: OpDesc) -> DType:
