@@ -19,8 +19,9 @@ class Frontend(ABC):
     shared_suffixes: tuple[str, ...] = ()
     """Endings that another format claims, but under which this one may be written too."""
     supports: tuple[str, ...] = ()
-    """Which of these `open` honours: "inputs", "values", and "dynamic_dims" for a shape in
-    `input_shapes` that is not all sizes. The folder refuses the others on its behalf."""
+    """Which of these `open` honours: "inputs", "values", "ranges", "assume_finite", and
+    "dynamic_dims" for a shape in `input_shapes` that is not all sizes. The folder refuses the
+    others on its behalf."""
 
     @abstractmethod
     def recognizes(self, path: Path, head: bytes) -> bool:

@@ -150,6 +150,18 @@ class DimNames:
         return f"{'min' if atom.function is Dim.minimum else 'max'}({', '.join(ordered)})", _ATOM
 
 
+def symbols_in(elements: Iterable[object]) -> set[Dim]:
+    """The symbols of which the dims among these are made."""
+    terms = [term for each in elements if isinstance(each, Dim) for term in dims._terms(each)]
+    pending, found = [atom for monomial, _ in terms for atom in monomial], set()
+    while pending:
+        if (atom := pending.pop()).function is None:
+            found.add(dims._of_atom(atom))
+        else:
+            pending += _parts(atom)
+    return found
+
+
 class _Formulas:
     """Puts the formula in place of each size that `Dim.usually` made."""
 

@@ -15,6 +15,7 @@ from gekernel_core._types.dtypes import DType, kind
 from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.checking._comparison import Array
 from gekernel_core.checking._runnable import Feed, Input
+from gekernel_core.folding import DimRange
 
 _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, RuntimeError, BadZipFile, zlib.error)
 
@@ -46,6 +47,18 @@ def fitted(feed: Feed, inputs: Sequence[Input]) -> Feed:
     if missing := [name for name in required if name not in feed]:
         raise FoldError(f"--feeds lacks the input(s) {missing}; add them to it")
     return {name: _value(value, ports[name]) for name, value in feed.items()}
+
+
+def require_in_range(feed: Feed, inputs: Sequence[Input], ranges: Mapping[str, DimRange]) -> None:
+    """The folded model need not agree with the original on any other sizes."""
+    for port in inputs:
+        shape = getattr(feed.get(port.name), "shape", ())
+        for dim, size in zip(port.dims or (), shape, strict=False):
+            if isinstance(dim, str) and dim in ranges and not ranges[dim].admits(size):
+                raise FoldError(
+                    f"--feeds: {port.name!r} has {dim}={size}, which is outside {ranges[dim]}; "
+                    "give feeds within the range, or widen it"
+                )
 
 
 def _value(value: Any, port: Input) -> Array | list[Array]:

@@ -1,6 +1,6 @@
 """A check from start to finish."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 
 from gekernel_core._errors import FoldError
@@ -13,12 +13,12 @@ from gekernel_core.checking._comparison import (
     agree,
     noise_in,
 )
-from gekernel_core.checking._feeds import fitted, read_feeds
+from gekernel_core.checking._feeds import fitted, read_feeds, require_in_range
 from gekernel_core.checking._runnable import CannotRun, Died, Input, Mode, Outputs, Runnable
 from gekernel_core.checking._samples import Sampler
 from gekernel_core.checking._trials import Search, Trial
 from gekernel_core.checking._worker import Worker
-from gekernel_core.folding import Check, Options
+from gekernel_core.folding import Check, DimRange, Options
 
 _PERTURBED_RUNS = 8
 _STEPS = 4
@@ -31,6 +31,7 @@ def compare(
     *,
     inputs: Sequence[Input],
     original_inputs: Sequence[Input] = (),
+    ranges: Mapping[str, DimRange] | None = None,
     dtypes: Collection[DType] = (),
     obstacle: str | None = None,
 ) -> Check:
@@ -42,6 +43,7 @@ def compare(
         options: Read for `feeds`, `rtol`, `atol`, `check_timeout`, `trust_shapes` and `progress`.
         inputs: The folded model's.
         original_inputs: The inputs before any dim was pinned, so that other sizes suit the pins.
+        ranges: The sizes to which the dims of these names must keep.
         dtypes: Those in which the original computes. The narrowest float sets the default `rtol`.
         obstacle: Why the models cannot be compared, if that is known. Only the feeds are checked.
 
@@ -53,6 +55,7 @@ def compare(
             user's feeds do not fit `inputs`.
     """
     given = None if options.feeds is None else fitted(read_feeds(options.feeds), inputs)
+    require_in_range(given or {}, inputs, ranges or {})
     if obstacle:
         return Check(False, obstacle)
     with closing(Worker()) as worker:
@@ -61,7 +64,7 @@ def compare(
             worker.load(original, Mode.PLAIN, options.check_timeout)
             search = Search(worker.run)
             if given is None:
-                sampler = Sampler(inputs, original_inputs)
+                sampler = Sampler(inputs, original_inputs, ranges or {})
                 trials = search.made_up(sampler, unequal=not options.trust_shapes)
             else:
                 trials = search.given(given)
@@ -178,8 +181,11 @@ def _failure(
 
 
 def _summary(trials: Sequence[Trial], levels: str) -> str:
-    sizes = {each.sample.shapes for each in trials if each.sample and not each.has_unequal_dims}
+    samples = [each.sample for each in trials if each.sample and not each.has_unequal_dims]
+    sizes = {each.shapes for each in samples if not each.end}
     inputs = f"seeded inputs at {'two sizes' if len(sizes) > 1 else 'one size'}"
+    if ends := [each.end for each in samples if each.end]:
+        inputs += f" and at {', '.join(ends)}"
     if any(trial.has_unequal_dims for trial in trials):
         inputs += " and with unequal dims of one name"
     noisy = any(trial.noise is not None for trial in trials)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from math import prod
@@ -12,9 +12,13 @@ import numpy as np
 
 from gekernel_core._types.dtypes import DType, kind
 from gekernel_core.checking._runnable import CannotRun, Feed, Input
+from gekernel_core.folding import DimRange
 
 _Shape: TypeAlias = tuple[int, ...]
 _MOST_ELEMENTS = 2**28
+# The end of a range is tried up to these. Attention costs the square of a length.
+_LONGEST_END = 2**11
+_MOST_ELEMENTS_AT_AN_END = 2**22
 
 
 class _Sizes(NamedTuple):
@@ -70,6 +74,9 @@ class Sample:
     shapes: tuple[_Shape, ...]
     seed: int
     style: tuple[bool, _Shape]
+    sizes: _Sizes
+    end: str = ""
+    """Such as `seq=512`, if a dim is at an end of its range."""
 
     def feed(self) -> Feed:
         generator = np.random.default_rng(self.seed)
@@ -86,19 +93,32 @@ class Sample:
 class Sampler:
     """Makes up inputs for the folded model. `original` tells which dims the user has pinned."""
 
-    def __init__(self, inputs: Sequence[Input], original: Sequence[Input]) -> None:
+    def __init__(
+        self, inputs: Sequence[Input], original: Sequence[Input], ranges: Mapping[str, DimRange]
+    ) -> None:
         self._inputs = tuple(_described(port) for port in inputs if not port.has_default)
         self._pinned = _pinned(original, self._inputs)
+        names = {dim for each in self._inputs for dim in each.dims}
+        self._ranges = {name: sizes for name, sizes in ranges.items() if name in names}
 
     def samples(self) -> Iterator[list[Sample]]:
         """For each choice of sizes, samples of several styles. Dims of one name are equal."""
-        choices = list(dict.fromkeys(_shapes(self._inputs, each, self._pinned) for each in _SIZES))
-        choices = list(filter(_is_affordable, choices))
+        recipes = {_shapes(self._inputs, s, self._pinned, self._ranges): s for s in _SIZES}
+        choices = list(filter(_is_affordable, recipes))
         if not choices:
             raise CannotRun("its inputs are too large to make up; give them with --feeds")
         # If only one size runs, other values at that size are still worth a run.
         for seed, shapes in enumerate(choices * 2):
-            yield [Sample(self._inputs, shapes, seed, style) for style in _STYLES]
+            yield [Sample(self._inputs, shapes, seed, style, recipes[shapes]) for style in _STYLES]
+
+    def ends(self, base: Sample) -> Iterator[list[Sample]]:
+        """Variants of `base` in which one dim is at an end of its range, where that is cheap."""
+        for name, ends in self._ranges.items():
+            for end in (end for end in ends if end is not None and end <= _LONGEST_END):
+                ranges = self._ranges | {name: DimRange(end, end)}
+                shapes = _shapes(self._inputs, base.sizes, self._pinned, ranges)
+                if sum(map(prod, shapes)) <= _MOST_ELEMENTS_AT_AN_END:
+                    yield [replace(base, shapes=shapes, end=f"{name}={end}")]
 
     def unequal(self, base: Sample) -> Iterator[list[Sample]]:
         """For each guess at which dims of one name may differ, variants of `base` where they do."""
@@ -117,7 +137,18 @@ class Sampler:
             # Multiples suit a network that halves its image, and 1 suits a broadcast.
             factors = {place: n for n, group in enumerate(groups, 2) for place in group}
             variants = [_resized(base, factors), _resized(base, dict.fromkeys(groups[0], 0))]
+            variants = list(map(self._within_ranges, variants))
             yield [each for each in variants if each != base and _is_affordable(each.shapes)]
+
+    def _within_ranges(self, sample: Sample) -> Sample:
+        shapes = tuple(
+            tuple(
+                self._ranges.get(str(dim), DimRange()).nearest(size)
+                for dim, size in zip(each.dims, shape, strict=True)
+            )
+            for each, shape in zip(self._inputs, sample.shapes, strict=True)
+        )
+        return replace(sample, shapes=shapes)
 
     def _guesses(self, places: list[_Place]) -> list[list[list[_Place]]]:
         """Each guess lists groups of places, of which each gets a new size."""
@@ -173,11 +204,17 @@ def _pinned(original: Sequence[Input], inputs: Sequence[_Input]) -> dict[object,
 
 
 def _shapes(
-    inputs: Sequence[_Input], sizes: _Sizes, pinned: dict[object, int]
+    inputs: Sequence[_Input],
+    sizes: _Sizes,
+    pinned: dict[object, int],
+    ranges: Mapping[str, DimRange],
 ) -> tuple[_Shape, ...]:
     chosen: dict[object, int] = {}
 
     def size(name: str, rank: int, axis: int) -> int:
+        return ranges.get(name, DimRange()).nearest(any_size(name, rank, axis))
+
+    def any_size(name: str, rank: int, axis: int) -> int:
         if name.isdecimal():
             return int(name)
         if name in pinned:

@@ -45,25 +45,28 @@ class Search:
         return [trial]
 
     def made_up(self, sampler: Sampler, *, unequal: bool) -> list[Trial]:
-        """The first sizes that run and, if `unequal`, some that differ in dims of one name."""
+        """The first sizes that run, the ranges' ends and, if asked, unequal dims of one name."""
         trials: list[Trial] = []
         # Each further hang would take the whole time limit, so the search ends at the first.
         try:
             for trial in islice(self._accepted(sampler.samples()), _SIZES):
                 trials.append(trial)
         except Died as error:
-            self._first_error, unequal = error, False
+            self._first_error = error
         if not trials:
             raise CannotRun(
                 "it does not run on made-up inputs; give real ones with --feeds "
                 f"({self._first_error})"
             )
-        if unequal and (base := trials[0].sample):
-            guesses = islice(sampler.unequal(base), _UNEQUAL_GUESSES)
-            with suppress(CannotRun):
-                for trial in islice(self._accepted(guesses), _UNEQUAL_TRIALS):
-                    trial.has_unequal_dims = True
-                    trials.append(trial)
+        if isinstance(self._first_error, Died) or (base := trials[0].sample) is None:
+            return trials
+        with suppress(CannotRun):
+            guesses = islice(sampler.unequal(base), _UNEQUAL_GUESSES if unequal else 0)
+            for trial in islice(self._accepted(guesses), _UNEQUAL_TRIALS):
+                trial.has_unequal_dims = True
+                trials.append(trial)
+            for trial in self._accepted(sampler.ends(base)):
+                trials.append(trial)
         return trials
 
     def _accepted(self, choices: Iterable[Iterable[Sample]]) -> Iterator[Trial]:

@@ -52,9 +52,11 @@ class ListsCommand(click.Command):
 
 
 def _continues(option: click.Option, word: str) -> bool:
-    """Whether the shell has split a shape or a list at a space before this word."""
+    """Whether the shell has split a shape, a range or a list at a space before this word."""
     if option.callback is shapes:
         return bool(re.fullmatch(r"(-1|[^-=:])[^=:]*", word))
+    if option.callback is dims:
+        return bool(re.fullmatch(r"=?[\d.]*", word))
     return option.callback is values and bool(re.fullmatch(r"(-[\d.]|[^-=])[^=]*", word))
 
 
@@ -85,8 +87,13 @@ def shapes(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> 
     return _assignments(texts, r"(.+)[=:](.*)", _shape, form)
 
 
-def dims(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, int]:
-    return _assignments(given, r"(.+)=(.*)", _dim, "NAME=SIZE, such as batch=1")
+def dims(
+    ctx: click.Context, param: click.Parameter, given: Sequence[str]
+) -> dict[str, int | tuple[int, int | None]]:
+    """Also several in one word: `batch=1,seq=1..512`."""
+    texts = [part for text in given for part in re.split(r"(?<=[\d.]),(?=[^,]+=)", text)]
+    form = "NAME=SIZE, such as batch=1, or a range, such as seq=1..512 or batch=1.."
+    return _assignments(texts, r"(.+)=(.*)", _size_or_range, form)
 
 
 def values(
@@ -152,6 +159,12 @@ def _value(text: str) -> str | Path | None:
 
 def _dim(text: str) -> int | None:
     return int(text) if re.fullmatch(_NUMBER, text) else None
+
+
+def _size_or_range(text: str) -> int | tuple[int, int | None] | None:
+    from gekernel_core.folding import DimRange
+
+    return DimRange.parse(text) or _dim(text)
 
 
 def file_to_write(context: click.Context, option: click.Parameter, text: str | None) -> Path | None:

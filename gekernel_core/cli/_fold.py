@@ -61,7 +61,7 @@ if TYPE_CHECKING:
     metavar="NAME=SIZE",
     multiple=True,
     callback=arguments.dims,
-    help="Pin a named dim, such as batch=1.",
+    help="Pin a named dim, as in batch=1, or bound it, as in seq=1..512.",
 )
 @click.option(
     "--trust-shapes", is_flag=True, help="Believe dim names, and the shapes of unknown ops."
@@ -80,6 +80,7 @@ if TYPE_CHECKING:
 @click.option("--keep-functions", is_flag=True, help="Do not inline local functions.")
 @click.option("--fuse", is_flag=True, help="Also fuse arithmetic, which may change rounding.")
 @click.option("--unroll-loops", is_flag=True, help="Unroll the loops of a known trip count.")
+@click.option("--assume-finite", is_flag=True, help="Remove guards against NaN activations.")
 @click.option(
     "--group",
     "groups",
@@ -120,7 +121,7 @@ if TYPE_CHECKING:
 @click.option(
     "--dry-run", is_flag=True, help="Print the summary and write no model. It needs no -o."
 )
-@click.option("--explain", is_flag=True, help="Say why nodes stayed, and where shapes stop.")
+@click.option("--explain", is_flag=True, help="Say why nodes stayed, and what blocks a compiler.")
 @click.option(
     "--trace",
     metavar="NAME",

@@ -30,7 +30,7 @@ _DEFAULTS_SHOWN = 10
 def inspect(
     model: Path, as_json: bool, verbose: bool, only: list[str] | None, exclude: list[str] | None
 ) -> None:
-    """Show MODEL's inputs, outputs, ops and weights, and where its shapes stop."""
+    """Show MODEL's inputs, outputs, ops and weights, and what would block a compiler."""
     with redirect_stdout(sys.stderr):  # What a plugin prints must not spoil the JSON.
         registry = core.discover(only=only, exclude=exclude)
         with reporting_failure(model, registry, verbose), warning_of_problems(registry, verbose):
@@ -42,7 +42,7 @@ def inspect(
 
 
 def _show(model: Path, found: "Inspection", verbose: bool) -> None:
-    from gekernel_core.cli._summary import explain_shapes, size, some
+    from gekernel_core.cli._summary import explain_blockers, explain_shapes, size, some
 
     say(f"{model}: {found.format}, {size(found.nbytes)}")
     if found.opsets:
@@ -63,6 +63,7 @@ def _show(model: Path, found: "Inspection", verbose: bool) -> None:
         rows = [(dtype, size(nbytes)) for dtype, nbytes in found.weight_bytes.items()]
         terminal.table(("Weights", "Size"), rows, right=(1,))
     explain_shapes(found.shape_stops, verbose=verbose)
+    explain_blockers(found.blockers, verbose=verbose)
 
 
 def _show_ports(heading: str, ports: Sequence["Port"]) -> None:

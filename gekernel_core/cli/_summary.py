@@ -5,7 +5,9 @@ from shlex import quote
 
 from gekernel_core.cli import _terminal as terminal
 from gekernel_core.cli._terminal import counted, say
-from gekernel_core.folding import Cause, Kept, Report, ShapeStop
+from gekernel_core.folding import Blocker, Cause, Kept, Report, ShapeStop
+
+_Explained = Kept | ShapeStop | Blocker
 
 _HEADINGS = {
     Cause.FAILED: "A kernel or a rule failed",
@@ -59,7 +61,7 @@ def explain(report: Report, *, verbose: bool) -> None:
         say()
         rows = [(r.name, r.plugin, f"{r.applied:,}", f"{r.removed:,}") for r in report.rewrites]
         terminal.table(("Rewrite", "Plugin", "Applied", "Nodes removed"), rows, right=(2, 3))
-    if not kept and not report.shape_stops:
+    if not (kept or report.shape_stops or report.blockers):
         say()
         say("No candidate stayed: every node that is left depends on the model's inputs.")
     for cause, heading in _HEADINGS.items():
@@ -71,6 +73,17 @@ def explain(report: Report, *, verbose: bool) -> None:
         if nodes and cause is Cause.NO_KERNEL:
             _advise(nodes, "kernel")
     explain_shapes(report.shape_stops, kept, verbose=verbose)
+    explain_blockers(report.blockers, verbose=verbose)
+
+
+def explain_blockers(blockers: Sequence[Blocker], *, verbose: bool) -> None:
+    """The branches and loops, and the dims that data decide, with the options that settle them."""
+    for is_control_flow, heading in ((True, "Control flow"), (False, "Dims that the data decide")):
+        nodes = [each for each in blockers if each.is_control_flow == is_control_flow]
+        if nodes:
+            say()
+            say(f"{heading} ({counted(len(nodes), 'node')})", bold=True)
+            _list_reasons(nodes, verbose)
 
 
 def explain_shapes(stops: Sequence[ShapeStop], kept: Sequence[Kept] = (), *, verbose: bool) -> None:
@@ -112,10 +125,11 @@ def warn(report: Report, *, verbose: bool) -> None:
         terminal.warning(f"the result is NOT checked: {report.check.detail}")
 
 
-def _list_reasons(nodes: Sequence[Kept | ShapeStop], verbose: bool) -> None:
-    groups: dict[tuple[str, str], list[Kept | ShapeStop]] = {}
+def _list_reasons(nodes: Sequence[_Explained], verbose: bool) -> None:
+    groups: dict[tuple[str, str], list[_Explained]] = {}
     for each in nodes:
-        groups.setdefault((each.op, each.reason), []).append(each)
+        reason = _deciders(each, verbose) if isinstance(each, Blocker) else each.reason
+        groups.setdefault((each.op, reason), []).append(each)
     ranked = sorted(groups.items(), key=lambda group: -(_waiting(group[1]) or len(group[1])))
     shown = ranked if verbose else ranked[:_REASONS_SHOWN]
     for (op, reason), members in shown:
@@ -127,7 +141,17 @@ def _list_reasons(nodes: Sequence[Kept | ShapeStop], verbose: bool) -> None:
         say(f"  and {counted(len(ranked) - len(shown), 'more reason')}; --verbose lists them")
 
 
-def _waiting(nodes: Sequence[Kept | ShapeStop]) -> int:
+def _deciders(blocker: Blocker, verbose: bool) -> str:
+    parts = [
+        f"the {kind}{'s' * (len(names) > 1)} {some(names, verbose)}"
+        for kind, names in (("input", blocker.inputs), ("dim", blocker.dims))
+        if names
+    ]
+    remedy = f"fold with {blocker.remedy}" if blocker.remedy else "no option settles it"
+    return f"decided by {' and '.join(parts) or 'no input'}; {remedy}"
+
+
+def _waiting(nodes: Sequence[_Explained]) -> int:
     return sum(each.waiting for each in nodes if isinstance(each, ShapeStop))
 
 

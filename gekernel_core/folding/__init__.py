@@ -1,7 +1,8 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
 from gekernel_core._errors import suggestion
-from gekernel_core._types.dim_names import DimNames
+from gekernel_core._types.dim_names import DimNames, symbols_in
+from gekernel_core._types.dim_range import DimRange
 from gekernel_core.folding import shapes
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
@@ -13,6 +14,7 @@ from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._report import (
+    Blocker,
     Cause,
     Check,
     Files,
@@ -25,12 +27,14 @@ from gekernel_core.folding._report import (
 from gekernel_core.folding._rewriting.builder import Builder
 
 __all__ = [
+    "Blocker",
     "Builder",
     "Cause",
     "Check",
     "Constant",
     "Contents",
     "DimNames",
+    "DimRange",
     "Evaluator",
     "FileConstant",
     "Files",
@@ -57,4 +61,5 @@ __all__ = [
     "replacing",
     "shapes",
     "suggestion",
+    "symbols_in",
 ]

@@ -67,6 +67,8 @@ class Diagnostics:
         self.by_node: dict[Node, Kept] = {}
         self.declined_shapes: dict[Node, str] = {}
         """Why a node's shape rule gave no answer."""
+        self.wanted_plugins: dict[Node, str] = {}
+        """The distribution, not loaded, whose kernel would have got further with a node."""
         self.outcomes: dict[tuple[str, Node], Traced] = {}
         """By the name of a traced rule, and the node that it tried."""
 

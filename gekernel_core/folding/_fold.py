@@ -1,5 +1,6 @@
 """A fold from start to finish."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -23,7 +24,7 @@ from gekernel_core.folding._files import (
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._op_counts import with_short_names
 from gekernel_core.folding._options import Options
-from gekernel_core.folding._report import Cause, Files, Report
+from gekernel_core.folding._report import Cause, Files, Report, ShapeStop
 from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._rewriting.accounting import count_rewrites
 from gekernel_core.folding._rewriting.groups import fusion_advice, require_groups
@@ -130,6 +131,7 @@ def fold_model(
     trace = tuple(context.diagnostics.outcomes.values())
     notes += idle_traces(registry, options, trace)
     before, after = with_short_names(before, model.count_ops())
+    stops = shape_stops(model, registry, context.diagnostics)
     return model, Report(
         ops_before=before,
         ops_after=after,
@@ -137,14 +139,15 @@ def fold_model(
         bytes_after=nbytes,
         seconds=perf_counter() - started,
         kept=kept,
-        notes=(*model.notes(), *notes, *unseen_faults, *_advice(context)),
+        notes=(*model.notes(), *notes, *unseen_faults, *_advice(context, stops)),
         problems=tuple(map(str, registry.problems)),
         check=check,
         written=tuple(map(str, files.written)),
         unneeded=tuple(map(str, files.unneeded)),
         rewrites=count_rewrites(context.applied, model.graph),
-        shape_stops=shape_stops(model, registry, context.diagnostics),
+        shape_stops=stops,
         trace=trace,
+        blockers=tuple(model.blockers()),
     )
 
 
@@ -161,12 +164,24 @@ def _with_shapes(
     ]
 
 
-def _advice(context: FoldContext) -> list[str]:
+def _missing_plugins(context: FoldContext, stops: Sequence[ShapeStop]) -> list[str]:
+    """The distributions for want of which nodes stayed, or shapes stopped."""
+    wanted = context.diagnostics.wanted_plugins
+    for_kernels = map(wanted.get, context.model.graph.all_nodes()) if wanted else ()
+    return sorted({name for name in (*for_kernels, *(stop.install for stop in stops)) if name})
+
+
+def _advice(context: FoldContext, stops: Sequence[ShapeStop]) -> list[str]:
     options, advice = context.options, []
     if not context.registry.kernels:
         advice.append(
             "No kernel is loaded, so nothing was computed. Install the kernel plugins "
             "(gekernel-math, gekernel-array and the others) from where you got gekernel-core."
+        )
+    elif missing := _missing_plugins(context, stops):
+        advice.append(
+            f"More would fold with {', '.join(missing)}. Install what is missing from where you "
+            "got gekernel-core."
         )
     if options.skip_ops:
         present = {node.type for nodes in context.visited.nodes.values() for node in nodes}

@@ -24,7 +24,7 @@ from gekernel_core.folding._op_counts import with_short_names
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._passes.canonicalize import simplify
 from gekernel_core.folding._passes.dce import eliminate_dead_code
-from gekernel_core.folding._report import ShapeStop
+from gekernel_core.folding._report import Blocker, ShapeStop
 from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._shape_stops import shape_stops
 
@@ -58,6 +58,7 @@ class Inspection:
     """By dtype, the largest first."""
     data_files: tuple[str, ...]
     shape_stops: tuple[ShapeStop, ...]
+    blockers: tuple[Blocker, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The same as data that `json.dump` takes."""
@@ -105,6 +106,7 @@ def inspect(src: str | PathLike[str], *, registry: Registry | None = None) -> In
         weight_bytes=_largest_first(weights),
         data_files=tuple(map(str, outline.data_files)),
         shape_stops=shape_stops(model, registry, diagnostics),
+        blockers=tuple(model.blockers()),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Literal, Self
 from gekernel_core._types.dtypes import DType
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._ir.graph import Graph, Node, Value
-from gekernel_core.folding._report import Check, Files
+from gekernel_core.folding._report import Blocker, Check, Files
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,10 @@ class Model(ABC):
     def outline(self) -> Outline:
         """What `inspect` shows of the input. It is asked before any node is visited."""
         return Outline()
+
+    def blockers(self) -> Sequence[Blocker]:
+        """The branches and loops of the folded graph, and the nodes whose data decide a dim."""
+        return ()
 
     def notes(self) -> Sequence[str]:
         """What the user should know about the output."""

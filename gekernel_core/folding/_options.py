@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any
 
 from gekernel_core._errors import FoldError
+from gekernel_core._types.dim_range import DimRange
 from gekernel_core._types.dtypes import Array, DType
 from gekernel_core.folding._pins import Declared, Pins
 
@@ -28,8 +29,8 @@ class Options:
     """Make these inputs constants. `value_for` gives each as an array."""
     input_shapes: Mapping[str, Sequence[int | str | None]] = field(default_factory=dict)
     """Pin inputs to these shapes. `None` or a name keeps a dim dynamic; -1 becomes `None`."""
-    dims: Mapping[str, int] = field(default_factory=dict)
-    """Pin named dims to these sizes."""
+    dims: Mapping[str, int | DimRange] = field(default_factory=dict)
+    """Pin named dims to these sizes, or bound them by pairs such as `(1, 512)` or `(1, None)`."""
     trust_shapes: bool = False
     """Take input dims that share a name as equal, and believe the shapes of ops without a rule."""
     write_shapes: bool = True
@@ -52,8 +53,10 @@ class Options:
     """Also run the rewrites that may change rounding, which are the group "fuse"."""
     unroll_loops: bool = False
     """Unroll the loops of a known trip count, which is the group "unroll"."""
+    assume_finite: bool = False
+    """Remove the guards against an activation that is NaN, which is the group "finite"."""
     groups: Collection[str] = ()
-    """Also run the rewrites of these optional groups. It takes in the two above."""
+    """Also run the rewrites of these optional groups. It takes in the three above."""
     strict: bool = False
     """Stop at a malformed node or a kernel that fails."""
     external_data: bool = False
@@ -75,10 +78,11 @@ class Options:
         for name in ("outputs", "inputs", "skip_ops", "skip_rules", "trace", "groups"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
-        groups = (*self.groups, *["fuse"] * bool(self.fuse), *["unroll"] * bool(self.unroll_loops))
+        flags = {"fuse": self.fuse, "unroll": self.unroll_loops, "finite": self.assume_finite}
+        groups = (*self.groups, *(group for group, is_set in flags.items() if is_set))
         object.__setattr__(self, "groups", tuple(dict.fromkeys(groups)))
         shapes = {name: _shape(name, shape) for name, shape in (self.input_shapes or {}).items()}
-        dims = {name: _size(size, f"dim {name!r}") for name, size in (self.dims or {}).items()}
+        dims = {name: _size_or_range(name, given) for name, given in (self.dims or {}).items()}
         object.__setattr__(self, "input_shapes", shapes)
         object.__setattr__(self, "dims", dims)
         self._settle_values()
@@ -115,6 +119,11 @@ class Options:
         object.__setattr__(self, "check_timeout", float(seconds))
         implied = any(each is not None for each in (self.feeds, self.rtol, self.atol))
         object.__setattr__(self, "check", self.check or implied)
+
+    @property
+    def ranges(self) -> dict[str, DimRange]:
+        """Those of `dims` that stay dynamic."""
+        return {name: each for name, each in self.dims.items() if isinstance(each, DimRange)}
 
     def pinned(self, inputs: Mapping[str, Declared]) -> dict[str, Declared]:
         """The inputs' shapes with `input_shapes` and `dims` applied, or a `FoldError`.
@@ -161,6 +170,13 @@ def _dim(dim: object, what: str) -> int | str | None:
     if dim is None or (isinstance(dim, Integral | str) and dim in (-1, "-1", "?", "")):
         return None
     return dim if isinstance(dim, str) and not dim.isdecimal() else _size(dim, what)
+
+
+def _size_or_range(name: str, given: object) -> int | DimRange:
+    if isinstance(given, Integral):
+        return _size(given, f"dim {name!r}")
+    sizes = DimRange.of(name, given)
+    return sizes.least if sizes.least == sizes.most else sizes
 
 
 def _is_number(value: object) -> bool:

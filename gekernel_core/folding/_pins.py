@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from gekernel_core._errors import FoldError, suggestion
+from gekernel_core._types.dim_range import DimRange
 
 _Dim: TypeAlias = int | str | None
 Declared: TypeAlias = Sequence[_Dim] | None
@@ -20,7 +21,7 @@ class Pins:
         self,
         inputs: Mapping[str, Declared],
         typed: Mapping[str, Sequence[_Dim]],
-        dims: Mapping[str, int],
+        dims: Mapping[str, int | DimRange],
     ) -> None:
         _require_fit(inputs, typed)
         self._dims = dims
@@ -58,21 +59,29 @@ class Pins:
         size = given if isinstance(given, int) else None
         # A dim that was typed as dynamic stays so, unless `dims` can only mean this one.
         if size is None and (given == name or name not in self._shared):
-            size = self._dims.get(name)
+            size = self._pin(name)
         self._given[name].add(size)
         return name if size is None else size
 
+    def _pin(self, name: str) -> int | None:
+        size = self._dims.get(name)
+        return size if isinstance(size, int) else None
+
     def _following(self, dim: _Dim) -> _Dim:
         if dim in self._dims:
-            return self._dims[str(dim)]
+            return dim if (pin := self._pin(str(dim))) is None else pin
         size, *others = self._given.get(dim, [None])
         return dim if others or size is None else size
 
     def _require_effect(self, name: str, inputs: Mapping[str, Declared]) -> None:
         if name not in self._given:
             raise FoldError(f"--dim: no input has a dim named {name!r}; {_listing(inputs)}")
-        if (size := self._dims[name]) not in self._given[name]:
-            choices = sorted(each for each in (size, *self._given[name]) if each is not None)
+        wanted, given = self._dims[name], self._given[name]
+        if isinstance(wanted, DimRange):
+            if not any(size is None or wanted.admits(size) for size in given):
+                raise FoldError(f"--input-shape pins the dim {name!r} outside {wanted}; drop one")
+        elif wanted not in given:
+            choices = sorted(each for each in (wanted, *given) if each is not None)
             raise FoldError(f"the dim {name!r} is pinned to {choices}; choose one size")
 
 

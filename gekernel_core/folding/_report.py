@@ -53,6 +53,22 @@ class ShapeStop:
 
 
 @dataclass(frozen=True)
+class Blocker:
+    """What a compiler cannot plan ahead: a branch, a loop, or a node whose data decide a dim."""
+
+    node: str
+    op: str
+    domain: str
+    is_control_flow: bool
+    inputs: tuple[str, ...] = ()
+    """The model's inputs that decide it."""
+    dims: tuple[str, ...] = ()
+    """The names of the input dims that decide it."""
+    remedy: str = ""
+    """The command's options that would settle it, if there are any."""
+
+
+@dataclass(frozen=True)
 class Rewrites:
     """What one kind of rewrite did."""
 
@@ -123,6 +139,7 @@ class Report:
     rewrites: tuple[Rewrites, ...] = ()
     """Each kind of rewrite that applied, that which removed the most nodes first."""
     trace: tuple[Traced, ...] = ()
+    blockers: tuple[Blocker, ...] = ()
 
     @property
     def nodes_before(self) -> int:

@@ -185,3 +185,25 @@ def test_a_cut_reads_a_node_once_however_many_outputs_it_has(monkeypatch):
     monkeypatch.setattr(_surgery, "_reads", lambda node: read.append(node.op_type) or reads(node))
     _surgery.cut(model, [], list(model.graph.output))
     assert read == ["Sum", "Split"]
+
+
+def test_a_cut_reaches_into_the_branch_that_a_value_selects(registry):
+    options = {"registry": registry, "outputs": ["inner"], "check": True}
+    model, report = gekernel_onnx.fold_with_report(
+        parse(BRANCHED), values={"flag": True}, **options
+    )
+    assert report.check.passed
+    assert (ports(model.graph.input), ports(model.graph.output)) == ({"x": [2]}, {"inner": [2]})
+    np.testing.assert_allclose(
+        session(model).run(None, {"x": X[0, :2]})[0], np.sin(-X[0, :2]), 1e-5
+    )
+    with pytest.raises(FoldError, match="there is no tensor 'inner'"):
+        gekernel_onnx.fold(parse(BRANCHED), values={"flag": False}, **options)
+
+
+def test_a_lifted_branch_may_reuse_a_later_name(registry):
+    text = BRANCHED.replace("p) {", "y) {").replace("p = Cos", "y = Cos")
+    model = gekernel_onnx.fold(parse(text), registry=registry, values={"flag": 1}, inputs=["inner"])
+    np.testing.assert_allclose(
+        session(model).run(None, {"inner": X[0, :2]})[0], np.cos(X[0, :2]), 1e-5
+    )

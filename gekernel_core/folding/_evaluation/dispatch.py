@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gekernel_core._errors import GekernelError, NotChanged, ParamInvalid
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._plugins.rulebook import OpRules
+from gekernel_core._types.dims import Dim, is_arbitrary
 from gekernel_core._types.tensor import admits
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unless_loaded
 from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
@@ -49,6 +50,8 @@ class Dispatcher:
         except NotChanged as error:
             if frame or all(value.constant is not None for value in node.operands):
                 self._add_refusal(node, error)
+            if isinstance(error, NoKernel) and (frame or all(map(_is_foldable, node.operands))):
+                self._diagnostics.wanted_plugins[node] = self._plugin_for(error)
             return None
         except (Failure, ParamInvalid) as error:
             self._diagnostics.add_fault(node, error)
@@ -57,12 +60,15 @@ class Dispatcher:
 
     def _add_refusal(self, node: Node, error: NotChanged) -> None:
         if isinstance(error, NoKernel):
-            known = self._model.plugin_for("kernel", error.domain, error.op_type)
-            install = unless_loaded(known, self._registry)
+            install = self._plugin_for(error)
             self._diagnostics.add(node, Cause.NO_KERNEL, str(error), install=install)
         else:
             cause = Cause.OVER_BUDGET if isinstance(error, OverBudget) else Cause.DECLINED
             self._diagnostics.add(node, cause, str(error))
+
+    def _plugin_for(self, error: NoKernel) -> str:
+        known = self._model.plugin_for("kernel", error.domain, error.op_type)
+        return unless_loaded(known, self._registry)
 
     def _results(self, node: Node, rules: OpRules, ge: Evaluator) -> tuple[Sequence[Value], object]:
         """The outputs, and the kernel or the rule that answers for them."""
@@ -112,3 +118,10 @@ class Dispatcher:
                 raise Failure(
                     f"{author} gave {result.dtype}, but the model declares {output.declared}"
                 )
+
+
+def _is_foldable(value: Value) -> bool:
+    """Whether a kernel can work on it: it is a constant, or made of sizes, as a shape is."""
+    if value.elements is None:
+        return value.constant is not None
+    return not any(is_arbitrary(each) for each in value.elements.flat if isinstance(each, Dim))

@@ -15,7 +15,7 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._rewriting.driver import Rewriter
 
-_FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops"}
+_FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops", "finite": "--assume-finite"}
 
 
 def require_groups(model: Model, registry: Registry, options: Options) -> list[str]:

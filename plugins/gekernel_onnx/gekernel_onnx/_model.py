@@ -10,6 +10,7 @@ from onnx import ModelProto
 
 from gekernel_core import FoldError, NotChanged, Registry
 from gekernel_core.folding import (
+    Blocker,
     Check,
     Evaluator,
     Files,
@@ -21,6 +22,7 @@ from gekernel_core.folding import (
     Value,
     infer_shapes,
 )
+from gekernel_onnx._blockers import find_blockers
 from gekernel_onnx._loadability._argument_ranges import nodes_reached, require_arguments_in_range
 from gekernel_onnx._loadability._decided_branches import DecidedBranches
 from gekernel_onnx._loadability._load_errors import LoadError, barrier_notes, find_load_errors
@@ -80,6 +82,7 @@ class OnnxModel(Model):
         self._source = cut(deepcopy(proto)) if cut else proto
         interface = Interface(self._source, options, proto if cut else None)
         self._shell = shell_of(self._source)
+        interface.ranges.state_in(self._shell)
         self._reader = Reader(self._source, interface, storage, options, registry)
         self._inference = OnnxInference()
         self.graph = self._reader.graph
@@ -230,6 +233,9 @@ class OnnxModel(Model):
             data_files=self._storage.data_files,
         )
 
+    def blockers(self) -> Sequence[Blocker]:
+        return find_blockers(self.graph, self._reader.interface.inputs)
+
     def notes(self) -> Sequence[str]:
         notes = [*(self._cut.notes if self._cut else ()), *barrier_notes(self._load_errors)]
         notes += self._reader.interface.notes
@@ -276,7 +282,8 @@ class OnnxModel(Model):
 
         assert self._writer is not None
         models, interface = (self._source, self._writer.output), self._reader.interface
-        return compare(self._path, folded, *models, self._options, self._cut, interface)
+        edit = self._cut if self._path else None  # The message in memory is cut already.
+        return compare(self._path, folded, *models, self._options, edit, interface)
 
     def completed(self) -> ModelProto:
         """The output, with all its weights in the message."""

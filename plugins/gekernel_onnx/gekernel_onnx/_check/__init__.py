@@ -62,6 +62,7 @@ def compare(
         options,
         inputs=_inputs(folded.graph),
         original_inputs=_inputs(original.graph),
+        ranges=interface.ranges.by_name if interface else None,
         dtypes=_dtypes(original),
         obstacle=obstacle,
     )

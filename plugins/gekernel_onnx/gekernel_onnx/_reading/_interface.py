@@ -6,6 +6,7 @@ from onnx import ModelProto, ValueInfoProto
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Options, Value, suggestion
+from gekernel_onnx._reading._ranges import Ranges
 from gekernel_onnx._reading._tensor_names import defined_names, tensor_names
 from gekernel_onnx._schema import _ports
 from gekernel_onnx._schema._dtypes import to_numpy
@@ -33,8 +34,12 @@ class Interface:
         """The names of the model's inputs that the output does not have."""
         self.inputs = [port for port in ports[: len(fed)] if port.name not in options.values]
         _require_pins_fit_defaults(model, self.inputs)
+        now = _ports.declared_shapes(ports) | {value.name: value.static_shape for value in values}
+        declared = _ports.declared_shapes([*fed, *lost])
+        self.ranges = Ranges(model, options, [(declared[name], now[name]) for name in declared])
+        self.ranges.require_defaults_fit(model, _ports.declared_shapes(self.inputs))
         self.pinned_dims = _ports.pinned_names([*fed, *lost], ports)
-        self.notes = options.pin_notes(_ports.declared_shapes([*fed, *lost]))
+        self.notes = [*options.pin_notes(declared), *self.ranges.notes()]
         self.given = {
             *options.values,
             *(a.name for a, b in zip(fed, ports, strict=False) if a != b),

@@ -70,7 +70,8 @@ class Reader:
         self.interface = interface
         self._symbols: dict[str, Dim] = {}
         symbols = self._symbols if options.trust_shapes else None
-        inputs = [_ports.input_value(port, symbols) for port in interface.inputs]
+        ranges = interface.ranges.by_name
+        inputs = [_ports.input_value(port, symbols, ranges) for port in interface.inputs]
         names = [*(port.name for port in interface.outputs), *interface.kept_names]
         pinned = "a Gradient node differentiates the graph" if is_differentiated(model) else ""
         self.graph = self._graph(
@@ -110,7 +111,7 @@ class Reader:
     def trust_record(self, value: Value) -> None:
         """Take a value's dtype and shape from the model's record of it, if there is one."""
         if value.record is not None:
-            recorded = _ports.input_value(value.record, self._symbols)
+            recorded = _ports.input_value(value.record, self._symbols, {})
             value.dtype = recorded.dtype
             value.shape = recorded.shape and tuple(
                 self._after_pins(declared.dim_param, dim)

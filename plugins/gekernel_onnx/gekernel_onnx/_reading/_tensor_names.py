@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 from gekernel_core import FoldError
 from gekernel_core.folding import suggestion
@@ -37,12 +37,11 @@ def _output_of(model: ModelProto, name: str, option: str) -> str:
     if outputs:
         raise FoldError(f"{option}: {name!r} is a node with the outputs {outputs}; name those")
     for node in graph.node:
-        bodies = [body for each in all_nodes([node]) for body in subgraphs(each)]
-        if name and any(_has(body, name) for body in bodies):
+        if name and has_within(node, name):
             raise FoldError(
                 f"{option}: {name!r} is inside the {node.op_type} node that gives "
                 f"{list(node.output)}, and only the main graph can be cut. Cut before or after "
-                "that node, or first fold it away with --set or --unroll-loops"
+                "that node, select that branch with --set, or first fold with --unroll-loops"
             )
     for function in model.functions:
         body = GraphProto(node=function.node)
@@ -55,6 +54,11 @@ def _output_of(model: ModelProto, name: str, option: str) -> str:
     own = [port.name for port in graph.output] if option == "--output" else []
     listing = f"; the outputs are {own}" if 0 < len(own) < 10 else ""
     raise FoldError(f"{option}: there is no tensor {name!r}{listing}.{suggestion(name, known)}")
+
+
+def has_within(node: NodeProto, name: str) -> bool:
+    """Whether a tensor or a node of this name is in the node's bodies, at any depth."""
+    return any(_has(body, name) for each in all_nodes([node]) for body in subgraphs(each))
 
 
 def _has(graph: GraphProto, name: str) -> bool:

@@ -1,12 +1,12 @@
 """The declared types of a graph's inputs, outputs and inner values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from gekernel_core import Dim
-from gekernel_core.folding import Contents, Options, Value
+from gekernel_core.folding import Contents, DimRange, Options, Value
 from gekernel_onnx._schema._dtypes import to_numpy
 
 
@@ -41,7 +41,9 @@ def pinned_names(
     }
 
 
-def input_value(port: ValueInfoProto, symbols: dict[str, Dim] | None = None) -> Value:
+def input_value(
+    port: ValueInfoProto, symbols: dict[str, Dim] | None, ranges: Mapping[str, DimRange]
+) -> Value:
     """An input of the model. Each dynamic dim is on its own, unless `symbols` has its name."""
     tensor = port.type.tensor_type
     value = Value(port.name, to_numpy(tensor.elem_type))
@@ -49,7 +51,7 @@ def input_value(port: ValueInfoProto, symbols: dict[str, Dim] | None = None) -> 
         items = port.type.sequence_type.elem_type.tensor_type
         value.contents = Contents(to_numpy(items.elem_type))
     if tensor.HasField("shape"):
-        value.shape = tuple(_dim(dim, symbols) for dim in tensor.shape.dim)
+        value.shape = tuple(_dim(dim, symbols, ranges) for dim in tensor.shape.dim)
     return value
 
 
@@ -100,10 +102,13 @@ def symbol_name(dim: TensorShapeProto.Dimension) -> str:
     return "" if dim.dim_param.strip() in ("", "?", "-1", "None", "*") else dim.dim_param
 
 
-def _dim(dim: TensorShapeProto.Dimension, symbols: dict[str, Dim] | None) -> int | Dim:
+def _dim(
+    dim: TensorShapeProto.Dimension, symbols: dict[str, Dim] | None, ranges: Mapping[str, DimRange]
+) -> int | Dim:
     if (size := static_size(dim)) is not None:
         return size
-    symbol = Dim.size(name := symbol_name(dim))
+    name = symbol_name(dim)
+    symbol = ranges.get(name, DimRange()).symbol(name)
     return symbols.setdefault(name, symbol) if name and symbols is not None else symbol
 
 

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from onnx import ModelProto, ValueInfoProto
 
 from gekernel_core import FoldError
 from gekernel_core.folding import Graph, Options
+from gekernel_onnx._reading._cutting._branches import enclosing_if, lift_branch
 from gekernel_onnx._reading._cutting._surgery import cut
 from gekernel_onnx._reading._cutting._types import NewPorts, describe_outputs
 from gekernel_onnx._reading._interface import fed_inputs
 from gekernel_onnx._reading._tensor_names import initializer_names, tensor_names
 
 __all__ = ["Cut", "describe_outputs", "plan_cut"]
+
+_Infer: TypeAlias = Callable[[ModelProto, Options], Graph]
 
 
 @dataclass(frozen=True)
@@ -24,18 +28,21 @@ class Cut:
     """Those that the user named. The model's own stay as far as they are read."""
     outputs: list[ValueInfoProto]
     notes: list[str]
+    branches: list[tuple[int, bool]]
+    """The position and the condition of each If that first gives way to its branch."""
 
     def __call__(self, model: ModelProto) -> ModelProto:
+        for position, condition in self.branches:
+            lift_branch(model, position, condition)
         return cut(model, self.inputs, self.outputs)
 
 
-def plan_cut(
-    model: ModelProto, options: Options, infer: Callable[[ModelProto, Options], Graph]
-) -> Cut | None:
+def plan_cut(model: ModelProto, options: Options, infer: _Infer) -> Cut | None:
     """The cut that the options ask for, or `None` if they name only the model's own ports.
 
     `infer` gives a model's graph with its outputs described.
     """
+    model, branches = _with_branches_lifted(model, options, infer)
     graph = model.graph
     inputs = tensor_names(model, options.inputs, "--input")
     outputs = tensor_names(model, options.outputs, "--output")
@@ -64,7 +71,25 @@ def plan_cut(
     if inner_outputs:
         rest = probed(fed, inner_outputs)
         own_outputs |= {name: rest.output(name) for name in inner_outputs}
-    return Cut(fed, [own_outputs[name] for name in outputs or own_outputs], notes)
+    return Cut(fed, [own_outputs[name] for name in outputs or own_outputs], notes, branches)
+
+
+def _with_branches_lifted(
+    model: ModelProto, options: Options, infer: _Infer
+) -> tuple[ModelProto, list[tuple[int, bool]]]:
+    """The model without the decided Ifs that hide a tensor to cut at, and `Cut.branches`."""
+    names, branches = [*options.inputs, *options.outputs], []
+    while (position := enclosing_if(model.graph, names)) is not None:
+        node = model.graph.node[position]
+        wanted = dict.fromkeys([node.input[0], *(port.name for port in model.graph.input)])
+        probe = cut(deepcopy(model), [], [ValueInfoProto(name=name) for name in wanted])
+        condition = infer(probe, _for_probe(probe, options)).outputs[0]
+        if condition.constant is None or condition.array.size != 1:
+            break
+        branches.append((position, bool(condition.array.item())))
+        model = deepcopy(model)
+        lift_branch(model, *branches[-1])
+    return model, branches
 
 
 def _for_probe(model: ModelProto, options: Options) -> Options:
