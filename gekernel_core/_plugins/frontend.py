@@ -19,7 +19,8 @@ class Frontend(ABC):
     shared_suffixes: tuple[str, ...] = ()
     """Endings that another format claims, but under which this one may be written too."""
     supports: tuple[str, ...] = ()
-    """Which of these `open` honours: "inputs", "values", "ranges", "assume_finite", and
+    """Which of these `open` honours: "inputs", "values", "check_libraries",
+    "ranges", "assume_finite", and
     "dynamic_dims" for a shape in `input_shapes` that is not all sizes. The folder refuses the
     others on its behalf."""
 

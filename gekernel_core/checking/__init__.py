@@ -6,6 +6,6 @@ A front end describes the models' inputs as `Input`s, wraps each model in a `Run
 
 from gekernel_core.checking._feeds import read_feeds
 from gekernel_core.checking._procedure import compare
-from gekernel_core.checking._runnable import Feed, Input, Mode, Outputs, Runnable
+from gekernel_core.checking._runnable import Feed, Input, Mode, Outputs, Runnable, Shapes
 
-__all__ = ["Feed", "Input", "Mode", "Outputs", "Runnable", "compare", "read_feeds"]
+__all__ = ["Feed", "Input", "Mode", "Outputs", "Runnable", "Shapes", "compare", "read_feeds"]

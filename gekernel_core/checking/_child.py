@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import IO, Any
 
+from gekernel_core._errors import FoldError
 from gekernel_core.checking._runnable import Feed, Outputs
 
 _PR_SET_PDEATHSIG = 1
@@ -19,7 +20,7 @@ _PR_SET_PDEATHSIG = 1
 def serve() -> None:
     """A request is a `Runnable` and a `Mode` to load, or a feed to run.
 
-    A reply is the outputs or `None`, or the text of an error.
+    A reply is the outputs or `None`, the text of an error, or a `FoldError`.
     """
     incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Runtimes print.
@@ -48,6 +49,8 @@ def serve() -> None:
             else:
                 assert run is not None
                 reply = dict(run(request))
+        except FoldError as error:
+            reply = FoldError(str(error))
         except Exception as error:  # A runtime's errors share no narrower base.
             reply = str(error) or type(error).__name__
         pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)

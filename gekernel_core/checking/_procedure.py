@@ -1,9 +1,9 @@
 """A check from start to finish."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 
-from gekernel_core._errors import FoldError
 from gekernel_core._types.dtypes import DType
 from gekernel_core.checking._comparison import (
     BeyondTolerance,
@@ -16,12 +16,14 @@ from gekernel_core.checking._comparison import (
 from gekernel_core.checking._feeds import fitted, read_feeds, require_in_range
 from gekernel_core.checking._runnable import CannotRun, Died, Input, Mode, Outputs, Runnable
 from gekernel_core.checking._samples import Sampler
+from gekernel_core.checking._shapes import require_shapes
 from gekernel_core.checking._trials import Search, Trial
 from gekernel_core.checking._worker import Worker
 from gekernel_core.folding import Check, DimRange, Options
+from gekernel_core.folding._bisection import CheckFailed, Retest
 
 _PERTURBED_RUNS = 8
-_STEPS = 4
+_STEPS = 5
 
 
 def compare(
@@ -51,8 +53,8 @@ def compare(
         A pass, or why the original gave nothing to compare with.
 
     Raises:
-        FoldError: The outputs differ, the folded model fails where the original ran, or the
-            user's feeds do not fit `inputs`.
+        FoldError: The outputs differ, a recorded shape is untrue, the folded model fails where
+            the original ran, or the user's feeds do not fit `inputs`.
     """
     given = None if options.feeds is None else fitted(read_feeds(options.feeds), inputs)
     require_in_range(given or {}, inputs, ranges or {})
@@ -70,37 +72,40 @@ def compare(
                 trials = search.given(given)
         except CannotRun as error:
             return Check(False, f"the original gives nothing to compare with: {error}")
-        return _Judge(worker, original, folded, options, Tolerance.of(options, dtypes)).of(trials)
+        judge = _Judge(worker, original, inputs, options, Tolerance.of(options, dtypes))
+        return judge.of(folded, trials)
 
 
 class _Judge:
-    """Holds the folded model to the trials."""
+    """Holds a folded model to the trials."""
 
     def __init__(
         self,
         worker: Worker,
         original: Runnable,
-        folded: Runnable,
+        inputs: Sequence[Input],
         options: Options,
         tolerance: Tolerance,
     ) -> None:
         self._worker = worker
         self._original = original
-        self._folded = folded
+        self._inputs = inputs
         self._options = options
         self._comparison = Comparison(tolerance)
         self._errors: dict[Mode, CannotRun] = {}
         """Why the original could not be run in a mode."""
 
-    def of(self, trials: Sequence[Trial]) -> Check:
+    def of(self, folded: Runnable, trials: Sequence[Trial]) -> Check:
         progress, comparison = self._options.progress, self._comparison
         progress("checking", 1, _STEPS)
-        self._require_agreement(trials, Mode.PLAIN)
+        has_true_shapes = self._require_shapes(folded, trials)
         progress("checking", 2, _STEPS)
-        optimisable = self._optimisable(trials)
+        self._require_agreement(folded, trials, Mode.PLAIN)
         progress("checking", 3, _STEPS)
+        optimisable = self._optimisable(trials)
+        progress("checking", 4, _STEPS)
         if optimisable:
-            self._require_agreement(optimisable, Mode.OPTIMISED)
+            self._require_agreement(folded, optimisable, Mode.OPTIMISED)
         progress("checking", _STEPS, _STEPS)
         if comparison.nans and not comparison.values:
             return Check(False, "every output is NaN on these inputs; give real ones with --feeds")
@@ -114,7 +119,8 @@ class _Judge:
         if not optimisable:
             cause = self._errors.get(Mode.OPTIMISED)
             levels = f"off (the original does not hold with them on{f': {cause}' if cause else ''})"
-        return Check(True, _summary(trials, levels), comparison.largest)
+        shapes = ", and so do the recorded shapes" if has_true_shapes else ""
+        return Check(True, _summary(trials, levels) + shapes, comparison.largest)
 
     def _optimisable(self, trials: Sequence[Trial]) -> list[Trial]:
         """The trials on which the runtime's optimisations leave the original's outputs alone."""
@@ -136,11 +142,30 @@ class _Judge:
                 if isinstance(error, Died):
                     return
 
-    def _require_agreement(self, trials: Sequence[Trial], mode: Mode) -> None:
+    def _load(self, folded: Runnable, mode: Mode) -> None:
+        # With time to spare, so that a model near the limit does not fail by chance.
+        self._worker.load(folded, mode, 2 * self._options.check_timeout)
+
+    def _require_shapes(self, folded: Runnable, trials: Sequence[Trial]) -> bool:
+        """Whether the model records shapes, and a run could show them."""
+        if not (written := folded.written_shapes()):
+            return False
+        trusting = self._options.trust_shapes
+        try:
+            self._load(folded, Mode.SHAPES)
+            for trial in trials:
+                run = self._worker.run(trial.feed)
+                require_shapes(written, run, self._inputs, trial.feed, trusting=trusting)
+        except CannotRun:
+            return False  # If the model itself fails, its plain run will tell.
+        except Mismatch as error:
+            raise self._failure(error, trial, Mode.SHAPES) from None
+        return True
+
+    def _require_agreement(self, folded: Runnable, trials: Sequence[Trial], mode: Mode) -> None:
         trial = None
         try:
-            # With time to spare, so that a model near the limit does not fail by chance.
-            self._worker.load(self._folded, mode, 2 * self._options.check_timeout)
+            self._load(folded, mode)
             doubts = []
             for trial in trials:
                 got = self._worker.run(trial.feed)
@@ -152,9 +177,28 @@ class _Judge:
                 self._measure_noise(trial)
                 self._comparison.add(got, trial.expected, trial.noise)
         except (CannotRun, Mismatch) as error:
-            raise FoldError(
-                _failure(error, trial, mode, self._errors.get(Mode.PERTURBED))
-            ) from None
+            raise self._failure(error, trial or trials[0], mode) from None
+
+    def _failure(self, error: Exception, trial: Trial, mode: Mode) -> CheckFailed:
+        fault = _fault(error, trial, mode, self._errors.get(Mode.PERTURBED))
+        hint = "; if the difference is harmless, allow it with --rtol or --atol"
+        retesting = partial(self._retesting, trial, mode, crashed=isinstance(error, CannotRun))
+        return CheckFailed(fault, hint if isinstance(error, BeyondTolerance) else "", retesting)
+
+    @contextmanager
+    def _retesting(self, trial: Trial, mode: Mode, *, crashed: bool) -> Iterator[Retest]:
+        def fails(folded: Runnable) -> bool:
+            try:
+                self._require_shapes(folded, [trial])
+                if mode is not Mode.SHAPES:
+                    self._require_agreement(folded, [trial], mode)
+            except CheckFailed as failure:
+                # A fold that stops halfway may not load, which explains no wrong value.
+                return crashed or not isinstance(failure.__context__, CannotRun)
+            return False
+
+        with closing(Worker()) as self._worker:
+            yield fails
 
     def _measure_noise(self, trial: Trial) -> None:
         """Monte Carlo arithmetic: an ulp in a frequency, say, is thousands of ulps in a sine."""
@@ -163,21 +207,15 @@ class _Judge:
             trial.noise = noise_in((got for _, got in runs), trial.expected)
 
 
-def _failure(
-    error: Exception, trial: Trial | None, mode: Mode, unmeasured: CannotRun | None
-) -> str:
+def _fault(error: Exception, trial: Trial, mode: Mode, unmeasured: CannotRun | None) -> str:
     fault = f"the folded model fails: {error}" if isinstance(error, CannotRun) else str(error)
-    if trial and trial.has_unequal_dims:
+    if trial.has_unequal_dims:
         fault = f"where input dims of one name differ in size, {fault}"
     if mode is Mode.OPTIMISED:
         fault = f"with the runtime's optimisations on, {fault}"
     if unmeasured and isinstance(error, BeyondTolerance):
         fault += f". How far rounding alone moves the original could not be measured: {unmeasured}"
-    hint = "; if the difference is harmless, allow it with --rtol or --atol"
-    return (
-        f"the check failed, so nothing was written: {fault}. Find the op at fault with --skip-op, "
-        f"and report it{hint if isinstance(error, BeyondTolerance) else ''}"
-    )
+    return fault
 
 
 def _summary(trials: Sequence[Trial], levels: str) -> str:

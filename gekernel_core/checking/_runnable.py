@@ -1,7 +1,7 @@
 """What a front end tells the check about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
@@ -12,6 +12,8 @@ Feed: TypeAlias = Mapping[str, Any]
 """By input name, an array, or a list of arrays for a sequence."""
 Outputs: TypeAlias = Mapping[str, Any]
 """By output name, an array, a list of outputs, a dict of scalars, or `None` for an absent value."""
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+"""By tensor, its sizes, names and formulas, with `None` for a dim of which nothing is claimed."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Mode(Enum):
     PERTURBED = auto()
     """As `PLAIN`, but each run adds other seeded errors of a few ulps to the inexact ops. This
     measures how far rounding can move the outputs."""
+    SHAPES = auto()
+    """As `PLAIN`, but a run gives the shape of each tensor of `written_shapes`, as an array."""
 
 
 class Runnable(ABC):
@@ -50,8 +54,12 @@ class Runnable(ABC):
         """A function that runs the model. Import the runtime here.
 
         Both may raise any exception. If the original does not load in a mode other than `PLAIN`,
-        the check does without that mode.
+        the check does without that mode. A `FoldError` ends the fold.
         """
+
+    def written_shapes(self) -> Shapes:
+        """What a folded model records of its tensors, in the order in which they are computed."""
+        return {}
 
 
 class CannotRun(Exception):

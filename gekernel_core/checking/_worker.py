@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from threading import TIMEOUT_MAX, Event, Timer
 from typing import Any
 
+from gekernel_core._errors import FoldError
 from gekernel_core.checking._runnable import CannotRun, Died, Feed, Mode, Outputs, Runnable
 
 # Unlike multiprocessing, this neither forks a process with threads nor runs the user's script anew.
@@ -77,6 +78,8 @@ class Worker:
             raise Died(cause) from None
         finally:
             timer.cancel()
+        if isinstance(reply, FoldError):
+            raise reply
         if isinstance(reply, str):
             raise CannotRun(_brief(reply))
         return reply

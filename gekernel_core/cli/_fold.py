@@ -112,6 +112,14 @@ if TYPE_CHECKING:
 @click.option("--rtol", metavar="NUMBER", type=float, help="Check with this relative tolerance.")
 @click.option("--atol", metavar="NUMBER", type=float, help="Check with this absolute tolerance.")
 @click.option(
+    "--check-library",
+    "check_libraries",
+    metavar="FILE",
+    type=arguments.PATH,
+    multiple=True,
+    help="Check with this custom op library loaded.",
+)
+@click.option(
     "--check-timeout",
     metavar="SECONDS",
     type=float,

@@ -12,7 +12,7 @@ from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
 from gekernel_core.folding._evaluation.inference import Inference
 from gekernel_core.folding._evaluation.scratch import Scratch
-from gekernel_core.folding._fuel import Fuel
+from gekernel_core.folding._fuel import Action, Fuel
 from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._ir.liveness import Visited
 from gekernel_core.folding._ir.uses import Uses
@@ -53,7 +53,9 @@ class FoldContext:
         self.table = ValueTable()
         self.control = ControlForwarding()
         self.inference = Inference(self.model, self.registry, self.diagnostics)
-        self.dispatcher = Dispatcher(self.model, self.registry, self.diagnostics, self.budget)
+        self.dispatcher = Dispatcher(
+            self.model, self.registry, self.diagnostics, self.budget, self.fuel
+        )
         self.applied: list[Rewrite] = []
         self.disabled = dict(self.restrictions.disabled)
         """With the rewrites that this attempt has found not to end."""
@@ -75,6 +77,10 @@ class FoldContext:
         budget = WorkBudget(registry, model.graph, model.nbytes + model.given_bytes, allowance)
         growth = GrowthLimit(allowance, restrictions.largest_change)
         return cls(model, registry, options, restrictions, scratch, budget, growth)
+
+    def may_step(self, action: Action, node: Node, rule: RuleInfo | None) -> bool:
+        """Whether there is fuel for a step. Folding what a rewrite needs folded is part of that."""
+        return node in self.must_fold or self.fuel.spend(action, node, rule)
 
     def for_trial(self) -> Self:
         """A context for folding a copy of a body. Only its work counts towards this one."""

@@ -72,6 +72,7 @@ def require_support(frontend: Frontend, options: Options) -> None:
     for feature, is_used, what in (
         ("inputs", options.inputs, "--input"),
         ("values", options.values, "--set"),
+        ("check_libraries", options.check_libraries, "--check-library"),
         ("dynamic_dims", not all(isinstance(d, int) for d in dims), "a dynamic --input-shape"),
         ("ranges", options.ranges, "a range in --dim"),
         ("assume_finite", options.assume_finite, "--assume-finite"),

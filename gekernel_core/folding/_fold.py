@@ -13,6 +13,7 @@ from gekernel_core._errors import FoldError, suggestion
 from gekernel_core._plugins.discovery import discover
 from gekernel_core._plugins.registry import Registry
 from gekernel_core.folding._attempts import fold_until_settled
+from gekernel_core.folding._bisection import blaming_failed_check
 from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import (
@@ -123,7 +124,10 @@ def fold_model(
         model = cast(_Model, context.model)
         nbytes, shape_notes = _with_shapes(model, plan, options, target)
         notes += (*shape_notes, *fusion_advice(context))
-        check = model.save(target) if target and saves else None
+        with blaming_failed_check(context, target):
+            check = model.save(target) if target and saves else None
+            if target is None and options.check:
+                check = model.check_in_memory()
         files = model.files(target) if target and saves else Files()
     for node, reason in plan.left.items():
         context.diagnostics.add(node, Cause.OVER_BUDGET, reason)

@@ -161,6 +161,17 @@ class Model(ABC):
     def save(self, target: Path) -> Check | None:
         """Write the output whole or not at all. If a check was asked for, give its outcome."""
 
+    def check_in_memory(self) -> Check | None:
+        """Check an output that is not to be saved."""
+        return None
+
+    def runnable(self, folder: Path) -> object | None:
+        """The output as a `checking.Runnable`, with any files in a temporary `folder`.
+
+        With this and `reopened`, a failed check finds the rule at fault.
+        """
+        return None
+
     def files(self, target: Path) -> Files:
         """What `save(target)` has written and left behind, for a format with several files."""
         return Files((target,))

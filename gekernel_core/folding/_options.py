@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from numbers import Integral, Real
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from gekernel_core._errors import FoldError
@@ -69,6 +70,8 @@ class Options:
     """Floats must agree within `atol + rtol * abs(expected)`. It implies the check."""
     atol: float | None = None
     """See `rtol`. By default both follow from the model."""
+    check_libraries: Collection[str | PathLike[str]] = ()
+    """Custom op libraries for the runtime that checks. They imply the check."""
     check_timeout: float = 60
     """The seconds that the check allows the runtime for each load or run of the original."""
     progress: Callable[[str, int, int], None] = _unseen
@@ -117,13 +120,25 @@ class Options:
         if not (_is_number(seconds := self.check_timeout) and seconds > 0):
             raise FoldError(f"--check-timeout must be a number of seconds above 0, not {seconds!r}")
         object.__setattr__(self, "check_timeout", float(seconds))
-        implied = any(each is not None for each in (self.feeds, self.rtol, self.atol))
+        self._settle_libraries()
+        implied = bool(self.check_libraries) or any(
+            each is not None for each in (self.feeds, self.rtol, self.atol)
+        )
         object.__setattr__(self, "check", self.check or implied)
 
     @property
     def ranges(self) -> dict[str, DimRange]:
         """Those of `dims` that stay dynamic."""
         return {name: each for name, each in self.dims.items() if isinstance(each, DimRange)}
+
+    def _settle_libraries(self) -> None:
+        given = self.check_libraries or ()
+        libraries = (given,) if isinstance(given, str | PathLike) else tuple(given)
+        for library in libraries:
+            if not (isinstance(library, str | PathLike) and Path(library).is_file()):
+                raise FoldError(f"--check-library: there is no file {library}; check the path")
+        # A loader would look for a bare name on its own search path.
+        object.__setattr__(self, "check_libraries", tuple(Path(p).absolute() for p in libraries))
 
     def pinned(self, inputs: Mapping[str, Declared]) -> dict[str, Declared]:
         """The inputs' shapes with `input_shapes` and `dims` applied, or a `FoldError`.

@@ -220,8 +220,9 @@ def test_dims_that_the_ops_force_to_be_equal_stay_equal(verdict):
     assert "unequal" not in outcome.detail
 
 
-def test_the_optimised_fold_must_agree_where_the_optimised_original_does(verdict):
+def test_the_optimised_fold_must_agree_where_the_optimised_original_does(verdict, monkeypatch):
     # The optimiser folds the Shape from the stale record.
+    monkeypatch.setattr("gekernel_onnx._check.written_shapes", lambda *models: {})
     sound, stale = (
         f"g (float[n] x) => (int64[1] y) <float[{dim}] t> {{ t = Neg(x) y = Shape(t) }}"
         for dim in ("n", 77)

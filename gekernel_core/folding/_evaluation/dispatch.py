@@ -11,6 +11,7 @@ from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unles
 from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.evaluator import BodyRunner, Evaluator, NoKernel, op_fields
 from gekernel_core.folding._evaluation.inference import extend_outputs
+from gekernel_core.folding._fuel import Fuel
 from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._report import Cause
@@ -20,12 +21,18 @@ class Dispatcher:
     """Evaluates nodes, and records the refusals."""
 
     def __init__(
-        self, model: Model, registry: Registry, diagnostics: Diagnostics, budget: WorkBudget
+        self,
+        model: Model,
+        registry: Registry,
+        diagnostics: Diagnostics,
+        budget: WorkBudget,
+        fuel: Fuel | None = None,
     ) -> None:
         self._model = model
         self._registry = registry
         self._diagnostics = diagnostics
         self._budget = budget
+        self._fuel = fuel or Fuel(None)
 
     def evaluate(
         self, node: Node, rules: OpRules, *, computes: bool = True, frame: BodyRunner | None = None
@@ -42,9 +49,10 @@ class Dispatcher:
             outputs=node.results,
         )
         try:
-            results, author = self._results(node, rules, ge)
+            results, authors = self._results(node, rules, ge)
             extend_outputs(self._model, node, len(results))
-            self._verify(node, results, author)
+            self._verify(node, results, authors[0] if authors else "the lowering")
+            self._fuel.credit(node, authors)
         except NotConstant:
             return None
         except NotChanged as error:
@@ -70,16 +78,19 @@ class Dispatcher:
         known = self._model.plugin_for("kernel", error.domain, error.op_type)
         return unless_loaded(known, self._registry)
 
-    def _results(self, node: Node, rules: OpRules, ge: Evaluator) -> tuple[Sequence[Value], object]:
-        """The outputs, and the kernel or the rule that answers for them."""
+    def _results(
+        self, node: Node, rules: OpRules, ge: Evaluator
+    ) -> tuple[Sequence[Value], Sequence[object]]:
+        """The outputs, and who answers for them: a kernel, or a lowering and those that it ran."""
         refusal = None
         if entry := self._registry.find(node.type, domain=node.domain, version=node.version):
             try:
-                return ge._apply(entry, node.inputs, **op_fields(node)), entry
+                return ge._apply(entry, node.inputs, **op_fields(node)), [entry]
             except NotChanged as error:
                 refusal = error
+                ge._used.clear()
         try:
-            return self._lowered(node, rules, ge), rules.lower or ge._last or "the lowering"
+            return self._lowered(node, rules, ge), [*filter(None, [rules.lower]), *ge._used[::-1]]
         except NoKernel as error:
             raise refusal or error from None
 

@@ -70,7 +70,7 @@ class Evaluator:
         self._compute = (budget or registry).compute
         self._computes = computes
         self._frame = frame
-        self._last: KernelInfo | None = None
+        self._used: list[KernelInfo] = []
 
     def run(self, op_type: str, /, *inputs: "Value | ArrayLike", **attrs: Any) -> Value:
         """The first output of a `ge` op. Plain numbers, lists and arrays stand for constants."""
@@ -122,7 +122,7 @@ class Evaluator:
     def _apply(
         self, entry: KernelInfo, values: Sequence[Value | None], **fields: Any
     ) -> list[Value]:
-        self._last = entry
+        self._used.append(entry)
         present = [value for value in values if value is not None]
         if any(value.dtype is None for value in present):
             raise NotConstant("the dtype of an input is unknown")

@@ -24,6 +24,8 @@ class ConstantFolder:
 
     def evaluate(self, node: Node, rules: OpRules, graph: Graph) -> bool:
         """Whether the node has become unnecessary."""
+        if not self._context.may_step("evaluate", node, rules.lower):
+            return False
         nbytes = 0
         if all(value.constant is not None for value in node.operands):
             nbytes = sum((v.desc and v.desc.nbytes) or 0 for v in node.results)
@@ -48,6 +50,8 @@ class ConstantFolder:
 
     def interpret(self, node: Node, rules: OpRules, graph: Graph) -> bool:
         """Evaluate a node with bodies that reads only constants. Whether all outputs are known."""
+        if not self._context.may_step("evaluate", node, rules.lower):
+            return False
         frame = self._interpreter.frame(node) if rules.lower else None
         results = self._context.dispatcher.evaluate(node, rules, frame=frame) if frame else None
         if results is None:

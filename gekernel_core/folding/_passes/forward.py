@@ -86,10 +86,11 @@ class ForwardPass:
         if node.bodies:
             if free and self.rewrite(node, rules, graph):
                 return True
-            self._context.inference.enter(node, rules, self._trial)
+            if self._context.may_step("infer", node, rules.enter):
+                self._context.inference.enter(node, rules, self._trial)
             for body in node.bodies:
                 self.visit_graph(body)
-        self._context.inference.infer(node, rules)
+        self._infer(node, rules)
         if free and not node.bodies:
             if self.folder.evaluate(node, rules, graph):
                 return False
@@ -100,6 +101,15 @@ class ForwardPass:
         for value in node.results:
             self._context.table.number(value)
         return False
+
+    def _infer(self, node: Node, rules: OpRules) -> None:
+        if self._context.may_step("infer", node, rules.infer):
+            self._context.inference.infer(node, rules)
+            return
+        # The writer may need the dtypes.
+        self._context.model.infer(node)
+        for value in node.results:
+            value.shape = None
 
     def _trial(self, body: Graph) -> list[Value]:
         """The outputs of a copy of a body, folded by a pass of its own that leaves no trace."""

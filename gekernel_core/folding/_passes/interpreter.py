@@ -45,7 +45,7 @@ class Interpreter:
         # The nodes that run are copies, so what is said of them stays out of the report.
         self._diagnostics = diagnostics = Diagnostics(strict=False)
         self._inference = Inference(model, registry, diagnostics)
-        self._dispatcher = Dispatcher(model, registry, diagnostics, context.budget)
+        self._dispatcher = Dispatcher(model, registry, diagnostics, context.budget, context.fuel)
         self._rewriter = rewriter
         self._live: dict[Graph, LiveBody] = {}
         self._spent = dict.fromkeys(_BOUNDS, 0)

@@ -1,6 +1,5 @@
 """The ONNX front end for gekernel."""
 
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,8 +63,7 @@ def fold_with_report(
     registry = discover() if registry is None else registry
     opened = OnnxModel(model, Storage.in_memory(model), chosen, registry)
     opened, report = fold_model(opened, registry, chosen)
-    folded = opened.completed()
-    return folded, replace(report, check=opened.check(None) if chosen.check else None)
+    return opened.completed(), report
 
 
 def _require_message(model: object) -> None:
@@ -95,7 +93,7 @@ class _OnnxFrontend(Frontend):
     name = "ONNX"
     suffixes = (".onnx", *_text_formats.OWN_TEXT_SUFFIXES)
     shared_suffixes = (".pb",)
-    supports = ("inputs", "values", "dynamic_dims", "ranges", "assume_finite")
+    supports = ("inputs", "values", "check_libraries", "dynamic_dims", "ranges", "assume_finite")
 
     def recognizes(self, path: Path, head: bytes) -> bool:
         # A model begins with its IR version. A SavedModel begins alike, with the number 1.

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from onnx import ModelProto
 
@@ -39,6 +40,9 @@ from gekernel_onnx._storage import Storage
 from gekernel_onnx._writing._emit import emit, rare_kernels, require_dtypes
 from gekernel_onnx._writing._value_info import ValueInfoWriter, record_bytes
 from gekernel_onnx._writing._writer import Writer, shell_of
+
+if TYPE_CHECKING:
+    from gekernel_core.checking import Runnable
 
 _TENSOR_HEADER_BYTES = 12
 _PORT_BYTES = 256
@@ -135,10 +139,9 @@ class OnnxModel(Model):
         return is_custom and (kernel is None or "infer" not in kernel.overloads)
 
     def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
-        if (
-            node.domain == _opsets.ONNX
-            and self._registry.find_rules(node.type, domain=node.domain).lower
-        ):
+        lowering = partial(self._registry.find_rules, node.type, domain=node.domain)
+        is_skipped = self.accepts(node) and lowering(version=node.version).lower
+        if node.domain == _opsets.ONNX and lowering().lower and not is_skipped:
             if _opsets.standard_type(node):
                 raise NotChanged(f"its inputs, outputs or attributes are not those of {node.type}")
             raise NotChanged(
@@ -267,7 +270,7 @@ class OnnxModel(Model):
 
         def verify(folded: Path) -> None:
             nonlocal outcome
-            outcome = self.check(folded)
+            outcome = self._check(folded)
 
         checker = verify if self._options.check else None
         self._files = self._storage.save(self._writer.output, target, checker)
@@ -276,7 +279,20 @@ class OnnxModel(Model):
     def files(self, target: Path) -> Files:
         return self._files
 
-    def check(self, folded: Path | None) -> Check:
+    def check_in_memory(self) -> Check:
+        self.completed()
+        return self._check(None)
+
+    def runnable(self, folder: Path) -> "Runnable":
+        from gekernel_onnx._check import runnable
+
+        assert self._writer is not None
+        if self._path is None:
+            return runnable(None, self._source, self.completed(), self._options)
+        self._storage.save(self._writer.output, path := folder / "model.onnx", None)
+        return runnable(path, self._source, self._writer.output, self._options)
+
+    def _check(self, folded: Path | None) -> Check:
         """Compare the input with the output: the file `folded`, or else what `completed` gave."""
         from gekernel_onnx._check import compare
 

@@ -12,12 +12,13 @@ from onnx.checker import MAXIMUM_PROTOBUF
 from gekernel_core import FoldError, checking
 from gekernel_core.folding import Check, Options
 from gekernel_onnx._check._runtime import Edit, OnnxRunnable
+from gekernel_onnx._check._shapes import written_shapes
 from gekernel_onnx._reading._interface import Interface
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._schema._dtypes import DType, to_numpy
 from gekernel_onnx._schema._functions import all_nodes
 
-__all__ = ["Edit", "compare", "require_runtime"]
+__all__ = ["Edit", "compare", "require_runtime", "runnable"]
 
 _RANDOM = ("Bernoulli", "Multinomial", "Random")
 
@@ -44,27 +45,39 @@ def compare(
     `edit` changes the original before it runs, to give it the folded model's inputs and outputs.
     The original is fed the constants of `interface`, so that storing them is checked too.
     """
-    sources = original_path or _serialized(original), folded_path or _serialized(folded)
+    source = original_path or _serialized(original)
+    judged = runnable(folded_path, original, folded, options)
     obstacle = None
-    if not all(sources):
+    if not (source and judged.source):
         obstacle = "a model in memory can be run only up to 2 GiB; save it and fold the file"
     elif op_type := _random_op(original):
         obstacle = f"the original is random: it has a {op_type} node"
-    outputs = {p.name: to_numpy(p.type.tensor_type.elem_type) for p in folded.graph.output}
     values = {value.name: value.array for value in interface.constants} if interface else {}
     if options.feeds is not None and interface and interface.gone:
         # The original's feeds will do.
         feeds = checking.read_feeds(options.feeds)
         options = replace(options, feeds={n: feeds[n] for n in feeds if n not in interface.gone})
     return checking.compare(
-        OnnxRunnable(sources[0], outputs, edit, values),
-        OnnxRunnable(sources[1], outputs),
+        OnnxRunnable(source, judged.outputs, edit, values, judged.libraries),
+        judged,
         options,
         inputs=_inputs(folded.graph),
         original_inputs=_inputs(original.graph),
         ranges=interface.ranges.by_name if interface else None,
         dtypes=_dtypes(original),
         obstacle=obstacle,
+    )
+
+
+def runnable(
+    path: Path | None, original: ModelProto, folded: ModelProto, options: Options
+) -> OnnxRunnable:
+    """The folded model, from a temporary file or else from its message."""
+    return OnnxRunnable(
+        path or _serialized(folded),
+        {port.name: to_numpy(port.type.tensor_type.elem_type) for port in folded.graph.output},
+        libraries=tuple(map(Path, options.check_libraries)),
+        shapes=written_shapes(folded, original),
     )
 
 

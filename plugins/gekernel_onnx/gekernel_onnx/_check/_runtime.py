@@ -2,7 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,8 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from gekernel_core.checking import Feed, Mode, Outputs, Runnable
+from gekernel_core import FoldError
+from gekernel_core.checking import Feed, Mode, Outputs, Runnable, Shapes
 from gekernel_onnx._check._perturbation import perturbed
+from gekernel_onnx._check._shapes import shape_outputs
 from gekernel_onnx._schema._dtypes import Array, DType, to_onnx
 from gekernel_onnx._storage._elements import raw_size
 from gekernel_onnx._storage._reading import LOCATION, external_tensors
@@ -28,13 +31,18 @@ _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 class OnnxRunnable(Runnable):
     """A model file or a serialized model, of which only `outputs` are wanted.
 
-    Every run is also fed `values`.
+    Every run is also fed `values`. A file with `shapes` is in a temporary folder of our own.
     """
 
     source: Path | bytes
     outputs: Mapping[str, DType | None]
     edit: Edit | None = None
     values: Feed = field(default_factory=dict)
+    libraries: Sequence[Path] = ()
+    shapes: Shapes = field(default_factory=dict)
+
+    def written_shapes(self) -> Shapes:
+        return self.shapes
 
     def load(self, mode: Mode) -> Callable[[Feed], Outputs]:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -42,30 +50,58 @@ class OnnxRunnable(Runnable):
 
         runtime.disable_telemetry_events()
         runtime.set_default_logger_severity(_FATAL_ONLY)
+        options = self._session_options(runtime, mode)
+        source = self._edited(mode, options)
+        names: Iterable[str] = self.outputs
+        fetched = self.outputs
+        if mode is Mode.SHAPES:
+            addition = shape_outputs(names := self.shapes)
+            source = _merged(source, addition)
+            fetched = dict.fromkeys(port.name for port in addition.graph.output)
+        session = runtime.InferenceSession(
+            source, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+        return lambda feed: dict(zip(names, self._run(session, fetched, feed), strict=True))
+
+    def _session_options(self, runtime: Any, mode: Mode) -> Any:
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if mode is not Mode.OPTIMISED:
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if mode is Mode.SHAPES:
+            # This runs each Shape at once, so that it keeps no tensor alive.
+            options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
+            # The memory planner would act on the records that are in doubt.
+            options.enable_mem_reuse = False
+        for library in self.libraries:
+            try:
+                options.register_custom_ops_library(str(library))
+            except Exception as error:  # The runtime's errors share no narrower base.
+                raise FoldError(
+                    f"--check-library: onnxruntime cannot load {library} ({str(error).strip()}); "
+                    "give a custom op library that is built for it"
+                ) from None
+        return options
+
+    def _edited(self, mode: Mode, options: Any) -> Path | bytes:
         source = self.source
         steps = (
             self.edit,
             self.values and self._without_defaults,
             mode is Mode.PERTURBED and perturbed,
         )
-        if edits := [each for each in steps if callable(each)]:
-            if isinstance(source, Path):
-                model = ModelProto.FromString(source.read_bytes())
-                options.add_session_config_entry(_DATA_FOLDER, _follow_links(model, source.parent))
-            else:
-                model = ModelProto.FromString(source)
-            for edit in edits:
-                model = edit(model)
-            source = model.SerializeToString()
-        session = runtime.InferenceSession(
-            source, options, ["CPUExecutionProvider"], enable_fallback=False
-        )
-        return lambda feed: dict(zip(self.outputs, self._run(session, feed), strict=True))
+        if not (edits := [each for each in steps if callable(each)]):
+            return source
+        if isinstance(source, Path):
+            model = ModelProto.FromString(source.read_bytes())
+            options.add_session_config_entry(_DATA_FOLDER, _follow_links(model, source.parent))
+        else:
+            model = ModelProto.FromString(source)
+        for edit in edits:
+            model = edit(model)
+        content: bytes = model.SerializeToString()
+        return content
 
     def _without_defaults(self, model: ModelProto) -> ModelProto:
         """Under IR 3, an input that has an initializer cannot be fed."""
@@ -74,9 +110,9 @@ class OnnxRunnable(Runnable):
                 del model.graph.initializer[position]
         return model
 
-    def _run(self, session: Any, feed: Feed) -> Any:
-        names, feed = list(self.outputs), {**feed, **self.values}
-        if any(dtype is not None and _is_foreign(dtype) for dtype in self.outputs.values()):
+    def _run(self, session: Any, outputs: Mapping[str, DType | None], feed: Feed) -> Any:
+        names, feed = list(outputs), {**feed, **self.values}
+        if any(dtype is not None and _is_foreign(dtype) for dtype in outputs.values()):
             inputs = {name: _ort_value(value) for name, value in feed.items()}
             return map(_array, session.run_with_ort_values(names, inputs))
         inputs = {
@@ -84,6 +120,17 @@ class OnnxRunnable(Runnable):
             for name, x in feed.items()
         }
         return session.run(names, inputs)
+
+
+def _merged(source: Path | bytes, addition: ModelProto) -> Path | bytes:
+    """A copy with more in it. Protobuf merges messages that follow each other, so none is read."""
+    tail: bytes = addition.SerializeToString()
+    if isinstance(source, bytes):
+        return source + tail
+    copy = shutil.copyfile(source, source.with_name(f"{source.name}.shapes"))
+    with copy.open("ab") as file:
+        file.write(tail)
+    return copy
 
 
 def _follow_links(model: ModelProto, folder: Path) -> str:
