@@ -146,7 +146,7 @@ class Dim:
             return a
         if a == 1:
             return b
-        for size in (a, b):
+        for size in (b, a) if isinstance(b, int) else (a, b):
             low, high = Dim.bounds(size)
             if low > 1 or high < 1:
                 return size
@@ -530,6 +530,8 @@ def _mod(a: _Int, b: _Int) -> _Int:
     if isinstance(rest, int) and isinstance(b, int):
         return rest % b
     low, high = Dim.bounds(b)
+    if Dim.bounds(rest)[0] >= 0 and Dim.bounds(rest)[1] < low:
+        return rest
     return _applied(_mod, (rest, b), (min(low + 1, 0), max(high - 1, 0)))
 
 

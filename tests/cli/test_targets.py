@@ -52,3 +52,8 @@ def test_blockers_are_explained_by_fold_and_by_inspect(command, gekernel):
 def test_the_summary_names_a_missing_plugin_only_if_it_would_fold_more(command):
     assert "gekernel-math" in command("--set", "rate=8000", "--exclude", "math").out
     assert "gekernel-math" not in command("--exclude", "math").out
+
+
+def test_the_summary_names_the_plugin_that_reads_shapes(gekernel):
+    onnx.save(parse("g (float[2] x) => (int64[1] y) { y = Shape(x) }"), "in.onnx")
+    assert "gekernel-shape" in gekernel("fold", "in.onnx", "--dry-run", "--exclude", "shape").out

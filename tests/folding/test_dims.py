@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gekernel_core import Dim
+from gekernel_core.folding import DimRange
 
 # Each operation on dims, and its meaning on integers.
 OPERATIONS = [
@@ -32,6 +33,7 @@ SIZE_OPERATIONS = [
     (Dim.broadcast, lambda a, b: {(a, a): a, (1, b): b, (a, 1): a}[a, b]),
 ]
 POINTS = list(product((0, 1, 2, 7), (0, 1, 4), (-5, 0, 1, 3)))
+POINTS = [(*point, 1 + at % 3, 2 + at % 5) for at, point in enumerate(POINTS)]
 
 
 def at_points(meaning, left, right):
@@ -46,7 +48,9 @@ def at_points(meaning, left, right):
 @settings(max_examples=max(300, settings().max_examples))
 @given(st.data())
 def test_bounds_and_equalities_hold_at_every_size(data):
-    symbols = zip((Dim.size(), Dim.size(), Dim.unknown()), zip(*POINTS, strict=True), strict=True)
+    bounded = DimRange(1, 3).symbol(), DimRange(2).symbol()
+    dims = (Dim.size(), Dim.size(), Dim.unknown(), *bounded)
+    symbols = zip(dims, zip(*POINTS, strict=True), strict=True)
     known = [*symbols, *((n, [n] * len(POINTS)) for n in (-1, 0, 1, 2, 4))]
     for _ in range(10):
         (a, left), (b, right) = (data.draw(st.sampled_from(known[::-1])) for _ in "ab")
@@ -71,6 +75,13 @@ def test_symbols_cancel():
     assert (4 * seq + 3) % 4 == 3
     assert Dim.equal(seq, -1) == 0
     assert Dim.minimum(seq, past + seq) == seq
+
+
+def test_a_range_decides_what_its_bounds_allow():
+    seq = DimRange(2, 512).symbol()
+    assert Dim.minimum(seq, 512) == seq % 513 == Dim.nonzero_or(seq, 3) == seq
+    assert (seq // 513, Dim.equal(seq, 1), Dim.broadcast(seq, 7)) == (0, 0, 7)
+    assert seq % 512 != seq
 
 
 def test_the_parts_of_an_axis_have_one_form_and_add_up():

@@ -58,7 +58,9 @@ class Dispatcher:
         except NotChanged as error:
             if frame or all(value.constant is not None for value in node.operands):
                 self._add_refusal(node, error)
-            if isinstance(error, NoKernel) and (frame or all(map(_is_foldable, node.operands))):
+            if isinstance(error, NoKernel) and (
+                frame or error.is_answered or all(map(_is_foldable, node.operands))
+            ):
                 self._diagnostics.wanted_plugins[node] = self._plugin_for(error)
             return None
         except (Failure, ParamInvalid) as error:

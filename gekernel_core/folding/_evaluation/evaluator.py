@@ -26,9 +26,11 @@ _BYPASS_OPERAND_BYTES = 4096
 class NoKernel(NotChanged):
     """No installed plugin computes an op."""
 
-    def __init__(self, domain: str, op_type: str) -> None:
+    def __init__(self, domain: str, op_type: str, *, is_answered: bool = False) -> None:
         super().__init__(f"no installed plugin has a kernel for {domain}::{op_type}")
         self.domain, self.op_type = domain, op_type
+        self.is_answered = is_answered
+        """Whether the lowering knew the result, whatever its inputs hold."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -83,7 +85,8 @@ class Evaluator:
 
     def require(self, op_type: str) -> None:
         """Decline unless a `ge` op has a kernel; for a lowering that answers without running it."""
-        self._kernel(op_type)
+        if self._registry.find(op_type) is None:
+            raise NoKernel("ge", op_type, is_answered=True)
 
     def bypass(self, op_type: str, x: Value) -> Value:
         """The result of a `ge` op that is known to give `x`, whatever its shape.
@@ -91,7 +94,7 @@ class Evaluator:
         Raises:
             NoKernel: The op has no kernel, since excluding a plugin turns off all that it does.
         """
-        self._kernel(op_type)
+        self.require(op_type)
         return x
 
     def call(self, body: Graph, /, *inputs: "Value | ArrayLike") -> list[Value]:
