@@ -10,8 +10,8 @@ from gekernel_onnx_microsoft._ops.common import (
     Size,
     contrib_ops,
     dtype_at,
-    dtype_of,
     flag,
+    input_dtype,
     integer,
     integers,
     positive,
@@ -26,7 +26,7 @@ ops = contrib_ops()
 
 
 @ops.shape("Attention", pure=True)
-@ops.shape("QAttention", dtype=dtype_of(2), pure=True)
+@ops.shape("QAttention", dtype=input_dtype(2), pure=True)
 def _attention(node: Node) -> Shapes:
     batch, length, _ = ranked(node, 0, 3)
     width, heads = _value_width(node), positive(node, "num_heads")

@@ -31,7 +31,7 @@ def dtype_at(node: Node, position: int, default: DType | None = None) -> DType |
     return default if value is None else value.dtype
 
 
-def dtype_of(position: int) -> Callable[[Node], DType | None]:
+def input_dtype(position: int) -> Callable[[Node], DType | None]:
     """The dtype rule of an op whose outputs all have the dtype of this input."""
     return lambda node: dtype_at(node, position)
 

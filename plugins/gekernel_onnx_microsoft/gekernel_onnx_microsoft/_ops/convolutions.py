@@ -6,8 +6,8 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_onnx_microsoft._ops.common import (
     at_least,
     contrib_ops,
-    dtype_of,
     flag,
+    input_dtype,
     integers,
     ranked,
 )
@@ -44,7 +44,7 @@ def _windowed(node: Node, spatial: Shape, kernel: Shape) -> Shape:
 
 
 @ops.shape("FusedConv", "NhwcConv", "NhwcFusedConv", pure=True)
-@ops.shape("QLinearConv", dtype=dtype_of(7), pure=True)
+@ops.shape("QLinearConv", dtype=input_dtype(7), pure=True)
 def convolved(node: Node) -> Shape:
     batch, _, *spatial = x = _image(node)
     weights = ranked(node, 3 if node.type == "QLinearConv" else 1, len(x))

@@ -8,7 +8,7 @@ from gekernel_onnx_microsoft._ops.common import (
     at_least,
     contrib_ops,
     dtype_at,
-    dtype_of,
+    input_dtype,
     ranked,
     same_shape,
 )
@@ -25,7 +25,7 @@ _LIKE_INPUT = """
 ops.shape(*_LIKE_INPUT.split(), pure=True)(same_shape)
 
 # The front end keeps a Q or DQ of any domain from being folded or merged. Purity lets dead ones go.
-ops.shape("DequantizeLinear", dtype=dtype_of(1), pure=True)(same_shape)
+ops.shape("DequantizeLinear", dtype=input_dtype(1), pure=True)(same_shape)
 ops.shape("QuantizeLinear", dtype=lambda node: dtype_at(node, 2, np.dtype("uint8")), pure=True)(
     same_shape
 )
@@ -34,8 +34,8 @@ ops.shape("QuantizeLinear", dtype=lambda node: dtype_at(node, 2, np.dtype("uint8
 ops.shape("BiasDropout", dtype=lambda node: [dtype_at(node, 0), np.dtype(bool)])(same_shape)
 
 ops.shape("LinearAttentionGate", pure=True)(same_shape)
-ops.shape("NGramRepeatBlock", dtype=dtype_of(1), pure=True)(lambda node: ranked(node, 1, 2))
-ops.shape("GemmaRotaryEmbedding", dtype=dtype_of(1), pure=True)(lambda node: ranked(node, 1, 4))
+ops.shape("NGramRepeatBlock", dtype=input_dtype(1), pure=True)(lambda node: ranked(node, 1, 2))
+ops.shape("GemmaRotaryEmbedding", dtype=input_dtype(1), pure=True)(lambda node: ranked(node, 1, 4))
 
 
 @ops.shape("QLinearAdd", "QLinearMul", pure=True)
@@ -43,7 +43,7 @@ def _quantized_binary(node: Node) -> Shape:
     return shapes.broadcast(node.input(0).known_shape, node.input(3).known_shape)
 
 
-@ops.shape("QLinearWhere", dtype=dtype_of(1), pure=True)
+@ops.shape("QLinearWhere", dtype=input_dtype(1), pure=True)
 def _quantized_where(node: Node) -> Shape:
     return shapes.broadcast(*[node.input(position).known_shape for position in (0, 1, 4)])
 

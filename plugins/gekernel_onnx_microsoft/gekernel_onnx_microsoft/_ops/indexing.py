@@ -6,8 +6,8 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_onnx_microsoft._ops.common import (
     at_least,
     contrib_ops,
-    dtype_of,
     flag,
+    input_dtype,
     integer,
     integers,
     named_dtype,
@@ -18,7 +18,7 @@ from gekernel_onnx_microsoft._ops.common import (
 ops = contrib_ops()
 
 
-@ops.shape("GatherBlockQuantized", dtype=dtype_of(2), pure=True)
+@ops.shape("GatherBlockQuantized", dtype=input_dtype(2), pure=True)
 def _gathered_blocks(node: Node) -> Shape:
     data, dtype = at_least(node, 0, 1), node.input(0).dtype
     axis = guards.axis(integer(node, "gather_axis", 0), len(data))
@@ -54,7 +54,7 @@ def _expanded(node: Node) -> Shape:
     return shapes.unsqueezed(node.input(0).known_shape, axes)
 
 
-@ops.shape("QLinearConcat", dtype=dtype_of(1), pure=True)
+@ops.shape("QLinearConcat", dtype=input_dtype(1), pure=True)
 def _joined(node: Node) -> Shape:
     """After the output's scale and zero point, each part comes with its own two."""
     parts = [node.input(position).known_shape for position in range(2, len(node.inputs), 3)]

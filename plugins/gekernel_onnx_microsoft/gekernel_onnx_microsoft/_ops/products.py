@@ -11,8 +11,8 @@ from gekernel_onnx_microsoft._ops.common import (
     at_least,
     contrib_ops,
     dtype_at,
-    dtype_of,
     flag,
+    input_dtype,
     named_dtype,
     positive,
     ranked,
@@ -22,7 +22,7 @@ ops = contrib_ops()
 
 
 @ops.shape("DynamicQuantizeMatMul", "GemmFastGelu", pure=True)
-@ops.shape("MatMulIntegerToFloat", dtype=dtype_of(2), pure=True)
+@ops.shape("MatMulIntegerToFloat", dtype=input_dtype(2), pure=True)
 @ops.shape("MatMulInteger16", dtype=lambda node: INT32, pure=True)
 def _product(node: Node) -> Shape:
     return shapes.matmul(node.input(0).known_shape, node.input(1).known_shape)
