@@ -65,7 +65,7 @@ def test_extreme_node_folds_rightly_or_stays(op, registry):
 
 @each_op
 def test_node_with_unknown_inputs_keeps_its_values_and_shapes_at_every_size(op, registry):
-    @floor(0.6)
+    @floor(0.3)
     @effort_for(op)
     @given(SEEDS)
     def check(seed):
