@@ -66,10 +66,13 @@ class Builder:
 
         This is `single_use` for a pattern that reads a value more than once.
         """
-        uses = self._uses()
-        if uses.graph_of.get(node) is not uses.graph_of[self._old]:
-            return False
-        return all(user in readers for value in node.results for user in uses.of(value))
+        users = (user for value in node.results for user in self._uses().of(value))
+        return self.is_local(node) and all(user in readers for user in users)
+
+    def is_local(self, node: Node) -> bool:
+        """Whether the node is in the rewritten one's graph, and not in a body or an outer graph."""
+        graph_of = self._uses().graph_of
+        return graph_of.get(node) is graph_of[self._old]
 
     def use_count(self, value: Value) -> int:
         """How often the value is read, by a node or as a graph's output."""
@@ -216,7 +219,7 @@ class Builder:
 
     def _is_only_read_once(self, value: Value, producer: Node) -> bool:
         uses = self._uses()
-        if value.constant is None and uses.graph_of.get(producer) is not uses.graph_of[self._old]:
+        if value.constant is None and not self.is_local(producer):
             return False
         return (
             len(uses.of(value)) == 1 == uses.count(value) == sum(map(uses.count, producer.results))

@@ -177,14 +177,17 @@ class OnnxModel(Model):
         return find(domain, name)
 
     def revised(self) -> Self | None:
-        if not self._reader.interface.pins_shapes:
-            return None
-        rankless = (p for p in self._source.graph.input if not p.type.tensor_type.HasField("shape"))
-        pins_ranks = any(port.name in self._options.input_shapes for port in rankless)
-        conditions = self._branches.revised(self._inference, pins_ranks=pins_ranks)
-        if conditions != self._branches.conditions:
-            return self._opened(conditions)
-        require_arguments_in_range(self.graph, self._reached)
+        branches, has_pins = self._branches, self._reader.interface.pins_shapes
+        found = {} if "If" in self._options.skip_ops else branches.forced_by_ranks()
+        if has_pins:
+            ports = self._source.graph.input
+            rankless = (port for port in ports if not port.type.tensor_type.HasField("shape"))
+            pins_ranks = any(port.name in self._options.input_shapes for port in rankless)
+            found |= branches.forced_by_pins(self._inference, pins_ranks=pins_ranks)
+        if found.keys() - branches.conditions.keys():
+            return self._opened(found | branches.conditions)
+        if has_pins:
+            require_arguments_in_range(self.graph, self._reached)
         return None
 
     def reopened(self) -> Self:

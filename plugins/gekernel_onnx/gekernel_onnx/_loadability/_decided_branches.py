@@ -1,9 +1,10 @@
-"""Finds what cannot run on the shapes and values that the user has pinned."""
+"""Finds the branches that cannot run, and what does not fit the user's pins."""
 
 from math import prod
 
 from gekernel_core import Dim, FoldError
 from gekernel_core.folding import Graph, Node, Value
+from gekernel_onnx._loadability._required_ranks import forced_conditions
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._inference import OnnxInference, sizes_of
 
@@ -30,8 +31,13 @@ class DecidedBranches:
         self._in_loops = {each for loop in loops for b in loop.bodies for each in b.all_nodes()}
         self._positions = {node: at for at, node in enumerate(nodes) if node.type == "If"}
 
-    def revised(self, inference: OnnxInference, *, pins_ranks: bool) -> dict[int, bool]:
-        """`conditions`, with those that the folded graph adds.
+    def forced_by_ranks(self) -> dict[int, bool]:
+        """The conditions that the readers of the folded graph's Ifs insist on."""
+        forced = forced_conditions(self._graph) if self._positions else ()
+        return {at: is_true for node, is_true in forced if (at := self._position(node)) is not None}
+
+    def forced_by_pins(self, inference: OnnxInference, *, pins_ranks: bool) -> dict[int, bool]:
+        """The conditions that avoid the folded graph's branches that do not fit the pins.
 
         Raises:
             FoldError: A node that every run executes cannot run.
@@ -41,15 +47,21 @@ class DecidedBranches:
                 raise _pins_do_not_fit(node)
         found = {}
         for node in self._graph.all_nodes():
-            # Another copy in an unrolled loop may fit.
-            is_copy = node.origin in self._in_loops
-            position = self._positions.get(node.origin or node)
-            if position is None or is_copy or node.pinned or not _opsets.is_well_formed(node):
+            if (position := self._position(node)) is None:
                 continue
             for name, body in zip(node.attrs, node.bodies, strict=True):
                 if any(_cannot_run(each, inference) for each in body.nodes):
                     found[position] = name != "then_branch"
-        return found | self.conditions
+        return found
+
+    def _position(self, node: Node) -> int | None:
+        """That of an If which may be decided."""
+        position = self._positions.get(node.origin or node)
+        # Another copy in an unrolled loop may fit.
+        is_copy = node.origin in self._in_loops
+        if position is None or is_copy or node.pinned or not _opsets.is_well_formed(node):
+            return None
+        return position
 
 
 def kernel_may_be_lenient(node: Node) -> bool:

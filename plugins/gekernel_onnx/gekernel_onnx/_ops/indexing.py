@@ -106,7 +106,7 @@ def _trilu(node: Node, ge: Evaluator) -> Value:
     return ge.run("Trilu", x, upper=flag(node, "upper", True), diagonal=diagonal)
 
 
-def _slices(node: Node) -> dict[int, tuple[int | Dim, int | Dim, int]]:
+def slice_bounds(node: Node) -> dict[int, tuple[int | Dim, int | Dim, int]]:
     """A Slice's start, stop and step for each axis that it names, with Python's meaning."""
     shape = node.input(0).known_shape
     starts, stops = (
@@ -138,7 +138,7 @@ def _slices(node: Node) -> dict[int, tuple[int | Dim, int | Dim, int]]:
 def _sliced(node: Node) -> Shape:
     shape = node.input(0).known_shape
     try:
-        slices = _slices(node)
+        slices = slice_bounds(node)
     except NotChanged:
         return shapes.unknown(len(shape))
     return tuple(
@@ -150,7 +150,7 @@ def _sliced(node: Node) -> Shape:
 @ops.lower("Slice")
 def _slice(node: Node, ge: Evaluator) -> Value:
     x = node.input(0)
-    slices = _slices(node)
+    slices = slice_bounds(node)
     if x.shape == ():
         raise NotChanged("a scalar cannot be sliced")
     begin, end, strides = zip(

@@ -23,6 +23,15 @@ def _pooled(node: Node) -> Shape:
     return (*x[:2], *shapes.windowed(x[2:], node.attrs["kernel_shape"], node.attrs))
 
 
+@ops.rewrite("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
+def _remove_unit_pool(node: Node, build: Builder) -> Value | None:
+    """A pooling that has one window for each element, with that alone in it, is a no-op."""
+    x, attrs = node.input(0), node.attrs
+    kernel = attrs.get("kernel_shape") or x.known_shape[_FIRST_SPATIAL_AXIS:]
+    is_unit = {*kernel, *attrs.get("strides", ())} == {1} and not any(attrs.get("pads", ()))
+    return x if is_unit and len(node.outputs) == 1 else None
+
+
 @ops.rewrite(*_POOLS)
 def _resolve_ceil_mode(node: Node, build: Builder) -> list[Value | None] | None:
     """Do without a last window that would start beyond the input.

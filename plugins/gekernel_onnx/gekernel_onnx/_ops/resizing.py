@@ -5,11 +5,14 @@ from math import floor, isfinite
 import numpy as np
 
 from gekernel_core import Dim, NotChanged, guards
-from gekernel_core.folding import Node, NotConstant, shapes
+from gekernel_core.folding import Builder, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.common import standard_ops
+from gekernel_onnx._schema._dtypes import Array
 
 ops = standard_ops()
+
+_SHIFTING = ("tf_crop_and_resize", "tf_half_pixel_for_nn")
 
 
 @ops.shape("Resize", "Upsample")
@@ -26,9 +29,28 @@ def _resized(node: Node) -> Shape:
     return shapes.sizes(shape)
 
 
-def _resized_dims(node: Node, old: list[int | Dim]) -> list[int | Dim]:
+@ops.rewrite("Resize", "Upsample")
+def _remove_unit_resize(node: Node, build: Builder) -> Value | None:
+    """At scale 1 every element is sampled where it is. A scale of 1.1 may keep the size too."""
+    x = node.input(0)
+    if node.results[0].shape != x.known_shape:
+        return None
+    is_unit = _sizes(node) is not None or (_scales(node) == 1).all()
+    is_shifted = node.attrs.get("coordinate_transformation_mode") in _SHIFTING
+    return x if is_unit and not is_shifted else None
+
+
+def _sizes(node: Node) -> Value | None:
     sizes = node.optional(3)
-    if sizes is not None and sizes.shape != (0,):
+    return sizes if sizes is not None and sizes.shape != (0,) else None
+
+
+def _scales(node: Node) -> Array:
+    return np.array(node.attrs.get("scales") or node.input(2 if len(node.inputs) > 2 else 1).array)
+
+
+def _resized_dims(node: Node, old: list[int | Dim]) -> list[int | Dim]:
+    if sizes := _sizes(node):
         is_stretched = node.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch"
         if not is_stretched or sizes.shape != (len(old),):
             raise NotConstant("it keeps the aspect ratio, or has not one size for each axis")
@@ -36,8 +58,8 @@ def _resized_dims(node: Node, old: list[int | Dim]) -> list[int | Dim]:
     # The standard also scales by the region of interest, and onnxruntime does not.
     if node.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize":
         raise NotChanged("runtimes disagree on the size of a cropped region")
-    scales = node.attrs.get("scales") or node.input(2 if len(node.inputs) > 2 else 1).array
-    if np.shape(scales) != (len(old),):
+    scales = _scales(node)
+    if scales.shape != (len(old),):
         raise NotChanged("needs one scale for each axis")
     return [_scaled(size, float(scale)) for size, scale in zip(old, scales, strict=True)]
 

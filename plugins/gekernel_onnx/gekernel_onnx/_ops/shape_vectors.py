@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from gekernel_core import Dim
-from gekernel_core.folding import Builder, Node, Value
+from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_onnx._ops.common import VIEWS, standard_ops
 from gekernel_onnx._ops.regions import follows_elementwise, region_before
 from gekernel_onnx._schema._dtypes import INT64
@@ -20,11 +20,16 @@ _SHAPE_TAKES_A_RANGE = 15
 
 @ops.rewrite(*VIEWS)
 def _gather_as_vector(node: Node, build: Builder) -> Value | None:
-    """Take a dim as a vector of one, where it was taken as a scalar and then wrapped."""
+    """Gather by a vector of one, where a scalar index drops an axis that a view puts back."""
     gather = build.match(node.input(0), "Gather")
-    if gather is None or node.results[0].shape != (1,) or node.input(0).shape != ():
+    if gather is None or gather.input(1).shape != ():
         return None
-    return build.node("Gather", gather.input(0), gather.input(1).ints)
+    (x, index), shape = gather.operands, node.results[0].shape
+    if shape != shapes.gather(x.known_shape, (1,), gather.attrs.get("axis", 0)):
+        return None
+    # One element costs nothing to gather twice.
+    is_cheap = shape == (1,) or build.goes_with(gather, [node])
+    return build.node("Gather", x, index.ints, **gather.attrs) if is_cheap else None
 
 
 @ops.rewrite(*VIEWS)

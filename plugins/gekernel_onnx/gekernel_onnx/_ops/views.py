@@ -12,6 +12,7 @@ from gekernel_onnx._ops.common import (
     is_known,
     operand,
     output_shape,
+    permutation,
     same_shape,
     spelled,
     standard_ops,
@@ -118,6 +119,32 @@ def _simplify_views(node: Node, build: Builder) -> Value | None:
     chain = [node.input(0)]
     while len(chain) < _LONGEST_CHAIN and (earlier := build.match(chain[-1], *VIEWS)):
         chain.append(earlier.input(0))
+    return _shortest_view(node, chain, build)
+
+
+@ops.rewrite("Transpose", *VIEWS)
+def _merge_unit_transpose(node: Node, build: Builder) -> Value | None:
+    """A Transpose that moves only axes of size 1 is a view, and joins the view beside it."""
+    is_transpose = node.type == "Transpose"
+    earlier = build.match(node.input(0), *(VIEWS if is_transpose else ["Transpose"]))
+    if earlier is None:
+        return None
+    transpose = node if is_transpose else earlier
+    shape = transpose.input(0).known_shape
+    moved = [axis for axis in permutation(transpose, len(shape)) if shape[axis] != 1]
+    if moved != sorted(moved) or _leads_to_repeat(transpose, build):
+        return None
+    return _shortest_view(node, [node.input(0), earlier.input(0)], build)
+
+
+def _leads_to_repeat(transpose: Node, build: Builder) -> bool:
+    """Runtimes recognise how attention repeats its heads by the Unsqueeze before the Expand."""
+    views = (each for each in build.readers(transpose.results[0]) if each.type == "Unsqueeze")
+    return any(each.type == "Expand" for view in views for each in build.readers(view.results[0]))
+
+
+def _shortest_view(node: Node, chain: list[Value], build: Builder) -> Value | None:
+    """The node's result, from the farthest value that can give it. `chain` starts at its input."""
     shape = node.results[0].known_shape
     if same := next((x for x in reversed(chain) if x.shape == shape), None):
         return same
