@@ -1,4 +1,4 @@
-"""MatMul, convolutions, recurrent ops, Attention and Dropout."""
+"""MatMul, convolutions, BatchNormalization, recurrent ops, Attention and Dropout."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ ops = standard_ops()
 _INITIAL_STATES = (5, 6)
 _REARRANGING = ("Expand", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Unsqueeze")
 _STEPS_BACK = 6
+_HAS_TRAINING_MODE = 14
 
 
 @ops.shape("MatMul", dtype=shared_dtype)
@@ -53,8 +54,9 @@ def _deconvolved(node: Node) -> Shape:
 
 
 def _convolution_operands(node: Node) -> tuple[Shape, Shape]:
-    x = node.input(0).known_shape
+    x = node.input(0).shape
     weights = node.input(3 if node.type == "QLinearConv" else 1).known_shape
+    x = shapes.unknown(len(weights)) if x is None else x
     if not len(x) == len(weights) > 2:
         raise NotChanged("the input and the weights need one rank, of 3 or more")
     return x, weights
@@ -69,6 +71,27 @@ def _spread(node: Node, size: int | Dim, window: Window | None, extra: int) -> i
     return (
         Dim.size() if extra or Dim.less(window.extent, window.stride) != 0 else size * window.stride
     )
+
+
+@ops.rewrite("BatchNormalization")
+def _normalize_constant_batch(node: Node, build: Builder) -> list[Value] | None:
+    """In training, a constant is normalized by its own statistics. Nothing may read the others."""
+    is_training = node.attrs.get("training_mode", (node.version or 0) < _HAS_TRAINING_MODE) == 1
+    if not is_training or len(node.outputs) == 1 or node.attrs.get("spatial", 1) != 1:
+        return None
+    x, scale, bias = node.operands[:3]
+    if not (x.constant and scale.constant and bias.constant) or len(x.static_shape) < 2:
+        return None
+    batch, channels, *rest = x.static_shape
+    if 0 in x.static_shape or any(map(build.use_count, node.results[1:])):
+        return None
+    # With the whole batch in one instance, this is an InstanceNormalization.
+    swap = [1, 0, *range(2, 2 + len(rest))]
+    y = build.compute("Reshape", build.compute("Transpose", x, perm=swap), [1, channels, -1])
+    epsilon = node.attrs.get("epsilon", 1e-5)
+    y = build.compute("InstanceNormalization", y, scale, bias, epsilon=epsilon)
+    y = build.compute("Transpose", build.compute("Reshape", y, [channels, batch, *rest]), perm=swap)
+    return [y, *(Value() for _ in node.outputs[1:])]
 
 
 @ops.rewrite(*RECURRENT)

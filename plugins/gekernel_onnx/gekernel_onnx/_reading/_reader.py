@@ -21,6 +21,7 @@ from onnx import (
 
 from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
+from gekernel_onnx._ops.common import VIEWS
 from gekernel_onnx._reading._interface import Interface, is_differentiated
 from gekernel_onnx._schema import _opsets, _ports
 from gekernel_onnx._schema._attributes import (
@@ -94,6 +95,9 @@ class Reader:
         self._initializers(proto, graph, scope, pinned)
         self._nodes(proto.node, graph, scope, pinned, {})
         graph.sort()
+        for node in graph.nodes:
+            if node.type == "BatchNormalization" and len(node.outputs) > 1:
+                _keep_statistics_apart(node)
         for name in output_names:
             if (value := scope.get(name)) is None:
                 raise FoldError(f"nothing produces the output {name!r}; export the model again")
@@ -249,8 +253,6 @@ class Reader:
         if node.type in _opsets.QUANTIZERS:
             node.pinned = node.pinned or _opsets.PINNED[node.type]
             _keep_constants_apart(node)
-        if node.type == "BatchNormalization" and len(outputs) > 1:
-            _keep_statistics_apart(node)
         if bodies:
             rules = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
             # An unknown op may give the names and nodes of its graphs a meaning of its own.
@@ -377,16 +379,19 @@ def _keep_constants_apart(node: Node) -> None:
 
 
 def _keep_statistics_apart(node: Node) -> None:
-    """In training, onnxruntime updates the running mean and variance in place."""
+    """In training, onnxruntime updates the running mean and variance in place.
+
+    So they are not shared, and those that each run computes afresh do not become constants.
+    """
     node.key = None
-    for value in filter(None, node.inputs[3:]):
+    statistics = node.operands[3:]
+    for value in statistics:
         value.unique = True
-        if (source := value.producer) is None:
-            continue
-        source.key = None
-        # Another op may turn out to be a no-op, whose input has other readers.
-        if not source.type.startswith("Reduce"):
-            source.pinned = "a BatchNormalization updates its result in place"
+        if source := value.producer:
+            source.key, source.pinned = None, "a BatchNormalization updates its result in place"
+            if source.type in ("Identity", *VIEWS):
+                # Its input has the same memory.
+                statistics += (x for x in source.operands[:1] if x not in statistics)
 
 
 def _differ(first: Value, second: Value) -> bool:
