@@ -1,6 +1,7 @@
 """Ranges as people type them, and what the command says about a model's target."""
 
 import json
+from pathlib import Path
 
 import onnx
 import pytest
@@ -31,7 +32,7 @@ def command(gekernel):
     ],
 )
 def test_a_range_is_read_as_it_is_typed(command, words, stated):
-    assert f"right only for {stated}. " in command("--dim", *words).out
+    assert f"holds only for {stated} as" in command("--dim", *words).out
 
 
 @pytest.mark.parametrize("text", ["s=..", "s=1...5", "s=1-5", "s=1:5", "s=-1..5", "s=1..5..9"])
@@ -57,3 +58,11 @@ def test_the_summary_names_a_missing_plugin_only_if_it_would_fold_more(command):
 def test_the_summary_names_the_plugin_that_reads_shapes(gekernel):
     onnx.save(parse("g (float[2] x) => (int64[1] y) { y = Shape(x) }"), "in.onnx")
     assert "gekernel-shape" in gekernel("fold", "in.onnx", "--dry-run", "--exclude", "shape").out
+
+
+@pytest.mark.parametrize("option", [["--dim", "s=1..8"], ["--assume-finite"]])
+def test_a_graphdef_refuses_these_options_by_name(gekernel, option):
+    Path("graph.pbtxt").write_text('node { name: "x" op: "Placeholder" }')
+    refusal = gekernel("fold", "graph.pbtxt", "--dry-run", *option).refusal()
+    assert "TensorFlow front end does not support" in refusal
+    assert option[0] in refusal

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from install.fresh import ROOT, blocks, run
+from install.fresh import ROOT, UV, blocks, run
 
 from support.custom_model import constants, op_types
 from support.folded import session
@@ -60,3 +60,15 @@ def test_the_example_plugin(clone, install, venv):
     queries = np.float32([[[1, 2, 3, 4]] * 3])
     (rotated,) = session(onnx.load(clone / "folded.onnx")).run(None, {"queries": queries})
     np.testing.assert_allclose(rotated, [wanted], atol=1e-6)
+
+
+def test_uv_installs_the_command_from_a_git_url_with_a_plugin(clone, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
+    monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path / "bin"))
+    plugin = clone / "examples" / "gekernel_rotary"
+    tool = f"gekernel-core[all] @ git+{clone.as_uri()}"
+    run(UV, "tool", "install", "--python", sys.executable, tool, "--with", plugin, cwd=tmp_path)
+    command = tmp_path / "bin" / "gekernel"
+    assert "gekernel-rotary" in run(command, "plugins", "--json", cwd=tmp_path)
+    model = clone / "examples" / "bert.onnx"
+    assert "Check passed" in run(command, "fold", model, "--dry-run", "--check", cwd=tmp_path)

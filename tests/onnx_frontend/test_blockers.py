@@ -1,6 +1,9 @@
 """The control flow and the data-dependent dims that the report names, and its remedies."""
 
+import numpy as np
 import pytest
+
+from support.folded import parse
 
 BRANCHES = """<then_branch = t () => (float[n, k] p) { p = Sin(x) },
                else_branch = e () => (float[n, k] q) { q = Cos(x) }>"""
@@ -60,3 +63,11 @@ def test_a_scan_is_decided_by_its_length(fold):
 def test_only_the_node_at_which_a_dim_starts_is_named(fold, start, found):
     later = "count = Size(a)  y = Range(one, count, one)"
     assert blockers(fold, f"{start} {later}", "int64[m] y") == found
+
+
+def test_the_sizes_behind_an_unknown_op_are_not_data(fold):
+    text = """g (float[n, 4] x) => (float[m] y) {
+        a = acme.Op(x)  count = Size(a)
+        target = Unsqueeze(count, axes)  y = Reshape(x, target) }"""
+    model = parse(text, domains=["acme"], axes=np.array([0]))
+    assert fold(model).report.blockers == ()

@@ -97,7 +97,7 @@ class _Dependences:
         sizing = self._of_elements(_sizing_operands(node))
         shapes = self._of_shapes(node.operands)
         read = shapes if node.type in ("Shape", "Size") else self._of_elements(node.operands)
-        if node.type.startswith("Random") or node.essential:
+        if node.type.startswith("Random") or (node.essential and node.domain != _opsets.ONNX):
             read |= {_Source(_Kind.DATA), _ELEMENTS}
         if _ELEMENTS in sizing and (node in self.blockers or any(map(self._is_new, node.results))):
             self.blockers[node] = sizing
@@ -142,8 +142,8 @@ class _Dependences:
             case "Loop":
                 conditions = node.bodies[0].outputs[:1] if node.optional(1) else []
                 return self._of_elements([*filter(None, node.inputs[:2]), *conditions])
-            case "Scan" if node.operands:
-                scanned, axis = node.operands[-1], node.attrs.get("scan_input_axes", [0])[-1]
+            case "Scan" if _opsets.is_well_formed(node):
+                scanned, axis = node.operands[-1], (node.attrs.get("scan_input_axes") or [0])[-1]
                 if scanned.shape is None:
                     return self._of_shapes([scanned])
                 return self._of_dims(scanned.shape[axis:][:1]) - {_ELEMENTS}
