@@ -123,6 +123,8 @@ class _Bisection:
         if maker := next((each.rule for each in probe.applied if node in each.new), None):
             text += f", which {maker} added"
         text += f". {'Its shape' if action == 'infer' else 'It'} comes from {made_by}"
+        if rule is not None and rule.group == "finite":
+            return f"{text}. An activation is NaN on these inputs, so leave out --assume-finite"
         suspects = [] if action == "infer" else self._unchecked_shape_rules(probe, step)
         if suspects:
             text += f", which relied on {' and '.join(map(str, suspects))}"

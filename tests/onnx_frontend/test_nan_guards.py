@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gekernel_core import FoldError
 from support.folded import noise, parse
 
 GUARDED = "g (float[n, 4] x) => (float[m, 4] y) <float zero = {0}> { p = Softmax(x) %s }"
@@ -37,3 +38,9 @@ def test_a_guard_goes_only_on_request(fold, guard):
 def test_a_where_that_does_more_stays(fold, other):
     folded = fold(parse(GUARDED % other, rows=noise(3, 4)), assume_finite=True)
     assert "Where" in folded.agrees({"x": np.array([[0, 1, 2, -np.inf]], np.float32)}).ops
+
+
+def test_a_check_on_a_fully_masked_row_blames_the_assumption(fold):
+    feeds = {"x": np.full((1, 4), -np.inf, np.float32)}
+    with pytest.raises(FoldError, match="leave out --assume-finite"):
+        fold(GUARDED % "c = IsNaN(p)  y = Where(c, zero, p)", assume_finite=True, feeds=feeds)
