@@ -402,3 +402,12 @@ def test_a_skipped_shape_is_not_followed_through_a_narrow_type(fold, to):
     folded = fold(text, valid=False, skip_ops=["Shape", "Cast", "Expand"])
     for optimised in (False, True):
         folded.agrees({"w": ramp(2, 257), "x": ramp(2, 6)}, optimised=optimised)
+
+
+def test_a_reshape_of_a_tensor_that_turns_out_empty_loads_when_optimised(fold):
+    text = """g (float[a, c, 1] x) => (float[] y)
+        <int64[1] zero = {0}, int64[1] one = {1}> {
+        s = Shape(x)  a = Gather(s, zero)  c = Gather(s, one)
+        none = Slice(x, a, a, zero)  sizes = Shape(none)  rows = Gather(sizes, zero)
+        target = Concat<axis = 0>(rows, one, c)  y = Reshape(none, target) }"""
+    fold(parse(text, 13), valid=False).agrees({"x": ramp(2, 3, 1)}, optimised=True)

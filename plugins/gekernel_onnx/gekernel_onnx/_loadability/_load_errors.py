@@ -13,7 +13,7 @@ from onnx import ModelProto, checker, shape_inference
 
 from gekernel_core.folding import Graph, Node
 from gekernel_onnx._loadability._decided_branches import kernel_may_be_lenient
-from gekernel_onnx._loadability._load_time_shapes import LoadTimeShapes
+from gekernel_onnx._loadability._load_time_shapes import LoadTimeShapes, loses_its_size
 from gekernel_onnx._loadability._narrowing_casts import misread_casts
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._inference import OnnxInference
@@ -77,7 +77,8 @@ def _refused(graph: Graph, shapes: LoadTimeShapes, *, checks_all: bool) -> Itera
 def _is_suspect(node: Node) -> bool:
     """A node that every run executes fits, unless the kernel is lenient or no run succeeds."""
     first = node.outputs[0] if node.outputs else None
-    return first is None or first.shape is None or kernel_may_be_lenient(node)
+    is_unknown = first is None or first.shape is None
+    return is_unknown or kernel_may_be_lenient(node) or loses_its_size(node)
 
 
 def _complaint(model: ModelProto) -> str:

@@ -31,6 +31,8 @@ class LoadTimeShapes:
 
     def refused_inputs(self, node: Node) -> list[int]:
         """The positions of the inputs that must pass a barrier for the node to load, if any."""
+        if loses_its_size(node):
+            return [1]
         present = [position for position, value in enumerate(node.inputs) if value]
         choices = [[], *([position] for position in present), present]
         return next((erased for erased in choices if self._accepts(node, erased)), [])
@@ -110,9 +112,18 @@ def _conflict(first: Sizes, second: Sizes) -> bool:
     return len(first) != len(second) or any(None not in (a, b) and a != b for a, b in pairs)
 
 
+def loses_its_size(node: Node) -> bool:
+    """Whether the -1 that onnxruntime puts into a Reshape's target would stand beside a size 0."""
+    fused = _with_constant_target(node)
+    if fused is None or node.attrs.get("allowzero"):
+        return False
+    target = fused.input(1).ints
+    return target.count(-1) == 1 and (0, 0) in zip(target, node.input(0).shape or (), strict=False)
+
+
 def _with_constant_target(node: Node) -> Node | None:
     """A Reshape as onnxruntime's optimiser leaves it, with -1 for its one computed dim."""
-    if node.type != "Reshape":
+    if node.type != "Reshape" or not _opsets.is_well_formed(node):
         return None
     try:
         target = node.input(1).dims
