@@ -1,6 +1,7 @@
 """What discovery needs to know of a model format. The rest is in `gekernel_core.folding`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,10 @@ class Frontend(ABC):
     @abstractmethod
     def open(self, path: Path, options: "Options", registry: "Registry") -> "Model":
         """Read a model, or raise `FoldError` with the cause and the remedy."""
+
+    def empty_model(self, opsets: Mapping[str, int], registry: "Registry") -> "Model | None":
+        """One with these op sets and a `notation`, in which the kit can test definitions."""
+        return None
 
     def check_target(self, target: Path) -> None:  # noqa: B027
         """Raise `FoldError` if the output would not load under this name. It precedes `open`."""

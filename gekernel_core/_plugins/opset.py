@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+from gekernel_core._plugins.definition import AttrsRule, Condition, Definition, Fusion
 from gekernel_core._plugins.entries import PluginInfo, Versions, as_versions
 
 if TYPE_CHECKING:
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from gekernel_core.folding import Node
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Kind: TypeAlias = Literal["pure", "infer", "enter", "lower", "rewrite"]
+_Kind: TypeAlias = Literal["pure", "infer", "enter", "lower", "rewrite", "expand", "fuse"]
 _VersionsLike: TypeAlias = Iterable[int] | int | None
 DtypeRule: TypeAlias = "Callable[[Node], DType | Sequence[DType | None] | None]"
 
@@ -32,11 +33,12 @@ class RuleInfo(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The name of the rule's function."""
+        """The name of the rule's function, or for a fusion its op type."""
         return str(getattr(self.function, "__name__", self.kind)).lstrip("_")
 
     def __str__(self) -> str:
-        noun = {"lower": "lowering", "rewrite": f"rewrite {self.name!r}"}.get(self.kind)
+        nouns = {"lower": "lowering", "expand": "definition", "fuse": "fusion"}
+        noun = f"rewrite {self.name!r}" if self.kind == "rewrite" else nouns.get(self.kind)
         origin = f"module {getattr(self.function, '__module__', '?')}"
         if self.plugin:
             origin = f"plugin {self.plugin.name!r} ({self.plugin.distribution})"
@@ -140,6 +142,61 @@ class OpSet:
         if not isinstance(group, str | None):
             raise TypeError(f"a group is named by a string, not by {group!r:.80}")
         return self._adder("rewrite", types, versions, group=group)
+
+    def define(
+        self,
+        op_type: str,
+        *,
+        fuse: str | None = None,
+        when: "Condition | None" = None,
+        versions: _VersionsLike = None,
+    ) -> Callable[[_Function], _Function]:
+        """Define an op in the format's own ops: `function(op, *inputs, **attrs)` gives its outputs.
+
+        That declares it pure, and gives its shapes, its value on constants and its expansion. An
+        explicit shape rule, lowering or kernel wins. With `fuse`, the definition is also a `fusion`
+        in that group, under the condition `when`.
+        """
+        add = self._adder("expand", [op_type], versions)
+
+        def define(function: _Function) -> _Function:
+            if fuse is not None:
+                self.fusion(op_type, group=fuse, when=when, versions=versions)(function)
+            add(Definition(function))
+            self.pure(op_type, versions=versions)
+            return function
+
+        return define
+
+    def fusion(
+        self,
+        op_type: str,
+        *,
+        group: str,
+        when: "Condition | None" = None,
+        attrs: "AttrsRule | None" = None,
+        versions: _VersionsLike = None,
+    ) -> Callable[[_Function], _Function]:
+        """Register a pattern that becomes the op. It is written as for `define`.
+
+        It serves an op that the format defines, or another way to compute a defined one.
+
+        Args:
+            op_type: The op, and the name of the rewrite.
+            group: The rewrite runs only when the user asks for this group.
+            when: `when(node, build)` says whether to make this node. It may decline with a reason.
+            attrs: `attrs(node)` gives the node's attrs, if they are not just those captured.
+            versions: As for any rule.
+        """
+        if not isinstance(group, str):
+            raise TypeError(f"a group is named by a string, not by {group!r:.80}")
+        add = self._adder("fuse", [op_type], versions, group=group)
+
+        def fusion(function: _Function) -> _Function:
+            add(Fusion(op_type, Definition(function), when, attrs))
+            return function
+
+        return fusion
 
     def _adder(
         self, kind: _Kind, types: Sequence[str], versions: _VersionsLike, **fields: Any

@@ -23,6 +23,8 @@ class OpRules(NamedTuple):
     enter: RuleInfo | None = None
     lower: RuleInfo | None = None
     rewrites: tuple[RuleInfo, ...] = ()
+    expand: RuleInfo | None = None
+    """The op's definition. It is a rewrite that runs only where the op must go."""
 
 
 class Offer(NamedTuple):
@@ -96,6 +98,7 @@ class Rulebook:
                 first.get("enter"),
                 first.get("lower"),
                 tuple(rule for rule in rules if rule.kind == "rewrite"),
+                first.get("expand"),
             )
         return found
 
@@ -123,7 +126,7 @@ class Rulebook:
 
 def _role(rule: RuleInfo) -> str | None:
     """Shape rules and lowerings conflict as kernels do. Rewrites and purity add up."""
-    return None if rule.kind in ("rewrite", "pure") else rule.kind
+    return None if rule.kind in ("rewrite", "fuse", "pure") else rule.kind
 
 
 def _rules_of(offer: Offer) -> list[RuleInfo]:

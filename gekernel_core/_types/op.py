@@ -17,16 +17,65 @@ _TEXT = (str, bytes)
 _NO_ATTRS: Mapping[str, Any] = MappingProxyType({})
 
 
+class AttrReader:
+    """Typed access to `attrs`.
+
+    If an attr has another type, or is missing and has no default, a method declines with a reason
+    that names it.
+    """
+
+    __slots__ = ()
+    attrs: Mapping[str, Any]
+
+    def get_int(self, name: str, default: int | None = None) -> int:
+        """An integer attr."""
+        return self._get(name, default, index, "an integer")
+
+    def get_ints(self, name: str, default: Iterable[int] | None = None) -> list[int]:
+        """An attr that is a list of integers."""
+        return self._get(name, default, _ints, "a list of integers")
+
+    def get_float(self, name: str, default: float | None = None) -> float:
+        """A real attr; an integer counts."""
+        return self._get(name, default, _float, "a number")
+
+    def get_floats(self, name: str, default: Iterable[float] | None = None) -> list[float]:
+        """An attr that is a list of reals."""
+        return self._get(name, default, _floats, "a list of numbers")
+
+    def get_bool(self, name: str, default: bool | None = None) -> bool:
+        """A flag; 0 and 1 count."""
+        return self._get(name, default, _bool, "true or false")
+
+    def get_str(self, name: str, default: str | None = None) -> str:
+        """A text attr."""
+        return self._get(name, default, str.__str__, "a string")
+
+    def get_dtype(self, name: str, default: DTypeLike | None = None) -> DType:
+        """A dtype attr, given as a numpy dtype, a name, a `DataType` or its number."""
+        return self._get(name, default, as_dtype, "a dtype")
+
+    def get_tensor(self, name: str) -> Tensor:
+        """A tensor attr."""
+        return self._get(name, None, _tensor, "a Tensor")
+
+    def _get(self, name: str, default: object, convert: Callable[[Any], _T], wanted: str) -> _T:
+        value = self.attrs.get(name, default)
+        if value is None:
+            raise NotChanged(f"needs the attr {name!r} ({wanted})")
+        try:
+            return convert(value)
+        except (TypeError, ValueError, OverflowError):
+            raise NotChanged(f"the attr {name!r} must be {wanted}, not {value!r:.80}") from None
+
+
 @dataclass(frozen=True, init=False, repr=False)
-class OpDesc:
+class OpDesc(AttrReader):
     """An op's type, attrs and port descriptions. Immutable.
 
     `inputs` and `outputs` hold a `TensorDesc` for each port, or `None` for a port that is omitted
     or not described. Left out, they follow from the tensors and attrs. `version` is the version of
     the domain's op set.
-
-    The `get_*` methods read an attr. If it has another type, or is missing and has no default,
-    they decline with a reason that names it.
     """
 
     type: str
@@ -69,47 +118,6 @@ class OpDesc:
         """The description of an output, or `None` if the kernel has to work it out."""
         outputs = self.outputs
         return outputs[position] if outputs and position < len(outputs) else None
-
-    def get_int(self, name: str, default: int | None = None) -> int:
-        """An integer attr."""
-        return self._get(name, default, index, "an integer")
-
-    def get_ints(self, name: str, default: Iterable[int] | None = None) -> list[int]:
-        """An attr that is a list of integers."""
-        return self._get(name, default, _ints, "a list of integers")
-
-    def get_float(self, name: str, default: float | None = None) -> float:
-        """A real attr; an integer counts."""
-        return self._get(name, default, _float, "a number")
-
-    def get_floats(self, name: str, default: Iterable[float] | None = None) -> list[float]:
-        """An attr that is a list of reals."""
-        return self._get(name, default, _floats, "a list of numbers")
-
-    def get_bool(self, name: str, default: bool | None = None) -> bool:
-        """A flag; 0 and 1 count."""
-        return self._get(name, default, _bool, "true or false")
-
-    def get_str(self, name: str, default: str | None = None) -> str:
-        """A text attr."""
-        return self._get(name, default, str.__str__, "a string")
-
-    def get_dtype(self, name: str, default: DTypeLike | None = None) -> DType:
-        """A dtype attr, given as a numpy dtype, a name, a `DataType` or its number."""
-        return self._get(name, default, as_dtype, "a dtype")
-
-    def get_tensor(self, name: str) -> Tensor:
-        """A tensor attr."""
-        return self._get(name, None, _tensor, "a Tensor")
-
-    def _get(self, name: str, default: object, convert: Callable[[Any], _T], wanted: str) -> _T:
-        value = self.attrs.get(name, default)
-        if value is None:
-            raise NotChanged(f"needs the attr {name!r} ({wanted})")
-        try:
-            return convert(value)
-        except (TypeError, ValueError, OverflowError):
-            raise NotChanged(f"the attr {name!r} must be {wanted}, not {value!r:.80}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, ({**self.__dict__, "attrs": dict(self.attrs)},)

@@ -19,6 +19,8 @@ from gekernel_core.cli import _terminal as terminal
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _INSTALL = "from where you got gekernel-core, or start your own with `gekernel new`."
 _KINDS = {
+    "expand": "definition",
+    "fuse": "fusion",
     "pure": "pure",
     "infer": "shape",
     "enter": "bodies",

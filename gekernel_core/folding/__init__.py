@@ -12,6 +12,7 @@ from gekernel_core.folding._ir.constants import Constant, FileConstant
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, Value
 from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model, Outline
+from gekernel_core.folding._notation import Notation
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._report import (
     Blocker,
@@ -46,6 +47,7 @@ __all__ = [
     "NoKernel",
     "Node",
     "NotConstant",
+    "Notation",
     "Options",
     "Outline",
     "Port",

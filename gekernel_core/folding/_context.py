@@ -10,9 +10,10 @@ from gekernel_core._plugins.registry import Registry
 from gekernel_core.folding._diagnostics import Diagnostics
 from gekernel_core.folding._evaluation.budget import WorkBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
-from gekernel_core.folding._evaluation.inference import Inference
+from gekernel_core.folding._evaluation.expansion import ExpandingInference
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._fuel import Action, Fuel
+from gekernel_core.folding._ir.claims import Claims
 from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._ir.liveness import Visited
 from gekernel_core.folding._ir.uses import Uses
@@ -51,8 +52,11 @@ class FoldContext:
         self.fuel = Fuel(None if self.trial_depth else self.restrictions.fuel)
         self.visited = Visited()
         self.table = ValueTable()
+        self.claims = Claims()
         self.control = ControlForwarding()
-        self.inference = Inference(self.model, self.registry, self.diagnostics)
+        self.inference = ExpandingInference(
+            self.model, self.registry, self.diagnostics, self.budget
+        )
         self.dispatcher = Dispatcher(
             self.model, self.registry, self.diagnostics, self.budget, self.fuel
         )

@@ -69,6 +69,8 @@ class Diagnostics:
         """Why a node's shape rule gave no answer."""
         self.wanted_plugins: dict[Node, str] = {}
         """The distribution, not loaded, whose kernel would have got further with a node."""
+        self.unapplied: dict[Node, str] = {}
+        """Why the model could not take a rewrite that matched."""
         self.outcomes: dict[tuple[str, Node], Traced] = {}
         """By the name of a traced rule, and the node that it tried."""
 
@@ -97,6 +99,17 @@ class Diagnostics:
             f"A plugin failed at {len(failures)} node(s) that went all the same, first "
             f"{first.op} node {first.node!r}: {first.reason}"
             for first in failures[:1]
+        ]
+
+    def unapplied_notes(self, graph: Graph) -> list[str]:
+        """A note for each reason why rewrites matched at nodes that are still there."""
+        labels: dict[str, list[str]] = {}
+        for node in graph.all_nodes() if self.unapplied else ():
+            if node in self.unapplied:
+                labels.setdefault(self.unapplied[node], []).append(node.label)
+        return [
+            f"At {len(nodes)} node(s) that it matched, first {nodes[0]!r}, {reason}."
+            for reason, nodes in labels.items()
         ]
 
     def add_fault(self, node: Node, error: Failure | ParamInvalid) -> None:

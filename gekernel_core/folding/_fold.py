@@ -133,6 +133,7 @@ def fold_model(
         context.diagnostics.add(node, Cause.OVER_BUDGET, reason)
     kept, unseen_faults = context.diagnostics.summary(model.graph)
     trace = tuple(context.diagnostics.outcomes.values())
+    notes += context.diagnostics.unapplied_notes(model.graph)
     notes += idle_traces(registry, options, trace)
     before, after = with_short_names(before, model.count_ops())
     stops = shape_stops(model, registry, context.diagnostics)

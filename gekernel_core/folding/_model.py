@@ -9,6 +9,7 @@ from typing import Literal, Self
 from gekernel_core._types.dtypes import DType
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._ir.graph import Graph, Node, Value
+from gekernel_core.folding._notation import Notation
 from gekernel_core.folding._report import Blocker, Check, Files
 
 
@@ -45,6 +46,8 @@ class Model(ABC):
     """How much of that is recorded shapes, which the default size limit leaves out."""
     given_bytes: int = 0
     """What the user's own values and new ports add to the model. It does not count as growth."""
+    notation: Notation | None = None
+    """Set it if ops can be defined in the format's own."""
 
     def accepts(self, node: Node) -> bool:
         """Whether op rules apply: the node is well formed, and means what its type says."""

@@ -14,6 +14,7 @@ from gekernel_core._plugins.opset import OpSet
 from gekernel_core._plugins.registry import Registry
 from gekernel_core.testing import _checks, _promises  # noqa: F401  # They fill CHECKS.
 from gekernel_core.testing._case import Case
+from gekernel_core.testing._definition_checks import DEFINITION_CHECKS
 from gekernel_core.testing._rule_checks import RULE_CHECKS
 from gekernel_core.testing._rule_trial import Bench, RuleTrial
 from gekernel_core.testing._runner import Check, as_parameters, run_checks
@@ -57,14 +58,14 @@ def check_rules(
     registry: Registry | None = None,
     opsets: Mapping[str, int] | None = None,
 ) -> None:
-    """Check the shape rules, lowerings and rewrites of the ops that the cases name.
+    """Check the shape rules, lowerings, rewrites and definitions of the ops that the cases name.
 
     Each case is folded many times, with its inputs constant, symbolic or of unknown rank. If the op
     has a kernel, the case is also tried at other sizes, against the kernel's outputs.
 
     Args:
         ops: The rules. They need not be registered.
-        cases: Examples of the ops, at least one with expected outputs.
+        cases: Examples of the ops, at least one with expected outputs or of a defined op.
         registry: The kernels and other rules that compute what a lowering runs or a rewrite
             builds; by default `discover()`.
         opsets: The version of each domain, for nodes that have none; by default the newest that
@@ -97,7 +98,8 @@ def _rule_trials(
 ) -> tuple[list[Check[RuleTrial]], list[RuleTrial]]:
     bench = Bench(ops, registry, opsets or {})
     trials = [RuleTrial(bench, case) for case in _usable(cases)]
-    checks = [check for check in RULE_CHECKS if check.judged and any(map(check.judged, trials))]
+    known = (*RULE_CHECKS, *DEFINITION_CHECKS)
+    checks = [check for check in known if check.judged and any(map(check.judged, trials))]
     if not checks:
         op = trials[0].case.op
         raise ValueError(
@@ -109,6 +111,8 @@ def _rule_trials(
 
 def _trials(kernel: Kernel, cases: Iterable[Case], variadic: bool) -> list[Trial]:
     cases = _usable(cases)
+    if any(case.expected == () for case in cases):
+        raise ValueError("give each Case of a kernel its expected outputs, or a Status")
     arities = {len(case.inputs) for case in cases if isinstance(case.expected, tuple)}
     return [Trial(kernel, case, None if variadic else arities) for case in cases]
 

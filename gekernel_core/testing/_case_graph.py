@@ -45,24 +45,33 @@ def views(case: Case) -> Iterator[View]:
     """All constant; then each tensor alone, all but each, and all, as run-time inputs."""
     yield View()
     tensors = tuple(leaves(case))
-    others = [tuple(x for x in tensors if x is not constant) for constant in tensors]
+    others = [tuple(x for x in tensors if x != constant) for constant in tensors]
     for fed in filter(None, dict.fromkeys([*((x,) for x in tensors), *others, tensors])):
         yield from (View(fed, knowledge) for knowledge in get_args(Knowledge))
 
 
 class NeutralModel(Model):
-    """A graph without a format. `version_of(domain, op_type)` gives a new node its version."""
+    """A graph without a format. `version_of(domain, op_type)` gives a new node its version.
+
+    With a `host`, an empty model of some format, new nodes are spelled and inferred as that does.
+    """
 
     nbytes = 0
 
-    def __init__(self, graph: Graph, version_of: VersionOf) -> None:
+    def __init__(self, graph: Graph, version_of: VersionOf, host: Model | None = None) -> None:
         self.graph = graph
+        self.notation = host.notation if host else None
         self._version_of = version_of
+        self._host = host
 
     def infer(self, node: Node) -> None:
-        pass
+        if self._host and node.source is not None:
+            self._host.infer(node)
 
     def spell(self, old: Node, replacement: Graph) -> None:
+        if self._host:
+            self._host.spell(old, replacement)
+            return
         for node in replacement.nodes:
             is_local = node.domain == old.domain and old.version is not None
             node.version = old.version if is_local else self._version_of(node.domain, node.type)

@@ -7,6 +7,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from gekernel_core.testing._case import Case
 
+_REASONS_SHOWN = 8
+
 
 class Violation(Exception):
     """What a kernel or a rule did against a requirement."""
@@ -22,12 +24,14 @@ _Trial = TypeVar("_Trial", bound=_OnCase)
 class Check(NamedTuple, Generic[_Trial]):
     """`run` raises a `Violation` of the requirement, or yields the rules that it put to the test.
 
-    `judged` gives a trial's rules of the kind that is checked. Some trial must test each.
+    `judged` gives a trial's rules of the kind that is checked. Some trial must test each, or
+    else `reasons` says why the rule declined a trial.
     """
 
     run: Callable[[_Trial], Iterable[object] | None]
     requirement: str
     judged: Callable[[_Trial], Sequence[object]] | None = None
+    reasons: Callable[[_Trial, Any], Iterable[str]] = lambda trial, rule: ()
 
     def failure(self, trials: Sequence[_Trial]) -> str | None:
         """The message for the first violation, or for a rule that declined every case."""
@@ -42,7 +46,10 @@ class Check(NamedTuple, Generic[_Trial]):
             except Violation as violation:
                 return f"{heading}{trial.case.op.type}, case {number}: {violation}"
         for rule in untested:
-            return f"{heading}{rule} declined every case; add one that it serves"
+            tried = (trial for trial in trials if self.judged and rule in self.judged(trial))
+            said = dict.fromkeys(reason for trial in tried for reason in self.reasons(trial, rule))
+            listed = "".join(f"\n    {reason}" for reason in list(said)[:_REASONS_SHOWN])
+            return f"{heading}{rule} declined every case; add one that it serves{listed}"
         return None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gekernel_core._errors import FoldError, NotChanged
 from gekernel_core._types.dims import Dim
 from gekernel_core._types.dtypes import Array, DType
+from gekernel_core._types.op import AttrReader
 from gekernel_core._types.tensor import TensorDesc, checked_tensor
 from gekernel_core.folding._ir.constants import ArrayConstant, Constant
 
@@ -161,8 +162,8 @@ class Value:
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Node:
-    """One op. An omitted input or output is `None`."""
+class Node(AttrReader):
+    """One op. An omitted input or output is `None`. `get_int` and its family read the attrs."""
 
     type: str
     domain: str

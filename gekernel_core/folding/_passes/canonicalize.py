@@ -19,9 +19,11 @@ def simplify(context: FoldContext) -> None:
         eliminate_dead_code(main, context.visited)
         uses, applied = Uses(main), len(context.applied)
         live = len(uses.graph_of)
+        undecided = set(context.claims.undecided)
         with context.using(uses):
             _Round(context, forward, uses).revisit_graph(main)
-        if len(context.applied) == applied:
+        context.claims.settle(undecided, uses.graph_of)
+        if len(context.applied) == applied and not undecided:
             return
     # Rules that still shrink the graph are only slow.
     if len(uses.graph_of) >= live:

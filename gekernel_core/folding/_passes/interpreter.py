@@ -11,7 +11,7 @@ from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._diagnostics import Diagnostics, Failure, NeedsUses
 from gekernel_core.folding._evaluation.budget import OverBudget
 from gekernel_core.folding._evaluation.dispatch import Dispatcher
-from gekernel_core.folding._evaluation.inference import Inference
+from gekernel_core.folding._evaluation.expansion import ExpandingInference
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, Value
 from gekernel_core.folding._ir.liveness import LiveBody, live_body
 from gekernel_core.folding._report import Cause
@@ -44,7 +44,7 @@ class Interpreter:
         self._visited = context.visited
         # The nodes that run are copies, so what is said of them stays out of the report.
         self._diagnostics = diagnostics = Diagnostics(strict=False)
-        self._inference = Inference(model, registry, diagnostics)
+        self._inference = ExpandingInference(model, registry, diagnostics, context.budget)
         self._dispatcher = Dispatcher(model, registry, diagnostics, context.budget, context.fuel)
         self._rewriter = rewriter
         self._live: dict[Graph, LiveBody] = {}

@@ -1,9 +1,11 @@
 """What a rewrite looks around with, and makes its nodes with."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from gekernel_core._errors import NotChanged
+from gekernel_core._plugins.definition import Definition
 from gekernel_core._types.dims import Dim
 from gekernel_core._types.dtypes import DType
 from gekernel_core.folding._context import FoldContext
@@ -15,6 +17,14 @@ from gekernel_core.folding._rewriting.unrolling import Unrolling
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+
+@dataclass(eq=False, slots=True)
+class Replacement(Graph):
+    """What a builder has made."""
+
+    side_outputs: dict[Value, Value] = field(default_factory=dict)
+    """For a fusion of several outputs: what replaces those that earlier nodes give."""
 
 
 class Builder:
@@ -34,6 +44,7 @@ class Builder:
         self._nodes: list[Node] = []
         self._drafts: list[Node] = []
         self._constants: list[Value] = []
+        self._side_outputs: dict[Value, Value] = {}
 
     def match(self, value: Value, *op_types: str, single_use: bool = False) -> Node | None:
         """As `producer`, but gives `None` where that declines."""
@@ -183,10 +194,21 @@ class Builder:
         if self._unrolling is not None:
             self._unrolling.reserve(body, times)
 
+    def _expand(self, definition: Definition, node: Node) -> list[Value]:
+        """Add the nodes of the definition of the node's op, and give its outputs."""
+        expansion = self._context.inference.expansion(definition, node)
+        made = {value: value for value in node.operands}
+        for inner in expansion.nodes:
+            inputs = [x and (made.get(x) or self.constant(x.array)) for x in inner.inputs]
+            op_type = f"{inner.domain}::{inner.type}"
+            made[inner.results[0]] = self.node(op_type, *inputs, **inner.attrs)
+        return [made[value] for value in expansion.outputs]
+
     def _finish(self, outputs: list[Value]) -> tuple[Graph, list[Node]]:
         """The replacement, spelled for the model's format, and those of its nodes that are new."""
         made = set(self._drafts)
-        for old, value in zip(self._old.outputs, outputs, strict=True):
+        pairs = zip(self._old.outputs, outputs, strict=True)
+        for old, value in (*pairs, *self._side_outputs.items()):
             if old is not None and value.producer in made:
                 value.name, value.record = old.name, old.record
         for value in self._constants:
@@ -195,7 +217,10 @@ class Builder:
         drafts = Graph(self._drafts, outputs, self._constants)
         self._context.model.spell(self._old, drafts)
         nodes = self._nodes + [node for node in drafts.nodes if node not in made]
-        return Graph(nodes, drafts.outputs, drafts.constants), drafts.nodes
+        replacement = Replacement(
+            nodes, drafts.outputs, drafts.constants, side_outputs=self._side_outputs
+        )
+        return replacement, drafts.nodes
 
     def _add(self, draft: Node) -> None:
         self._nodes.append(draft)
@@ -212,6 +237,9 @@ class Builder:
         return is_local or f"{node.domain}::{node.type}" in op_types
 
     def _may_pass(self, node: Node) -> bool:
+        return not self._context.claims.separate(node, self._old) and self._may_change(node)
+
+    def _may_change(self, node: Node) -> bool:
         if node.pinned or node.type in self._context.options.skip_ops:
             return False
         devices = {value.device for value in (*node.results, *self._old.results)}

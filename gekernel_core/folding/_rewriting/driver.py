@@ -17,7 +17,8 @@ from gekernel_core.folding._evaluation.inference import extend_outputs
 from gekernel_core.folding._ir.graph import Graph, Node, NotConstant, Value
 from gekernel_core.folding._report import Cause
 from gekernel_core.folding._restrictions import RewriteSite, Verdict
-from gekernel_core.folding._rewriting.builder import Builder
+from gekernel_core.folding._rewriting.builder import Builder, Replacement
+from gekernel_core.folding._rewriting.fusion import Fusions
 from gekernel_core.folding._rewriting.termination import Chain, Nontermination
 from gekernel_core.folding._rewriting.unrolling import Unrolling
 from gekernel_core.folding._sizing.growth import GrowthMeter
@@ -40,6 +41,8 @@ class Rewriter:
         """The nodes whose replacements are being visited, and must not be merged with them."""
         self._context = context
         self._groups = {None, *context.options.groups}
+        groups = context.options.groups
+        self._fusions = Fusions(context, context.registry.rules if groups else (), groups)
         self._diagnostics = context.diagnostics
         self._unrollings: list[Unrolling | None] = [None]
         self._chains: dict[Node, Chain] = {}
@@ -48,9 +51,13 @@ class Rewriter:
 
     def rewrite(self, node: Node, rules: OpRules, visit: _Visit, undo: Callable[[], None]) -> bool:
         """Whether the node was replaced. `undo` takes back all that `visit` has done."""
-        disabled = self._context.disabled
+        disabled, claims = self._context.disabled, self._context.claims
+        if claims.enclosing(node) in claims.undecided:
+            self.waiting.add(node)
+            return False
+        claims.release(node)
         candidates = [rule for rule in rules.rewrites if rule.group in self._groups]
-        for rule in (*candidates, None):
+        for rule in (*self._fusions.at(node), *candidates, None):
             if disabled and (verdict := disabled.get(RewriteSite.of(rule, node))):
                 self._diagnostics.add(node, *verdict)
                 self._diagnostics.trace(rule, node, verdict.reason)
@@ -77,6 +84,8 @@ class Rewriter:
             except NotChanged as refusal:
                 cause = Cause.OVER_BUDGET if isinstance(refusal, OverBudget) else Cause.DECLINED
                 self._diagnostics.add(node, cause, str(refusal))
+                if isinstance(refusal, _Unfit):
+                    self._diagnostics.unapplied[node] = str(refusal)
                 self._diagnostics.trace(rule, node, refusal)
             except (Failure, ParamInvalid) as error:
                 self._diagnostics.add_fault(node, error)
@@ -193,13 +202,18 @@ class Rewriter:
     def _commit(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
         for each in replacement.nodes:
             if each in self._context.must_fold and each.results[0].resolved().constant is None:
-                raise NotChanged(f"{rule} needs a {each.type} of constants that does not fold")
+                raise _Unfit(f"{rule} needs a {each.type} of constants that does not fold")
         pairs = zip(node.outputs, replacement.outputs, strict=True)
         results = {old: value.resolved() for old, value in pairs if old is not None}
+        earlier = replacement.side_outputs if isinstance(replacement, Replacement) else {}
+        results |= {old: value.resolved() for old, value in earlier.items()}
         for old, value in results.items():
             self._verify(rule or "the front end's rewrite", node, old, value)
         for old, value in results.items():
             old.replacement = value
+        for old in earlier:
+            assert self._context.uses and old.producer
+            self._context.uses.replace(old.producer, self._context.uses.graph_of[node])
         node.essential = False
         self._diagnostics.trace(rule, node)
         self._context.applied.append(Rewrite(rule, node, replacement.nodes))
@@ -214,7 +228,7 @@ class Rewriter:
             raise Failure(f"{author} gave {new.dtype}, but the model declares {old.declared}")
         for pair in zip(old.shape or (), new.shape or (), strict=False):
             if pair[0] != pair[1] and all(map(self._is_given, pair)):
-                raise NotChanged(f"{author} gave the shape {new.shape} in place of {old.shape}")
+                raise _Unfit(f"{author} gave the shape {new.shape} in place of {old.shape}")
 
     def _is_given(self, dim: int | Dim) -> bool:
         return isinstance(dim, int) or dim in self._input_dims

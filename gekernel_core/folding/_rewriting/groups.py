@@ -14,6 +14,7 @@ from gekernel_core.folding._ir.uses import Uses
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._options import Options
 from gekernel_core.folding._rewriting.driver import Rewriter
+from gekernel_core.folding._rewriting.fusion import Fusions
 
 _FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops", "finite": "--assume-finite"}
 
@@ -22,6 +23,8 @@ def require_groups(model: Model, registry: Registry, options: Options) -> list[s
     """Raise `FoldError` for a group that no plugin has. Gives notes on those of other domains."""
     domains = {node.domain for node in model.graph.all_nodes()} if options.groups else ()
     at_hand = {group for domain in domains for group in registry.groups(domain)}
+    if options.groups and model.notation:
+        at_hand.update(rule.group for rule in registry.rules if rule.group and rule.kind == "fuse")
     notes = []
     for group in options.groups:
         if group in at_hand:
@@ -47,6 +50,8 @@ def fusion_advice(context: FoldContext) -> list[str]:
         return []
     context = replace(context)  # So that the attempt's own findings stay as they are.
     rewriter, uses = Rewriter(context), cache(lambda: Uses(model.graph))
+    standard = registry._rulebook.all(model.notation.domain) if model.notation else ()
+    patterns = Fusions(context, standard, ["fuse"])
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, NotChanged, ParamInvalid):
@@ -59,7 +64,7 @@ def fusion_advice(context: FoldContext) -> list[str]:
 
     for node in model.graph.all_nodes():
         rules = registry.find_rules(node.type, domain=node.domain, version=node.version).rewrites
-        fusions = [rule for rule in rules if rule.group == "fuse"]
+        fusions = patterns.at(node) + [rule for rule in rules if rule.group == "fuse"]
         is_open = fusions and not node.pinned and node.type not in options.skip_ops
         if is_open and model.accepts(node) and any(applies(rule, node) for rule in fusions):
             return [

@@ -1,5 +1,6 @@
 """The ONNX front end for gekernel."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -102,6 +103,20 @@ class _OnnxFrontend(Frontend):
 
     def check_target(self, target: Path) -> None:
         _text_formats.require_binary_name(target)
+
+    def empty_model(self, opsets: Mapping[str, int], registry: Registry) -> "Model":
+        from onnx import defs, helper
+
+        from gekernel_core.folding import Options
+        from gekernel_onnx._model import OnnxModel
+        from gekernel_onnx._schema._opsets import NEWEST, ONNX
+        from gekernel_onnx._storage import Storage
+
+        opsets = {ONNX: min(NEWEST, defs.onnx_opset_version()), **opsets}
+        ports = [helper.make_empty_tensor_value_info("x")]
+        imports = [helper.make_opsetid(*each) for each in opsets.items()]
+        proto = helper.make_model(helper.make_graph([], "", ports, ports), opset_imports=imports)
+        return OnnxModel(proto, Storage.in_memory(proto), Options(), registry)
 
     def open(self, path: Path, options: "Options", registry: Registry) -> "Model":
         from gekernel_onnx._model import OnnxModel

@@ -35,9 +35,11 @@ from gekernel_onnx._schema import _opsets, _plugin_hints
 from gekernel_onnx._schema._dtypes import DType, to_onnx
 from gekernel_onnx._schema._functions import Functions
 from gekernel_onnx._schema._inference import OnnxInference
+from gekernel_onnx._schema._notation import OnnxNotation
 from gekernel_onnx._schema._ports import shared_names
 from gekernel_onnx._storage import Storage
 from gekernel_onnx._writing._emit import emit, rare_kernels, require_dtypes
+from gekernel_onnx._writing._imports import Imports
 from gekernel_onnx._writing._value_info import ValueInfoWriter, record_bytes
 from gekernel_onnx._writing._writer import Writer, shell_of
 
@@ -89,6 +91,8 @@ class OnnxModel(Model):
         interface.ranges.state_in(self._shell)
         self._reader = Reader(self._source, interface, storage, options, registry)
         self._inference = OnnxInference()
+        self._imports = Imports(self._reader.opsets, registry)
+        self.notation = OnnxNotation(self._imports.standard)
         self.graph = self._reader.graph
         self.nbytes = storage.nbytes
         self.record_bytes = record_bytes(proto.graph)
@@ -152,7 +156,7 @@ class OnnxModel(Model):
 
     def spell(self, old: Node, replacement: Graph) -> None:
         for node in replacement.nodes:
-            emit(node, old, self._reader.opsets)
+            emit(node, old, self._imports.version_for(node, old))
             self._reader.describe(node)
             if not self.accepts(node):
                 raise NotChanged(

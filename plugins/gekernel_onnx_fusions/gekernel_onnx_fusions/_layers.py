@@ -7,6 +7,7 @@ import numpy as np
 
 from gekernel_core import NotChanged
 from gekernel_core.folding import Builder, Node, Value
+from gekernel_onnx_fusions._attention import reaches_attention
 from gekernel_onnx_fusions._gemm import fits_gemm
 from gekernel_onnx_fusions._values import (
     ONNX_FLOATS,
@@ -53,6 +54,8 @@ def fuse_scale_into_weights(node: Node, build: Builder) -> Value | None:
     layer = _find_layer(y, build)
     rank = len(step.constant.static_shape) + layer.rank if is_uniform else layer.rank
     scale = _vector(step.constant, rank, layer.axis, layer.weight)
+    if is_uniform and reaches_attention(node.results[0], build):
+        raise NotChanged("it is the scale of an attention, by which converters recognise that")
     for view in views:
         build.producer(view.results[0], view.type, single_use=True)
     with np.errstate(all="ignore"):

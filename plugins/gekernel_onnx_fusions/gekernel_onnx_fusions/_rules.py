@@ -1,14 +1,15 @@
 """Which fusion is tried on which op. The report counts each under the name of its function."""
 
 from gekernel_core import OpSet
-from gekernel_onnx_fusions import _arithmetic, _gemm, _layers
+from gekernel_onnx_fusions import _arithmetic, _composites, _gemm, _layers
 from gekernel_onnx_fusions._discrete import unless_discrete
+from gekernel_onnx_fusions._values import OPSETS
 
-# Before op set 7 ops broadcast by other rules, and a later one than 29 may revise them.
-OPS = OpSet("ai.onnx", versions=range(7, 30))
+_ops = OpSet("ai.onnx", versions=OPSETS)
+OPS = [_composites.ops, _ops]
 
 # The fusions of one op are tried in this order. Only the first changes no rounding.
-OPS.rewrite("Add", "Sub", group="fuse")(_arithmetic.remove_add_of_zeros)
+_ops.rewrite("Add", "Sub", group="fuse")(_arithmetic.remove_add_of_zeros)
 for _fusion, *_types in (
     (_gemm.fuse_matmul_and_add, "Add"),
     (_layers.fuse_batch_normalization, "BatchNormalization"),
@@ -18,4 +19,4 @@ for _fusion, *_types in (
     (_arithmetic.merge_constant_terms, "Add", "Sub"),
     (_arithmetic.fuse_reciprocal_into_div, "Mul"),
 ):
-    OPS.rewrite(*_types, group="fuse")(unless_discrete(_fusion))
+    _ops.rewrite(*_types, group="fuse")(unless_discrete(_fusion))

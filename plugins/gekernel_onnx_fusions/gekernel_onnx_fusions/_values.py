@@ -1,7 +1,8 @@
 """What the fusions ask about their operands."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +16,9 @@ from gekernel_core.folding import Builder, Constant, Node, NotConstant, Value
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
+OPSETS = range(7, 30)
+"""Before op set 7 ops broadcast by other rules, and a later one than 29 may revise them."""
+
 ONNX_FLOATS: dict[DType | None, int] = {
     np.dtype(np.float32): 1,
     np.dtype(np.float16): 10,
@@ -25,6 +29,8 @@ ONNX_FLOATS: dict[DType | None, int] = {
 
 VIEWS = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 """The ops that only rearrange the elements of their first input."""
+
+MOST_VALUES = 64
 
 _INVERSES = ("Sub", "Div")
 _BLOCK_BYTES = 2**20
@@ -95,6 +101,15 @@ def freed_bytes(value: Value | None, build: Builder) -> int:
                 seen.add(operand)
                 pending.append(operand)
     return min(freed, most)
+
+
+def reachable(start: Value, neighbours: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
+    """The nearest values, breadth first. They are few, so that a fold takes linear time."""
+    found = [start]
+    for value in islice(found, MOST_VALUES):
+        yield value
+        nearest = islice(neighbours(value), MOST_VALUES - len(found))
+        found += (each for each in nearest if each not in found)
 
 
 def tolerance(dtype: DType) -> float:

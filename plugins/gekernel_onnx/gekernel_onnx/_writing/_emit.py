@@ -1,6 +1,5 @@
 """Emits the nodes that a rewrite made as ONNX messages, for the model's op sets."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,10 @@ from gekernel_onnx._schema._dtypes import DType, is_rare, to_onnx
 _LIST_ARGUMENTS = {"Split": ("split", 13), "Squeeze": ("axes", 13), "Unsqueeze": ("axes", 13)}
 
 
-def emit(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
-    """Set the node's `source` and `version`. It inherits the name, doc string and metadata.
-
-    Raises:
-        NotChanged: The model's op sets lack the op.
-    """
-    node.version = opsets.get(node.domain or _opsets.ONNX)
-    if node.version is None:
-        raise NotChanged(f"the model does not import the domain {node.domain}")
-    definition = _opsets.schema(node.type, node.domain, node.version)
-    if definition is None and node.domain == _opsets.ONNX and node.type != old.type:
-        raise NotChanged(f"op set {node.version} has no {node.type}")
+def emit(node: Node, old: Node, version: int) -> None:
+    """Set the node's `source` and `version`. It inherits the name, doc string and metadata."""
+    node.version = version
+    definition = _opsets.schema(node.type, node.domain, version)
     attrs = dict(node.attrs)
     name, since = _LIST_ARGUMENTS.get(node.type, ("", 0))
     if definition is not None and node.version < since and len(node.inputs) > 1:
@@ -38,7 +29,7 @@ def emit(node: Node, old: Node, opsets: Mapping[str, int]) -> None:
         kept = (field for field in old.source.ListFields() if field[0].name != "attribute")
         proto = NodeProto(**{field.name: value for field, value in kept})
     else:
-        proto.CopyFrom(node.source or old.source)
+        proto.CopyFrom(node.source or old.source or proto)
     if node.source is None:
         proto.op_type = node.type
         proto.output[:] = [value.name for value in node.results]

@@ -81,9 +81,11 @@ class Writer:
         if self._is_ir3:
             self._list_initializers_as_inputs(main)
         Functions(model).drop_unused(model, self.output)
-        for domain in sorted(reader.opsets.keys() - _opsets.versions(model.opset_import).keys()):
+        made = (node for node in reader.graph.all_nodes() if node.origin and node.version)
+        opsets = {node.domain or _opsets.ONNX: node.version for node in made} | reader.opsets
+        for domain in sorted(opsets.keys() - _opsets.versions(model.opset_import).keys()):
             spelled = "" if domain == _opsets.ONNX else domain
-            self.output.opset_import.add(domain=spelled, version=reader.opsets[domain])
+            self.output.opset_import.add(domain=spelled, version=opsets[domain])
 
     def _graph(self, graph: Graph, proto: GraphProto, outer: Names | None) -> None:
         is_main = outer is None

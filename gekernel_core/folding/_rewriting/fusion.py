@@ -1,0 +1,127 @@
+"""Reads definitions backwards: as rewrites of the nodes in which their patterns may end."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import islice
+
+from gekernel_core._errors import NotChanged
+from gekernel_core._plugins.definition import Fusion
+from gekernel_core._plugins.opset import RuleInfo
+from gekernel_core.folding._context import FoldContext
+from gekernel_core.folding._diagnostics import NeedsUses
+from gekernel_core.folding._ir.graph import Node, Value
+from gekernel_core.folding._rewriting.builder import Builder
+from gekernel_core.folding._rewriting.matching import Default, Match, Matcher
+from gekernel_core.folding._rewriting.patterns import Pattern
+
+_NEAREST = 32
+
+
+class Fusions:
+    """The rewrites for those of these rules that are fusions in one of the groups."""
+
+    def __init__(
+        self, context: FoldContext, rules: Sequence[RuleInfo], groups: Collection[str]
+    ) -> None:
+        self._by_root: defaultdict[tuple[str, str], list[tuple[RuleInfo, Pattern]]]
+        self._by_root = defaultdict(list)
+        self._is_traced = bool(context.options.trace)
+        notation = context.model.notation
+        rewrites = [
+            (rule, _Rewrite(rule, rule.function, Pattern(rule.function, notation), context))
+            for rule in rules
+            if notation and isinstance(rule.function, Fusion) and rule.group in groups
+        ]
+        # A group that the user has named wins over the general one, and then the larger pattern.
+        rewrites.sort(key=lambda pair: (pair[0].group == "fuse", -len(pair[1].fusion.terms)))
+        for rule, rewrite in rewrites:
+            for op_type in rewrite.pattern.root_types:
+                key = rewrite.pattern.notation.domain, op_type
+                self._by_root[key].append((rule._replace(function=rewrite), rewrite.pattern))
+
+    def at(self, node: Node) -> list[RuleInfo]:
+        """Those that may match. Most arithmetic is no match, which a short walk shows."""
+        found = self._by_root.get((node.domain, node.type), [])
+        if not found or self._is_traced:
+            return [rule for rule, _ in found]
+        nearby = _types_before(node, found[0][1].symbols)
+        return [rule for rule, pattern in found if pattern.landmarks <= nearby]
+
+
+def _types_before(root: Node, arithmetic: Collection[str]) -> set[str]:
+    """The types of the nearest nodes that only arithmetic parts from the root."""
+    nodes = [root]
+    for node in islice(nodes, _NEAREST):
+        if node.type in arithmetic:
+            nodes += [x.producer for x in node.inputs if x and x.producer and not x.constant]
+    return {node.type for node in nodes}
+
+
+class _Rewrite:
+    def __init__(
+        self, rule: RuleInfo, fusion: Fusion, pattern: Pattern, context: FoldContext
+    ) -> None:
+        self.__name__, self.__module__ = fusion.__name__, fusion.__module__
+        self.fusion, self.pattern = fusion, pattern
+        self._rule = rule
+        self._context = context
+
+    def __call__(self, root: Node, build: Builder) -> Value:
+        claims, served = self._context.claims, self._rule.versions
+        if root.domain == self._rule.domain and served and root.version not in served:
+            raise NotChanged(f"it does not serve version {root.version} of {root.domain}")
+        if outer := claims.enclosing(root):
+            raise NotChanged(f"it is part of a larger pattern, which ends at {outer.label}")
+        matcher, refusal = Matcher(self.pattern, build._may_change), None
+        for match in matcher.matches(root):
+            try:
+                fused = self._fused(match, build)
+            except NotChanged as error:
+                refusal = refusal or error
+                continue
+            except NeedsUses:
+                claims.add(root, match.nodes)
+                claims.undecided.add(root)
+                raise
+            claims.add(root, match.nodes)
+            return self._built(fused, root, build)
+        raise refusal or NotChanged(matcher.reason)
+
+    def _fused(self, match: Match, build: Builder) -> Node:
+        """The node that would stand for a match, with the outputs that it would replace."""
+        fusion, bound = self.fusion, match.bound
+        inputs = [bound[each] for each in fusion.inputs]
+        attrs = {each.name: bound[each] for each in fusion.attrs}
+        fused = Node(self._rule.type, self._rule.domain, inputs, [], attrs=attrs)
+        fused.outputs = [bound[each] for each in self.pattern.outputs]
+        if inner := next((x for x in inputs if x.producer in match.nodes), None):
+            raise NotChanged(f"its input {inner.name!r} is computed within the pattern")
+        if fusion.when and not fusion.when(fused, build):
+            given = ", ".join(str(x.desc or "a tensor of unknown dtype") for x in inputs)
+            raise NotChanged(f"the pattern is there, but its condition does not hold for {given}")
+        for node in match.nodes:
+            if node.outputs[0] not in fused.outputs and not build.goes_with(node, match.nodes):
+                raise NotChanged(f"the {node.type} node {node.label!r} has other readers")
+        for value in fused.results:
+            if value is not bound[self.pattern.root] and self._is_read_early(value, match, build):
+                raise NotChanged(f"{value.name!r} is read before the pattern ends")
+        return fused
+
+    def _is_read_early(self, output: Value, match: Match, build: Builder) -> bool:
+        """Whether a reader of an inner output may come before the root, where the op will stand."""
+        graph_of, table = build._uses().graph_of, self._context.table
+        others = [node for node in build.readers(output) if node not in match.nodes]
+        graphs = {graph_of.get(node) for node in (*others, *match.nodes)}
+        return len(graphs) > 1 or any(table.has(y) for node in others for y in node.results)
+
+    def _built(self, fused: Node, root: Node, build: Builder) -> Value:
+        attrs = self.fusion.attrs_of(fused) if self.fusion.attrs_of else fused.attrs
+        inputs = [
+            build.constant(x.array, x.name) if isinstance(x, Default) else x for x in fused.operands
+        ]
+        op_type = f"{fused.domain}::{fused.type}"
+        outputs = build.node_with_outputs(op_type, len(fused.outputs), *inputs, **attrs)
+        replacements = dict(zip(fused.results, outputs, strict=True))
+        result = replacements.pop(root.results[0])
+        build._side_outputs = replacements
+        return result

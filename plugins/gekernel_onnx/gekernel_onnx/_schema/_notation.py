@@ -1,0 +1,119 @@
+"""What varies between op sets and exporters in how a definition's ops are written."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+from onnx import defs, helper
+
+from gekernel_core import NotChanged, guards
+from gekernel_core.folding import Node, Notation, Value
+from gekernel_onnx._schema import _opsets
+
+_VARIADIC = defs.OpSchema.FormalParameterOption.Variadic
+# Their axes are counted in the output, which has more.
+_ADD_AXES = ("OneHot", "Unsqueeze")
+# Before op set 13, they work on all the axes from theirs on.
+_SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
+
+
+class OnnxNotation(Notation):
+    """An argument goes by its name, whether this op set has it as an input or an attribute."""
+
+    domain = _opsets.ONNX
+    operators = {  # noqa: RUF012
+        "+": "Add",
+        "-": "Sub",
+        "*": "Mul",
+        "/": "Div",
+        "**": "Pow",
+        "neg": "Neg",
+        "reciprocal": "Reciprocal",
+    }
+
+    def __init__(self, version: int) -> None:
+        self._version = version
+
+    def write(
+        self, op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> tuple[list[Value | None], dict[str, Any]]:
+        schema = _opsets.schema(op_type, self.domain, self._version)
+        if schema is None:
+            raise NotChanged(f"op set {self._version} has no {op_type}")
+        named = _named(op_type, inputs, attrs)
+        if op_type in _SOFTMAXES:
+            named.setdefault("axis", -1)
+            self._require_one_axis(op_type, named["axis"], inputs[0])
+        ports = [*_ports(op_type), *range(len(_ports(op_type)), len(inputs))]
+        given = [None if name in schema.attributes else named.pop(name, None) for name in ports]
+        while given and given[-1] is None:
+            given.pop()
+        attrs = {key: x.array.tolist() if isinstance(x, Value) else x for key, x in named.items()}
+        return [_tensor(schema, given, position) for position in range(len(given))], attrs
+
+    def arguments(
+        self, node: Node, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> dict[Any, Any]:
+        named = _defaults(node.type, self._version) | _named(node.type, inputs, attrs)
+        if node.type in _SOFTMAXES:
+            self._require_one_axis(node.type, named["axis"], node.input(0))
+        shape = node.operands[0].shape if node.operands and node.type not in _ADD_AXES else None
+        if shape and isinstance(axis := named.get("axis"), int) and axis < 0:
+            named["axis"] = axis + len(shape)
+        if node.type.startswith("Reduce"):
+            axes = named.get("axes")
+            axes = axes.ints if isinstance(axes, Value) and axes.constant else axes
+            if shape and isinstance(axes, list | tuple) and axes:
+                named["axes"] = sorted(guards.axes(axes, len(shape)))
+        return named
+
+    def _require_one_axis(self, op_type: str, axis: Any, x: Value) -> None:
+        if (
+            self._version < 13
+            and isinstance(axis, int)
+            and axis not in (-1, len(x.known_shape) - 1)
+        ):
+            raise NotChanged(f"the {op_type} of op set {self._version} works on several axes")
+
+
+def _named(op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> dict[Any, Any]:
+    names = chain(_ports(op_type), count(len(_ports(op_type))))
+    named = [*zip(names, inputs, strict=False), *attrs.items()]
+    return {name: value for name, value in named if value is not None}
+
+
+@cache
+def _ports(op_type: str) -> tuple[str, ...]:
+    """The names of the inputs in the newest op set. Those of a list have only their positions."""
+    ports = defs.get_schema(op_type).inputs if defs.has(op_type) else []
+    return tuple(port.name for port in ports if port.option != _VARIADIC)
+
+
+@cache
+def _defaults(op_type: str, version: int) -> dict[Any, Any]:
+    schema = _opsets.schema(op_type, _opsets.ONNX, version)
+    protos = (each.default_value for each in (schema.attributes.values() if schema else ()))
+    values = {proto.name: helper.get_attribute_value(proto) for proto in protos if proto.type}
+    return {name: x.decode() if isinstance(x, bytes) else x for name, x in values.items()}
+
+
+def _tensor(schema: defs.OpSchema, given: Sequence[Any], position: int) -> Value | None:
+    """An input. Numbers take the dtype of the tensor that they must agree with."""
+    content = given[position]
+    if content is None or isinstance(content, Value):
+        return content
+    array = np.asarray(content)
+    types = [schema.inputs[min(i, len(schema.inputs) - 1)].type_str for i in range(len(given))]
+    tensors = [(x, name) for x, name in zip(given, types, strict=True) if isinstance(x, Value)]
+    peers = [x for x, name in tensors if name == types[position] or schema.name == "Pow"]
+    if not peers:
+        is_python_float = array.dtype == np.float64 and not isinstance(content, np.ndarray)
+        return Value.of(array.astype(np.float32) if is_python_float and array.size else content)
+    dtype = peers[0].known_dtype
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    if guards.kind(dtype) != "float" and (converted != array).any():
+        raise NotChanged(f"its definition has the number {content}, which {dtype} cannot hold")
+    return Value.of(converted)
