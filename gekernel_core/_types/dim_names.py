@@ -194,24 +194,12 @@ class _Formulas:
             return args[0]
         if atom.function is Dim.truncated_quotient and self._trusting:
             return args[0] // args[1]
-        if atom.function is dims._mod and isinstance(args[1], int) and args[1] > 0:
-            return _remainder(args[0], args[1])
         if atom.function is not dims._broadcast:
             return atom.function(*args)
         size = reduce(Dim.broadcast, args)
         operands = dims._broadcast_operands(size)
         # 0 and 1 broadcast to 0, and any other sizes to the larger.
         return reduce(Dim.maximum, operands) if self._trusting or Dim.bounds(size)[0] > 0 else size
-
-
-def _remainder(a: _Int, b: int) -> _Int:
-    """`a % b`. Where it pads a size to a multiple, in a form that cancels against the size."""
-    terms = [(monomial, scale) for monomial, scale in dims._terms(a) if monomial]
-    if not terms or any(scale > 0 for _, scale in terms):
-        return a % b
-    inner = dims._lone_atom(-a)
-    size = inner.args[0] if inner and inner.function is dims._mod and inner.args[1] == b else -a
-    return (size + b - 1) // b * b - size
 
 
 def _parts(atom: _Atom) -> list[_Atom]:

@@ -163,7 +163,8 @@ class Dim:
             (factors,) = a._terms
             if all(f.bounds[0] > 0 or _substituted(b, f, 0) == 0 for f in factors):
                 return a
-        return _nonzero_or(a, b)
+        is_cut_from_a = isinstance(b, Dim) and b._bounds[0] >= 0 and _is_never_negative(a - b)
+        return a if is_cut_from_a else _nonzero_or(a, b)
 
     @staticmethod
     def truncated_quotient(a: _Int, b: int) -> _Int:
@@ -313,15 +314,15 @@ def _scaled(x: _Int, scale: int) -> list[tuple[_Monomial, int]]:
 
 
 def _sum(pairs: Iterable[tuple[_Monomial, int]]) -> _Int:
-    """A sum in the form with fewer terms, so that `s - min(s, 1)` is `max(s - 1, 0)`."""
+    """A sum in its shorter form, so that `s - min(s, 1)` is `max(s - 1, 0)`."""
     total = _of_terms(pairs)
     # The other form of a long sum might be abbreviated, which loses what is known of it.
-    if isinstance(total, int) or _symbolic_terms(total) < 2 or total._weight > _MAX_WEIGHT // 3:
+    if isinstance(total, int) or total._weight > _MAX_WEIGHT // 2:
         return total
-    for monomial in total._terms:
+    for monomial in total._terms if sum(map(bool, total._terms)) > 1 else ():
         if len(monomial) == 1 and (expanded := _expanded(monomial[0])) is not None:
             other = _exchanged(total, monomial, expanded)
-            if _symbolic_terms(other) < _symbolic_terms(total):
+            if isinstance(other, int) or other._weight < total._weight:
                 return other
     return total
 
@@ -331,10 +332,6 @@ def _exchanged(x: _Int, monomial: _Monomial, other: _Int) -> _Int:
     terms = dict(_terms(x))
     scale = terms.pop(monomial)
     return _of_terms([*terms.items(), *_scaled(other, scale)])
-
-
-def _symbolic_terms(x: _Int) -> int:
-    return len(x._terms) - (() in x._terms) if isinstance(x, Dim) else 0
 
 
 def _expanded(atom: _Atom) -> "_Int | None":

@@ -75,6 +75,7 @@ def test_symbols_cancel():
     assert (4 * seq + 3) % 4 == 3
     assert Dim.equal(seq, -1) == 0
     assert Dim.minimum(seq, past + seq) == seq
+    assert Dim.nonzero_or(past + seq, Dim.minimum(past + seq, Dim.size())) == past + seq
 
 
 def test_a_range_decides_what_its_bounds_allow():
@@ -84,8 +85,9 @@ def test_a_range_decides_what_its_bounds_allow():
     assert seq % 512 != seq
 
 
-def test_the_parts_of_an_axis_have_one_form_and_add_up():
-    seq = Dim.size()
+@pytest.mark.parametrize("count", [1, 3, 11])
+def test_the_parts_of_an_axis_have_one_form_and_add_up(count):
+    seq = sum(Dim.size() for _ in range(count))
     head, rest = Dim.minimum(seq, 1), Dim.maximum(seq - 1, 0)
     assert (seq - head, seq - rest, head + rest) == (rest, head, seq)
     assert Dim.equal(seq - head, -1) == 0
