@@ -144,9 +144,9 @@ def test_a_result_that_leaves_the_cache_is_spilled_if_it_is_still_needed(fold, m
 
 def test_results_that_are_never_stored_are_soon_not_computed(fold, kept_bytes, monkeypatch):
     monkeypatch.setattr(budget, "_EAGER_BYTES", 2**20)
-    steps = " ".join(f"{filled(f'w{i}', i + 1)} x{i + 1} = Add(x{i}, w{i})" for i in range(100))
+    steps = " ".join(f"{filled(f'w{i}', i + 1)} x{i + 1} = Sum(x{i}, w{i})" for i in range(100))
     model = parse(f"g (float[1] x0) => (float[?] x100) {{ {steps} }}", shape=np.int64([2**16]))
-    assert fold(model).agrees({"x0": noise(1)}).ops == {"ConstantOfShape": 100, "Add": 100}
+    assert fold(model).agrees({"x0": noise(1)}).ops == {"ConstantOfShape": 100, "Sum": 100}
     assert sum(kept_bytes) < 3 * 2**20
 
 

@@ -49,20 +49,32 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("op", "attrs"), CASES)
-def test_every_dim_is_known_and_true(registry, op, attrs):
+def one_node(op, attrs, dims):
     outputs = ["y", "z"] if "Classifier" in op else ["y"]
     inputs = ["x", "columns"] if op == "ArrayFeatureExtractor" else ["x"]
     graph = helper.make_graph(
         [helper.make_node(op, inputs, outputs, domain="ai.onnx.ml", **attrs)],
         "g",
-        [helper.make_tensor_value_info("x", 1, ["n", 3])],
+        [helper.make_tensor_value_info("x", 1, dims)],
         [helper.make_value_info(name, TypeProto()) for name in outputs],
         [helper.make_tensor("columns", 7, [2], [0, 2])],
     )
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
-    model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
-    claims = Claims.about(model, registry)
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+
+
+def test_the_features_of_a_vector_are_one_row(registry):
+    claims, feed = (
+        Claims.about(one_node("ArrayFeatureExtractor", {}, [3]), registry),
+        {"x": ramp(3)},
+    )
+    assert [value.shape for value in claims.outputs] == [(1, 2)]
+    claims.check(feed, session(claims.folded).run(None, feed))
+
+
+@pytest.mark.parametrize(("op", "attrs"), CASES)
+def test_every_dim_is_known_and_true(registry, op, attrs):
+    claims = Claims.about(one_node(op, attrs, ["n", 3]), registry)
     for value in claims.outputs:
         assert value.dtype is not None and value.shape[0] == claims.inputs["x"].shape[0]
         assert all(isinstance(dim, int) for dim in value.shape[1:])

@@ -1,16 +1,17 @@
 """What the families of ops share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
 from onnx import defs
 
 from gekernel_core import Dim, NotChanged, OpSet, guards
-from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
+from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_onnx._schema._dtypes import Array, DType
+from gekernel_onnx._schema._dtypes import INT64, Array, DType
 from gekernel_onnx._schema._opsets import ONNX
 
 Lowering: TypeAlias = Callable[[Node, Evaluator], Value]
@@ -95,6 +96,25 @@ def size_in(value: Value) -> int | Dim:
     except NotConstant:
         return Dim.size()
     return shapes.sizes(dims)[0] if len(dims) == 1 else Dim.size()
+
+
+def dims_vector(dims: Sequence[int | Dim], build: Builder) -> Value:
+    """A vector of these dims. Declines unless the model already computes each that is a symbol."""
+    parts = []
+    for is_static, run in groupby(dims, lambda dim: isinstance(dim, int)):
+        if is_static:
+            parts.append(build.constant([dim for dim in run if isinstance(dim, int)]))
+        else:
+            parts += (_dim_vector(dim, build) for dim in run if isinstance(dim, Dim))
+    return build.node("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
+
+
+def _dim_vector(dim: Dim, build: Builder) -> Value:
+    if vector := build.find([dim], INT64):
+        return vector
+    if number := build.find(dim, INT64):
+        return build.node("Unsqueeze", number, [0])
+    raise NotChanged("a size that it needs is not computed anywhere")
 
 
 def output_shape(node: Node) -> tuple[int, ...]:

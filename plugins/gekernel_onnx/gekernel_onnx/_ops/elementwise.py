@@ -162,12 +162,12 @@ def _swap_where_branches(node: Node, build: Builder) -> Value | None:
     condition, first, second = node.operands
     negation = build.match(condition, "Not") if condition.constant is None else None
     # onnxruntime keeps the sign of a zero from only one of the two.
-    if negation is None or any(map(_may_hold_negative_zero, (first, second))):
+    if negation is None or any(map(may_hold_negative_zero, (first, second))):
         return None
     return build.node("Where", negation.input(0), second, first)
 
 
-def _may_hold_negative_zero(value: Value) -> bool:
+def may_hold_negative_zero(value: Value) -> bool:
     if guards.kind(value.known_dtype) != "float":
         return False
     if value.constant is None or value.constant.nbytes > _MOST_BYTES_TO_SCAN:

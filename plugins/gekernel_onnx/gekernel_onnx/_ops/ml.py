@@ -1,4 +1,4 @@
-"""The shapes of the ops of `ai.onnx.ml`. A vector as input is left open: runtimes differ on it."""
+"""The shapes of the ops of `ai.onnx.ml`. Most leave a vector open: runtimes differ on it."""
 
 from math import prod
 
@@ -41,9 +41,9 @@ def _one_hot(node: Node) -> Shape:
 @ops.shape("ArrayFeatureExtractor")
 def _extracted(node: Node) -> Shape:
     x = node.input(0).known_shape
-    if len(x) < 2:
-        raise NotChanged("runtimes disagree on the rank of a vector's features")
-    return (*x[:-1], prod(node.input(1).known_shape))
+    if not x:
+        raise NotChanged("a scalar has no features")
+    return (*(x[:-1] or [1]), prod(node.input(1).known_shape))
 
 
 @ops.shape("FeatureVectorizer", dtype=lambda node: _FLOAT)

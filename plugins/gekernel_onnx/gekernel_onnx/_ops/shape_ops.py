@@ -15,7 +15,7 @@ from gekernel_onnx._ops.common import (
     spelled,
     standard_ops,
 )
-from gekernel_onnx._schema._dtypes import INT64, DType
+from gekernel_onnx._schema._dtypes import INT64, Array, DType
 
 ops = standard_ops()
 
@@ -69,10 +69,15 @@ ops.shape("ConstantOfShape", dtype=_fill_dtype)(lambda node: spelled(node, 0))
 @ops.lower("ConstantOfShape")
 def _constant_of_shape(node: Node, ge: Evaluator) -> Value:
     (shape,) = constant_operands(node)
-    fill = node.attrs["value"].array if node.attrs else np.float32(0)
+    return ge.run("Fill", shape, fill_value(node))
+
+
+def fill_value(node: Node) -> Array:
+    """The scalar that a ConstantOfShape repeats."""
+    fill: Array = node.attrs["value"].array if node.attrs else np.zeros((), np.float32)
     if fill.size != 1:
         raise NotChanged("the value must have one element")
-    return ge.run("Fill", shape, fill.reshape(()))
+    return fill.reshape(())
 
 
 @ops.shape("Range", dtype=shared_dtype)

@@ -1,0 +1,190 @@
+"""Gathers and scatters whose indices only count along axes: they are views, Slices and Concats."""
+
+from math import prod
+from typing import NamedTuple
+
+from gekernel_core import Dim, NotChanged, guards
+from gekernel_core.folding import Builder, Node, Value, shapes
+from gekernel_core.folding.shapes import Shape
+from gekernel_onnx._ops.affine import Affine, affine, coordinates, without_ones
+from gekernel_onnx._ops.common import VIEWS, dims_vector, standard_ops
+
+ops = standard_ops()
+
+_END = 2**63 - 1
+_SLICE_TAKES_INPUTS = 10
+
+
+class _Span(NamedTuple):
+    """The indices that count from `start` along an axis of this `size`. Some may lie beyond it."""
+
+    axis: int
+    size: int | Dim
+    start: int
+    length: int | Dim
+
+    @property
+    def stop(self) -> int | Dim:
+        is_rest = shapes.slice_length(self.size, self.start, _END, 1) == self.length
+        return _END if is_rest else self.start + self.length
+
+    @property
+    def is_whole(self) -> bool:
+        return self.start == 0 and self.length == self.size
+
+    @property
+    def fits(self) -> bool:
+        return shapes.slice_length(self.size, self.start, self.stop, 1) == self.length
+
+
+@ops.rewrite("Gather")
+def _gather_range(node: Node, build: Builder) -> Value | None:
+    """A Gather of consecutive indices is a Slice, and of all of them a view."""
+    x, indices = node.operands
+    axis = guards.axis(node.attrs.get("axis", 0), len(x.known_shape))
+    size, lengths = x.known_shape[axis], without_ones(indices.known_shape)
+    if not lengths or x.elements is not None or (indices.constant and prod(lengths) != size):
+        return None
+    index = affine(indices, build)
+    index = index and index.reshaped(lengths)
+    if index is None or not isinstance(start := index.offset, int) or start < 0:
+        return None
+    if len(lengths) == 1:
+        spans = [_Span(axis, size, start, lengths[0])] if index.strides == (1,) else None
+        return _read(node, x, spans, build) if spans else None
+    # An exporter writes `mask[rows, columns]` as `flatten(mask)[rows * width + columns]`.
+    if start != 0 or without_ones(x.known_shape) != (size,):
+        return None
+    view = build.match(x, *VIEWS)
+    source = view.input(0) if view else x
+    spans = _unravelled(index, source.known_shape)
+    return _read(node, source, spans, build) if spans else None
+
+
+def _unravelled(index: Affine, shape: Shape) -> list[_Span] | None:
+    """The spans of a tensor of this shape, given indices into its flattened form."""
+    sizes = without_ones(shape)
+    if index.strides != tuple(prod(sizes[axis + 1 :]) for axis in range(len(sizes))):
+        return None
+    axes = [axis for axis, size in enumerate(shape) if size != 1]
+    spans = [_Span(k, shape[k], 0, n) for k, n in zip(axes, index.shape, strict=True)]
+    # A row that is too long runs into the next. That fails only if the last row is read too.
+    return spans if sum(not span.is_whole for span in spans) <= 1 else None
+
+
+@ops.rewrite("GatherND")
+def _gather_nd_range(node: Node, build: Builder) -> Value | None:
+    """A GatherND of a block is a Slice, and of the whole tensor a view."""
+    x, indices = node.operands
+    spans = None if node.attrs.get("batch_dims") else _block(x, indices, build)
+    if not spans or (indices.constant and not all(span.is_whole for span in spans)):
+        return None
+    return _read(node, x, spans, build)
+
+
+@ops.rewrite("ScatterND")
+def _scatter_range(node: Node, build: Builder) -> Value | None:
+    """`x[..., a:b] = v` is a Concat of `v` and what lies before and after it."""
+    x, indices, updates = node.operands
+    spans = _block(x, indices, build) if node.attrs.get("reduction", "none") == "none" else None
+    if not spans:
+        return None
+    given = (*indices.known_shape[:-1], *x.known_shape[len(spans) :])
+    partial = [span for span in spans if not span.is_whole]
+    if len(partial) > 1 or updates.contradicts(Value(shape=given)):
+        return None
+    _require_indices_to_go(node, build)
+    updates = _reshaped(updates, given, _shape_of(spans, x), build)
+    if not partial:
+        return updates
+    (span,) = partial
+    # A short list of rows is no larger than the arguments of the Slices.
+    is_plain = indices.constant is not None and len(spans) == 1
+    if is_plain or not span.fits or not isinstance(stop := span.stop, int):
+        return None
+    _require_slice_inputs(node)
+    before, after = (_cut(x, span.axis, *ends, build) for ends in ((0, span.start), (stop, _END)))
+    return build.node("Concat", *before, updates, *after, axis=span.axis)
+
+
+def _block(x: Value, indices: Value, build: Builder) -> list[_Span] | None:
+    """A span for each of the first axes, if the index tuples list a block in row-major order."""
+    found = coordinates(indices, build)
+    if not found or len(found) > len(x.known_shape):
+        return None
+    shape = found[0].shape
+    counting = [axis for axis, size in enumerate(shape) if size != 1]
+    spans = []
+    for axis, (index, size) in enumerate(zip(found, x.known_shape, strict=False)):
+        length: int | Dim = 1
+        if not index.is_uniform:
+            if not counting or index.strides != shapes.replaced((0,) * len(shape), counting[0], 1):
+                return None
+            length = shape[counting.pop(0)]
+        start = index.offset + size if Dim.less(0, index.offset + length) == 0 else index.offset
+        if not isinstance(start, int) or not 0 <= start < _END // 2:
+            return None
+        spans.append(_Span(axis, size, start, length))
+    return None if counting else spans
+
+
+def _shape_of(spans: list[_Span], x: Value) -> Shape:
+    lengths = {span.axis: span.length for span in spans}
+    return tuple(lengths.get(axis, size) for axis, size in enumerate(x.known_shape))
+
+
+def _read(node: Node, x: Value, spans: list[_Span], build: Builder) -> Value | None:
+    """The node's result, which holds these spans of `x`."""
+    block, partial = _shape_of(spans, x), [span for span in spans if not span.is_whole]
+    fits = all(span.fits for span in partial)
+    if not fits and (node.input(1).constant or sum(span.length != 1 for span in spans) < 2):
+        return None  # The indices take fewer nodes than the Slice would.
+    _require_indices_to_go(node, build)
+    if partial:
+        _require_slice_inputs(node)
+        starts, axes = [span.start for span in partial], [span.axis for span in partial]
+        x = build.node("Slice", x, starts, dims_vector([s.stop for s in partial], build), axes)
+    if not fits:
+        # A Slice stops at the end of an axis, where the Gather fails or, if empty, goes on.
+        lengths = {span.axis: span.length for span in partial}
+        target = [lengths.get(axis, 0) for axis in range(len(block))]
+        x = build.node("Reshape", x, dims_vector(target, build))
+    return _reshaped(x, block, node.results[0].known_shape, build)
+
+
+def _reshaped(x: Value, old: Shape, new: Shape, build: Builder) -> Value:
+    """`x` in a shape that differs in axes of size 1 alone."""
+    for op_type, shape in (("Squeeze", old), ("Unsqueeze", new)) if old != new else ():
+        if axes := [axis for axis, size in enumerate(shape) if size == 1]:
+            x = build.node(op_type, x, axes)
+    return x
+
+
+def _cut(x: Value, axis: int, start: int, stop: int, build: Builder) -> list[Value]:
+    """The parts of `x[start:stop]`. Where an earlier assignment has left parts, those are taken."""
+    shape, concat = x.known_shape, build.match(x, "Concat")
+    parts = [x]
+    if concat and concat.attrs["axis"] % len(shape) == axis and isinstance(shape[axis], int):
+        aligned = (shapes.replaced(p.known_shape, axis, shape[axis]) for p in concat.operands)
+        parts = concat.operands if all(each == shape for each in aligned) else parts
+    kept = []
+    for part in parts:
+        size = part.known_shape[axis]
+        if shapes.slice_length(size, start, stop, 1) != 0:
+            kept.append(build.node("Slice", part, [start], [stop], [axis]))
+        if isinstance(size, int):
+            start, stop = max(start - size, 0), stop if stop == _END else max(stop - size, 0)
+    return kept
+
+
+def _require_indices_to_go(node: Node, build: Builder) -> None:
+    """To ask this also waits until the Shapes of the indices and of the result are folded."""
+    indices = node.input(1)
+    readers = [] if indices.constant else build.readers(indices)
+    if any(reader.type not in ("Gather", "GatherND", "ScatterND") for reader in readers):
+        raise NotChanged("its indices have other readers")
+
+
+def _require_slice_inputs(node: Node) -> None:
+    if (node.version or 0) < _SLICE_TAKES_INPUTS:
+        raise NotChanged("this op set's Slice takes no inputs")
