@@ -115,3 +115,19 @@ def test_branches_that_multiply_stay_within_the_size_limit(fold):
     nodes = X, const("p", True), conditional("y = StatelessIf p x", "f0", "f0")
     report = fold(with_functions(*nodes, **bodies), outputs=["y"]).report
     assert report.bytes_after <= report.bytes_before + 2**17
+
+
+def test_a_weight_is_not_copied_past_the_size_limit_and_the_rest_still_folds(fold):
+    weighted = const("w", np.arange(50_000, dtype=np.float32)), "m = Mul a w:output:0"
+    checks = [f"c{at} = CheckNumerics x" for at in range(3)]
+    ifs = [conditional(f"y{at} = StatelessIf p c{at}", then="weighted") for at in range(3)]
+    nodes = placeholder("x", [1]), const("p", True), *checks, *ifs, "n = Size x"
+    folded = fold(with_functions(*nodes, weighted=weighted, **FUNCTIONS))
+    assert folded.report.bytes_after <= folded.report.bytes_before + 2**17
+    assert folded.value("n") == 1
+
+
+@pytest.mark.parametrize(("body", "shielded"), [("e = Exp a", set()), ("s = Switch a a", {"y"})])
+def test_a_call_that_always_runs_needs_a_barrier_if_its_body_branches(fold, body, shielded):
+    proto = with_functions(placeholder("x", None), "y = body x", body=[body])
+    assert fold(proto, input_shapes={"x": [2]}).shielded == shielded

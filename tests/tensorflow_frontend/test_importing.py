@@ -140,6 +140,12 @@ def test_pins_that_fit_no_run_are_an_error(fold, tmp_path, nodes):
     assert not (tmp_path / "once.pb").exists()
 
 
+@pytest.mark.parametrize("op", ["Squeeze x", "Transpose x order"])
+def test_a_shape_that_the_fold_cannot_infer_does_not_condemn_a_pin(fold, op):
+    folded = fold(LOOSE, const("order", [-1, 0]), f"y = {op}", input_shapes={"x": [-1, 6]})
+    assert f"y = {op}" in folded.lines
+
+
 @pytest.mark.parametrize(("batch", "op"), [(1, "PlaceholderWithDefault"), (4, "Placeholder")])
 def test_a_default_stays_only_if_it_fits_the_pin(fold, batch, op):
     fed = node(

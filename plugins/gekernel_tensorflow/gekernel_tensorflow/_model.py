@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from enum import Enum, auto
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -33,6 +32,7 @@ from gekernel_tensorflow._loadability._exposure import InputGraph
 from gekernel_tensorflow._loadability._load_errors import LoadError, find_load_errors
 from gekernel_tensorflow._loadability._pins import require_a_run
 from gekernel_tensorflow._reading._feeding import Feeding
+from gekernel_tensorflow._reading._links import format_names
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._calls import CONDITIONALS
 from gekernel_tensorflow._schema._tensors import TOKEN, DType, to_tensorflow
@@ -42,16 +42,7 @@ from gekernel_tensorflow._writing._entries import Entry, tensor_bytes
 from gekernel_tensorflow._writing._writer import Writer
 
 _CONST_HEADER_BYTES = 40
-_MOST_LISTED = 8
 _VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
-
-
-class _Scope(Enum):
-    """How much is folded. Inlined branches, and even constants, can outgrow what they replace."""
-
-    EVERYTHING = auto()
-    NO_INLINING = auto()
-    PRUNING = auto()
 
 
 class TensorFlowModel(Model):
@@ -63,14 +54,14 @@ class TensorFlowModel(Model):
         options: Options,
         registry: Registry,
         path: Path,
-        scope: _Scope = _Scope.EVERYTHING,
+        only_prunes: bool = False,
     ) -> None:
         _refuse_what_cannot_be_done(options)
         self.nbytes = proto.ByteSize()
         self._options = options
         self._registry = registry
         self._path = path
-        self._scope = scope
+        self._only_prunes = only_prunes
         self._ops: Mapping[str, int] = Counter(n.op for n in proto.node if n.op != "Const")
         self._reader = reader = Reader(proto, options, registry)
         self.graph, self.given_bytes = reader.graph, reader.inputs.given_bytes
@@ -88,7 +79,7 @@ class TensorFlowModel(Model):
         self._inliner = Inliner(reader)
         self._before = InputGraph(reader)
         self._load_errors: list[LoadError] = []
-        for node in reader.nodes.values() if scope is _Scope.PRUNING else ():
+        for node in reader.nodes.values() if only_prunes else ():
             if node.type not in ("Const", *_ops.INPUTS):
                 node.pinned = node.pinned or "folding would overrun the growth limit"
 
@@ -101,12 +92,11 @@ class TensorFlowModel(Model):
     def visit(self, node: Node) -> None:
         self._feeding.follow(node)
         self._predicates.follow(node)
-        self._branches.follow(node)
 
     def infer(self, node: Node) -> None:
-        """The reader has set all that the attrs say."""
-        if node.type == "PlaceholderWithDefault" and self._reader.inputs.is_frozen(node.name):
-            node.results[0].shape = node.operands[0].shape if node.inputs else None
+        """The reader has set all that the attrs say. A default that is not essential is frozen."""
+        if node.type == "PlaceholderWithDefault" and not node.essential and node.inputs:
+            node.results[0].shape = node.input(0).shape
 
     def lower(self, node: Node, ge: Evaluator) -> Sequence[Value]:
         if node.type not in _ops.KNOWN:
@@ -133,8 +123,7 @@ class TensorFlowModel(Model):
                     case "Enter":
                         return self._frames.enter(node)
             # The importer checks no branch that is a function, so one that may never run stays one.
-            is_sure = node.type in CONDITIONALS and not self._predicates.may_never_run(node)
-            if is_sure and self._scope is _Scope.EVERYTHING:
+            if node.type in CONDITIONALS and not self._predicates.may_never_run(node):
                 return self._inliner.rewrite(node)
         return None
 
@@ -148,19 +137,19 @@ class TensorFlowModel(Model):
         return bool(to_tensorflow(dtype)) or dtype == TOKEN
 
     def reopened(self) -> Self:
-        return self._opened(self._scope)
+        return self._opened(self._only_prunes)
 
     def retreat(self) -> Self | None:
-        if self._inliner.depths:
-            return self._opened(_Scope.NO_INLINING)
-        return None if self._scope is _Scope.PRUNING else self._opened(_Scope.PRUNING)
+        """Constants and control dependencies can outgrow what they replace."""
+        return None if self._only_prunes else self._opened(only_prunes=True)
 
-    def _opened(self, scope: _Scope) -> Self:
-        return type(self)(_files.load(self._path), self._options, self._registry, self._path, scope)
+    def _opened(self, only_prunes: bool) -> Self:
+        proto = _files.load(self._path)
+        return type(self)(proto, self._options, self._registry, self._path, only_prunes)
 
     def size_of(self, item: Value | Node) -> int:
         if isinstance(item, Node):
-            return Entry(item.source).nbytes
+            return Entry(item.source, self._reader.tensors.get(item)).nbytes
         with suppress(NotConstant):
             if item.constant is not None:
                 return _CONST_HEADER_BYTES + len(item.name) + tensor_bytes(item.constant)
@@ -202,23 +191,21 @@ class TensorFlowModel(Model):
         reader, notes = self._reader, []
         assumed = [name for name in reader.outputs if reader.nodes[name].type not in _ops.INPUTS]
         if assumed and not self._options.outputs:
-            notes.append(f"The outputs were taken to be {_listed(assumed)}; --output names others.")
+            listed = format_names(assumed)
+            notes.append(f"The outputs were taken to be {listed}; --output names others.")
         if reader.dropped:
             notes.append(
-                f"No output needs the placeholder(s) {_listed(reader.dropped)}, so feed them no "
-                "more, or keep them with --input."
+                f"No output needs the placeholder(s) {format_names(reader.dropped)}, so feed them "
+                "no more, or keep them with --input."
             )
         notes += (
             f"{name!r} must now be fed: its default may not have the pinned shape."
             for name in self._feeding.undefaulted
         )
         for reason in dict.fromkeys(error.reason for error in self._load_errors):
-            names = [error.node.name for error in self._load_errors if error.reason == reason]
-            notes.append(
-                f"A shape barrier (a PlaceholderWithDefault) stands before {_listed(names)}, "
-                f"which {reason}."
-            )
-        if self._scope is _Scope.PRUNING:
+            listed = format_names([e.node.name for e in self._load_errors if e.reason == reason])
+            notes.append(f"A shape barrier stands before {listed}, which {reason}.")
+        if self._only_prunes:
             notes.append("Nothing is folded: any fold would overrun the growth limit.")
         if self._is_text:
             notes.append("Sizes are those of the binary form, not of the text.")
@@ -241,11 +228,6 @@ class TensorFlowModel(Model):
         from gekernel_tensorflow._check import compare
 
         return compare(self._path, folded, self._reader, self._options)
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_LISTED
-    return ", ".join(map(repr, names[:_MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)
 
 
 def _refuse_what_cannot_be_done(options: Options) -> None:

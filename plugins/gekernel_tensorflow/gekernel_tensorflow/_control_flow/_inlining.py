@@ -3,7 +3,9 @@
 The branch is copied as NodeDefs and then read, so its nodes get the same analyses as all others.
 """
 
+import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
@@ -12,10 +14,9 @@ from tensorboard.compat.proto.types_pb2 import DT_INT32
 from gekernel_core import NotChanged
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._reading._links import CONTROL
 from gekernel_tensorflow._reading._mutable import IN_PLACE
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._attributes import colocated, flag, recast
+from gekernel_tensorflow._schema._attributes import attr, colocated, recast
 from gekernel_tensorflow._schema._calls import RESULT_ATTRS, needed_arguments
 
 _NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
@@ -30,7 +31,7 @@ OUTPUT_NAMES = {
 """A function's body names the outputs that it reads, and a graph numbers them."""
 
 # Functions that each call the next twice must not fill the memory.
-_FREE_BYTES = 2**20
+_FREE_BYTES = 2**18
 _FREE_COPIES = 4
 _DEEPEST = 16
 
@@ -41,30 +42,31 @@ class Inliner:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._functions = reader.library.functions
-        self._room = _FREE_BYTES + _FREE_COPIES * sum(
-            f.ByteSize() for f in self._functions.values()
-        )
-        self.depths: dict[Node, int] = {}
-        """The nodes that it has made, each with the number of branches around it."""
+        library_bytes = sum(function.ByteSize() for function in self._functions.values())
+        self._room = _FREE_BYTES + _FREE_COPIES * library_bytes
+        # The nodes that it has made, each with the number of branches around it.
+        self._depths: dict[Node, int] = {}
 
     def rewrite(self, node: Node) -> Graph | None:
         """The branch that a node takes. Raises `NotChanged` if that cannot be inlined."""
-        reader, depth = self._reader, self.depths.get(node, 0) + 1
-        if reader.nodes.get(node.name) is not node or depth > _DEEPEST:
-            return None
+        reader, depth = self._reader, self._depths.get(node, 0) + 1
         function, branches = _taken(node, self._functions)
-        _require_inlinable(function, node)
-        # TensorFlow runs all of a branch or nothing, unless it lowers it to Switches and prunes it.
-        is_one_step = not flag(node, "_lower_using_switch_merge")
-        if not is_one_step and _loses_effects(node, function, branches, self._functions):
+        is_too_much = depth > _DEEPEST or function.ByteSize() > self._room
+        if (
+            is_too_much
+            or reader.nodes.get(node.name) is not node
+            or not _is_inlinable(function, node)
+        ):
             return None
-        if function.ByteSize() > self._room:
+        # TensorFlow runs all of a branch or nothing, unless it lowers it to Switches and prunes it.
+        is_one_step = not attr(node, "_lower_using_switch_merge", False)
+        if not is_one_step and _loses_effects(node, function, branches, self._functions):
             return None
         self._room -= function.ByteSize()
         names, results = _expand(reader, node, function, is_one_step)
         graph = reader.read(names)
         graph.outputs = [reader.nodes[name].results[0] for name in results]
-        self.depths |= dict.fromkeys(graph.nodes, depth)
+        self._depths |= dict.fromkeys(graph.nodes, depth)
         return graph
 
 
@@ -72,18 +74,15 @@ def _taken(
     node: Node, functions: Mapping[str, FunctionDef]
 ) -> tuple[FunctionDef, list[FunctionDef]]:
     """The branch that a constant predicate takes, and all branches."""
-    predicate, attrs = node.input(0), node.source.attr
+    predicate, names = node.input(0), node.attrs.get("branches")
     if predicate.shape != () or predicate.array.dtype.kind not in "biu":
         raise NotChanged
     choice = predicate.array.item()
     if node.type.endswith("If"):
-        listed = [attrs[name].func for name in ("else_branch", "then_branch") if name in attrs]
-        choice = bool(choice)
-    else:
-        listed = attrs["branches"].list.func if "branches" in attrs else []
-    branches = [functions[each.name] for each in listed if each.name in functions]
-    if len(branches) < (2 if node.type.endswith("If") else max(len(listed), 1)):
+        choice, names = bool(choice), [node.attrs.get(f"{n}_branch") for n in ("else", "then")]
+    if not (names and isinstance(names, list) and all(str(name) in functions for name in names)):
         raise NotChanged
+    branches = [functions[str(name)] for name in names]
     return branches[choice if 0 <= choice < len(branches) else -1], branches
 
 
@@ -95,7 +94,7 @@ def _loses_effects(
 
     def effects(function: FunctionDef, opaque: Callable[[str], bool]) -> list[set[Value]]:
         return [
-            {effect for at in needed for effect in arguments[at].after}
+            {effect for at, x in enumerate(arguments) if at in needed for effect in x.after}
             for needed in needed_arguments(function, opaque)
         ]
 
@@ -105,43 +104,36 @@ def _loses_effects(
         not possible <= {*kept, *predicate.after}
         for other in branches
         if other is not taken
-        for possible, kept in zip(effects(other, lambda op: False), certain, strict=True)
+        for possible, kept in zip(effects(other, lambda op: False), certain, strict=False)
     )
 
 
-def _require_inlinable(function: FunctionDef, call: Node) -> None:
+def _is_inlinable(function: FunctionDef, call: Node) -> bool:
     signature, body = function.signature, {node.name: node for node in function.node_def}
     results = {each.name: each.type for each in signature.output_arg}
-    fits = (
-        len(signature.input_arg) == len(call.inputs) - 1
+    return (
+        not signature.attr
+        and len(signature.input_arg) == len(call.inputs) - 1
         and [*results.values()] == [value.source.anchor_type for value in call.results[:-1]]
-        and results.keys() <= set(function.ret)
+        and len(body) == len(function.node_def)
+        and all(node.op not in (*_ops.CONTROL_FLOW, *IN_PLACE) for node in body.values())
     )
-    is_plain = all(node.op not in (*_ops.CONTROL_FLOW, *IN_PLACE) for node in body.values())
-    if signature.attr or not (fits and is_plain) or len(body) < len(function.node_def):
-        raise NotChanged
-    references = [each for node in body.values() for each in node.input]
-    references += (function.ret[name] for name in results)
-    references += (f"^{name}" for name in function.control_ret.values())
-    known = {*body, *(each.name for each in signature.input_arg)}
-    if any(_link(each, body)[0] not in known for each in references):
-        raise NotChanged
 
 
-def _link(reference: str, body: Mapping[str, NodeDef]) -> tuple[str, int]:
-    """The node and the port in `argument`, `^node` or `node:output:index`."""
+def _renamed(reference: str, body: Mapping[str, NodeDef], names: Mapping[str, str]) -> str:
+    """A graph's form of `argument`, `^node` or `node:output:index`."""
     match reference.split(":"):
-        case [name] if name.startswith("^"):
-            return name[1:], CONTROL
-        case [name] if name not in body:
-            return name, 0
-        case [name, output, index] if index.isdecimal():
-            op = body[name].op if name in body else ""
-            if output in (names := OUTPUT_NAMES.get(op, "").split()):
-                return name, names.index(output)
+        case [name] if name.startswith("^") and name[1:] in names:
+            return f"^{names[name[1:]]}"
+        case [name] if name in names and name not in body:
+            return names[name]
+        case [name, output, index] if name in body and re.fullmatch("[0-9]{1,9}", index):
+            op = body[name].op
+            if output in (outputs := OUTPUT_NAMES.get(op, "").split()):
+                return f"{names[name]}:{outputs.index(output)}"
             is_known = op in _ops.KNOWN and len(_ops.KNOWN[op].outputs) == 1
             if is_known or op in _ops.STATELESS or op in RESULT_ATTRS:
-                return name, int(index)
+                return f"{names[name]}:{index}"
     raise NotChanged
 
 
@@ -161,10 +153,6 @@ def _expand(
         added.append(name)
         return name
 
-    def renamed(reference: str) -> str:
-        name, port = _link(reference, body)
-        return f"^{names[name]}" if port == CONTROL else f"{names[name]}:{port}"
-
     signature, body = function.signature, {node.name: node for node in function.node_def}
     data = [each for each in call.input if not each.startswith("^")]
     types = [call.attr["Tcond"].type if "Tcond" in call.attr else DT_INT32]
@@ -174,6 +162,7 @@ def _expand(
     waits = [f"^{add('ready', types[at], [data[at]])}" for at in awaited]
     start = "^" + add("start", 0, [*waits, *call.input[len(data) :]])
     names = {name: links.names.claim(f"{call.name}/{name}") for name in body}
+    renamed = partial(_renamed, body=body, names=names)
     for argument, source in zip(signature.input_arg, data[1:], strict=True):
         names[argument.name] = add(argument.name, argument.type, [source, start])
     for name, inner in body.items():
@@ -190,10 +179,10 @@ def _expand(
     if is_one_step and signature.is_stateful:
         pure = {"Const", *_ops.PURE, *_ops.STATELESS}
         effects += (name for name, inner in body.items() if inner.op not in pure)
-    done = add("done", 0, [start, *(f"^{names[name]}" for name in effects)])
+    done = add("done", 0, [start, *(renamed(f"^{name}") for name in effects)])
     last = [f"^{done}"] * (is_one_step or call.name in reader.outputs)
     outputs = [
-        add("output", each.type, [renamed(function.ret[each.name]), *last])
+        add("output", each.type, [renamed(function.ret.get(each.name, "")), *last])
         for each in signature.output_arg
     ]
     return added, [*outputs, done]

@@ -24,6 +24,7 @@ class Predicates:
     def __init__(self) -> None:
         self._of_node: dict[Node | None, _Sides] = {}
         self._of_value: dict[Value, _Sides] = {}
+        self._untaken: set[_Side] = set()
 
     def may_never_run(self, node: Node) -> bool:
         """Whether a visited node lies in a branch, or in the body of a loop."""
@@ -31,6 +32,10 @@ class Predicates:
 
     def may_be_dead(self, value: Value) -> bool:
         return bool(self._sides(value))
+
+    def is_dead(self, value: Value) -> bool:
+        """Whether it lies on a side that a constant predicate never takes."""
+        return not self._untaken.isdisjoint(self._sides(value))
 
     def implies(self, value: Value, other: Value) -> bool:
         """Whether `other` exists whenever `value` does."""
@@ -42,14 +47,14 @@ class Predicates:
             waits = () if node.type.endswith(("Merge", "ControlTrigger")) else node.after
             self._of_node[node] = self._of_inputs(node) | self._all_sides(waits)
         if node.type.endswith(("Switch", "SwitchN")) and len(node.inputs) == 2:
-            predicate, total = node.input(1), node.attrs.get("num_outs", 2)
+            predicate, total, taken = node.input(1), _port_count(node), taken_port(node)
             # Every loop ends, but its body may never run.
             is_loop = predicate.producer is not None and predicate.producer.type == "LoopCond"
-            for value in node.results:
-                if value.source.index_ >= is_loop:
-                    self._of_value[value] = frozenset(
-                        [_Side(predicate, value.source.index_, total)]
-                    )
+            for value in (value for value in node.results if value.source.index_ >= is_loop):
+                side = _Side(predicate, value.source.index_, total)
+                self._of_value[value] = frozenset([side])
+                if taken not in (None, side.port):
+                    self._untaken.add(side)
         elif node.type.endswith("Recv"):  # Its Send may be dead.
             self._of_value |= {value: _unknown(value) for value in node.results}
 
@@ -72,9 +77,22 @@ class Predicates:
         return _ALWAYS.union(*map(self._sides, values))
 
 
+def taken_port(switch: Node) -> int | None:
+    """The output that a constant predicate chooses. An index out of range chooses the last."""
+    predicate, total = switch.input(1), _port_count(switch)
+    dtype = "int32" if switch.type == "_SwitchN" else "bool"
+    if predicate.constant is None or predicate.shape != () or predicate.dtype != dtype:
+        return None
+    return int(predicate.array if 0 <= predicate.array < total else total - 1)
+
+
 def is_back_edge(value: Value) -> bool:
     """Whether a value returns to the start of its loop."""
     return value.producer is not None and value.producer.type.endswith("NextIteration")
+
+
+def _port_count(switch: Node) -> int:
+    return int(switch.source.attr["num_outs"].i) if "num_outs" in switch.source.attr else 2
 
 
 def _unknown(value: Value) -> _Sides:

@@ -1,4 +1,4 @@
-"""What TensorFlow's importer demands of a node's inputs. The shape rules take that for granted.
+"""What TensorFlow's importer demands of a node's inputs, beyond what the shape rules check.
 
 A fit is proved only if it holds for every value of the unknown dims. So it does not matter how much
 TensorFlow can infer.
@@ -6,16 +6,16 @@ TensorFlow can infer.
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
-from itertools import combinations
+from itertools import chain, combinations
 from math import prod
 from typing import TypeAlias
 
 from gekernel_core import Dim, NotChanged
-from gekernel_core.folding import Node, NotConstant, Value, shapes
+from gekernel_core.folding import Node, NotConstant, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow import _ops
-from gekernel_tensorflow._ops import common, elementwise, indexing, joining, layers, reductions
-from gekernel_tensorflow._schema._attributes import flag, integer, integers, text
+from gekernel_tensorflow._ops import common, elementwise, joining, layers, reductions
+from gekernel_tensorflow._schema._attributes import attr, integers
 
 
 class Fit(IntEnum):
@@ -72,17 +72,24 @@ def _broadcast(first: Shape, second: Shape) -> Iterator[Fit]:
         yield max(_equal(a, b), _equal(a, 1), _equal(b, 1))
 
 
-def _has_axis(value: Value, axis: int) -> Fit:
-    return _holds(-len(value.known_shape) <= axis < len(value.known_shape))
-
-
 def _by_rule(node: Node) -> Iterator[Fit]:
-    """For an op whose shape rule declines only what TensorFlow refuses too."""
+    """For an op whose shape rule declines just what TensorFlow refuses."""
     rule = _ops.KNOWN[node.type].rule
     try:
         yield _holds(rule is not None and rule(node) is not None)
     except NotChanged as refusal:
         yield Fit.UNPROVED if isinstance(refusal, NotConstant) else Fit.FAILS
+
+
+def _by_rule_if_static(node: Node) -> Iterator[Fit]:
+    """As `_by_rule`, for a rule that gives an unknown size the benefit of the doubt."""
+    yield from _by_rule(node)
+    x = node.input(node.type == "Split")
+    dims = (
+        *x.known_shape,
+        *(dim for value in node.operands if value is not x for dim in value.dims),
+    )
+    yield Fit.UNPROVED if any(isinstance(dim, Dim) for dim in dims) else Fit.PROVED
 
 
 def _ranks(*ranks: int | None, sizes: int | None = None) -> _Check:
@@ -93,9 +100,14 @@ def _ranks(*ranks: int | None, sizes: int | None = None) -> _Check:
             # Kernels take a vector of one for a scalar, and the reverse.
             if rank is not None and len(value.known_shape) != rank:
                 yield Fit.REFUSED if rank < 2 else Fit.FAILS
-        yield from () if sizes is None else (_less(-1, dim) for dim in node.input(sizes).dims)
+        if sizes is not None:
+            yield from (_less(-1, dim) for dim in node.input(sizes).dims)
 
     return check
+
+
+def _both(first: _Check, second: _Check) -> _Check:
+    return lambda node: chain(first(node), second(node))
 
 
 def _same_shapes(node: Node) -> Iterator[Fit]:
@@ -104,7 +116,7 @@ def _same_shapes(node: Node) -> Iterator[Fit]:
 
 def _elementwise(node: Node) -> Iterator[Fit]:
     wide = [v for v in dict.fromkeys(node.operands) if v.shape is None or set(v.shape) - {1}]
-    least = Fit.FAILS if flag(node, "incompatible_shape_error", True) else Fit.UNPROVED
+    least = Fit.FAILS if attr(node, "incompatible_shape_error", True) else Fit.UNPROVED
     for a, b in combinations(wide, 2):
         yield from (max(fit, least) for fit in _broadcast(a.known_shape, b.known_shape))
 
@@ -123,11 +135,10 @@ def _channels(node: Node) -> int | Dim:
 
 def _per_channel(node: Node) -> Iterator[Fit]:
     rank, vectors = len(node.input(0).known_shape), node.operands[1:]
-    yield _holds(
-        rank > 1 if node.type == "BiasAdd" else rank == len(text(node, "data_format", "NHWC"))
-    )
+    layout = attr(node, "data_format", "NHWC")
+    yield _holds(rank > 1 if node.type == "BiasAdd" else rank == len(layout))
     is_averaged = node.attrs.get("exponential_avg_factor", 1) != 1
-    if flag(node, "is_training", True) and not is_averaged:
+    if attr(node, "is_training", True) and not is_averaged:
         del vectors[2:]  # The mean and the variance go unread.
     yield from _alike((_channels(node),), *(value.known_shape for value in vectors))
 
@@ -156,7 +167,7 @@ def _pooling(node: Node) -> Iterator[Fit]:
 def _has_room(node: Node, kernel: Shape) -> Iterator[Fit]:
     """A window that is a little too large gives an empty result, but only when the graph runs."""
     for window, size in layers.windows(node, kernel):
-        if text(node, "padding") != "SAME":
+        if attr(node, "padding", "") != "SAME":
             yield max(Fit.REFUSED, _less(-1, window.slack(size)))
             yield _less(-2 * window.stride, window.slack(size))
 
@@ -182,63 +193,6 @@ def _concat(node: Node) -> Iterator[Fit]:
     yield from _alike(*(shapes.replaced(v.known_shape, common.one(axis), 0) for v in parts))
 
 
-def _split(node: Node) -> Iterator[Fit]:
-    is_split, count = node.type == "Split", len(node.outputs)
-    x, axis = node.operands[-1], common.one(node.input(0)) if is_split else integer(node, "axis")
-    yield _has_axis(x, axis)
-    yield _equal(x.known_shape[axis] % count, 0) if is_split else _equal(x.known_shape[axis], count)
-
-
-def _along_axis(node: Node) -> Iterator[Fit]:
-    """For an op whose last input is an axis of its first."""
-    yield _has_axis(node.input(0), common.one(node.operands[-1]))
-    yield (
-        Fit.PROVED
-        if node.operands[-1].shape == () and not integer(node, "batch_dims")
-        else Fit.UNPROVED
-    )
-
-
-def _per_axis(node: Node) -> Iterator[Fit]:
-    """For an op whose second input has an entry for each axis of its first."""
-    yield from _ranks(None, 2 if "Pad" in node.type else 1, 0, sizes=1)(node)
-    yield from map(_equal, node.input(1).known_shape, (len(node.input(0).known_shape), 2))
-
-
-def _slice(node: Node) -> Iterator[Fit]:
-    yield from _ranks(None, 1, 1, sizes=1)(node)
-    shape, begin, size = node.input(0).known_shape, node.input(1).dims, node.input(2).dims
-    yield _holds(len(shape) == len(begin) == len(size))
-    for dim, start, length in zip(shape, begin, size, strict=True):
-        yield from (_less(-2, length), _less(start + Dim.maximum(length, 0), dim + 1))
-
-
-def _squeeze(node: Node) -> Iterator[Fit]:
-    for axis in integers(node, "squeeze_dims"):
-        yield _has_axis(node.input(0), axis)
-        yield _equal(node.input(0).known_shape[axis], 1)
-
-
-def _strided_slice(node: Node) -> Iterator[Fit]:
-    """An index that drops its axis must be in range. Slices are clipped."""
-    shape, begin, strides = node.input(0).known_shape, node.input(1).dims, node.input(3).ints
-    open_begin, _, ellipsis, new_axis, shrink = (integer(node, mask) for mask in indexing.MASKS)
-    named = [at for at in range(len(begin)) if not (ellipsis | new_axis) >> at & 1]
-    yield _holds(len(named) <= len(shape))
-    for axis, at in enumerate(named):
-        dim = shape[axis - len(named) if ellipsis and 1 << at > ellipsis else axis]
-        if shrink >> at & 1:
-            is_plain = not open_begin >> at & 1 and min(strides, default=1) > 0
-            in_range = min(_less(-dim - 1, begin[at]), _less(begin[at], dim))
-            yield in_range if is_plain else Fit.UNPROVED
-
-
-def _range(node: Node) -> Iterator[Fit]:
-    yield from _ranks(0, 0, 0)(node)
-    start, limit, delta = map(sum, (value.dims for value in node.operands))
-    yield _less(-1, (limit - start) * delta)
-
-
 def _declared(node: Node) -> Iterator[Fit]:
     if isinstance(dims := node.attrs.get("shape"), list):
         shape = node.input(0).known_shape
@@ -249,8 +203,8 @@ def _declared(node: Node) -> Iterator[Fit]:
 _TABLE: dict[str, _Check] = {
     "Assert Const IdentityN Merge NoOp Print Rank Shape ShapeN Size": _ranks(),
     f"AddN {elementwise.GRADIENTS}": _same_shapes,
-    "All Any ExpandDims Max Mean Min Prod Sum": _by_rule,
-    "ArgMax ArgMin GatherV2": _along_axis,
+    "All Any ExpandDims Gather Max Mean Min Prod Sum": _by_rule,
+    "ArgMax ArgMin": _both(_by_rule, _ranks(None, 0)),
     "AvgPool AvgPool3D MaxPool MaxPool3D": _pooling,
     "BatchMatMul BatchMatMulV2 BatchMatMulV3 MatMul": _matmul,
     "BiasAdd FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3": _per_channel,
@@ -259,21 +213,21 @@ _TABLE: dict[str, _Check] = {
     "EnsureShape PlaceholderWithDefault": _declared,
     "Equal NotEqual": _elementwise,
     "Fill RandomStandardNormal RandomUniform TruncatedNormal": _ranks(1, 0, sizes=0),
-    "Gather LogSoftmax Softmax": lambda node: [_has_axis(node.input(0), 0)],
+    "GatherV2": lambda node: [Fit.UNPROVED] if attr(node, "batch_dims", 0) else _by_rule(node),
     "InvertPermutation": _ranks(1),
+    "LogSoftmax Softmax": lambda node: [_less(0, len(node.input(0).known_shape))],
     "LoopCond": _ranks(0),
     "LRN": _ranks(4),
     "OneHot": _ranks(None, 0, 0, 0, sizes=1),
-    "Pack": lambda node: [*_same_shapes(node), *_by_rule(node)],
-    "Pad PadV2 Tile Transpose": _per_axis,
-    "Range": _range,
+    "Pack": _both(_same_shapes, _by_rule),
+    "Pad PadV2": _both(_by_rule, _ranks(None, 2, 0, sizes=1)),
     "Reshape": _reshape,
     "ResizeBicubic ResizeBilinear ResizeNearestNeighbor": _ranks(4, 1, sizes=1),
     "Select": lambda node: (max(fit, Fit.UNPROVED) for fit in _same_shapes(node)),
-    "Slice": _slice,
-    "Split Unpack": _split,
-    "Squeeze": _squeeze,
-    "StridedSlice": _strided_slice,
+    "Slice Split StridedSlice Unpack": _by_rule_if_static,
+    "Squeeze": lambda node: _by_rule_if_static(node) if integers(node, "squeeze_dims") else [],
     "Switch _SwitchN": _ranks(None, 0),
+    "Tile": _both(_by_rule, _ranks(None, 1, sizes=1)),
+    "Transpose": lambda node: [_equal(len(node.input(0).known_shape), len(node.input(1).ints))],
 }
 _CHECKS = {name: check for names, check in _TABLE.items() for name in names.split()}

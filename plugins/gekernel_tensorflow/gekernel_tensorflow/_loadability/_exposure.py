@@ -4,6 +4,7 @@ from gekernel_core.folding import Node, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._ops import common
 from gekernel_tensorflow._reading._reader import Reader
+from gekernel_tensorflow._schema._walks import reachable
 
 _COPIES = ("Identity", "PreventGradient", "Snapshot", "StopGradient")
 
@@ -17,6 +18,13 @@ class InputGraph:
         given = (reader.nodes.get(name) for name in (*reader.inputs.pins, *reader.inputs.values))
         self._given = {value for node in given if node for value in node.results}
         self._constants = set(reader.graph.constants) - self._given
+
+    def follows_a_pin(self, node: Node) -> bool:
+        values = reachable(
+            (node.origin or node).results,
+            lambda v: self.inputs.get(v.producer, ()) if v.producer else (),
+        )
+        return any(value.name in self._reader.inputs.pins for value in values)
 
     def revealed(self) -> set[Value]:
         """The values about which their own fold, or an option, may tell TensorFlow more."""

@@ -6,6 +6,7 @@ passes that input through a shape barrier, which keeps the value and erases all 
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gekernel_core.folding import Node, Value
@@ -14,6 +15,8 @@ from gekernel_tensorflow._loadability._constraints import Fit, fit_of
 from gekernel_tensorflow._loadability._exposure import InputGraph
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._calls import CONDITIONALS
+from gekernel_tensorflow._schema._walks import reachable
+from gekernel_tensorflow._writing._writer import Edge
 
 # The importer does not enter their functions.
 _UNCHECKED = {*CONDITIONALS, "While", "StatelessWhile", "StringFormat"}
@@ -31,7 +34,7 @@ class LoadError(NamedTuple):
     node: Node
     fit: Fit
     reason: str
-    barriers: list[tuple[Node, Value]]
+    barriers: list[Edge]
     """The inputs that need a barrier: its own, or earlier ones if those have no dtype."""
 
 
@@ -53,8 +56,8 @@ def find_load_errors(reader: Reader, before: InputGraph, predicates: Predicates)
             if news[node] and (reason := _reason(reader, node, fits[node], may_never_run)):
                 # A sound target takes a tensor of unknown shape, and is worth keeping constant.
                 keeps_target = fits[node] is Fit.UNPROVED and _has_constant_target(reader, node)
-                shielded = node.operands[:1] if keeps_target else news[node]
-                errors.append(LoadError(node, fits[node], reason, _barriers(node, shielded, news)))
+                edges = [(node, v) for v in (node.operands[:1] if keeps_target else news[node])]
+                errors.append(LoadError(node, fits[node], reason, _barriers(edges, news)))
                 is_shielded = node is origin and not keeps_target
         if not (is_shielded or exposed.isdisjoint(_shape_sources(origin, inputs))):
             exposed.update(origin.results)
@@ -87,20 +90,18 @@ def _fits(reader: Reader) -> dict[Node, Fit]:
     return fits
 
 
-def _always_needed(reader: Reader) -> set[Node]:
+def _always_needed(reader: Reader) -> set[Node | None]:
     """The nodes that an output needs whatever is fed."""
-    needed: set[Node] = set()
-    pending, seen = list(reader.graph.outputs), set()
-    while pending:
-        if (value := pending.pop()) not in seen:
-            seen.add(value)
-            pending += value.after if value.constant else ()
-            if (node := value.producer) and not reader.is_feedable(node):
-                needed.add(node)
-                pending += (*node.operands, *node.after)
-                # Without --output, what stays only for colocation is an output of the next fold.
-                pending += (each.resolved() for each in node.beside if not reader.options.outputs)
-    return needed
+
+    def needs(value: Value) -> Iterable[Value]:
+        if (node := value.producer) is None or reader.is_feedable(node):
+            return value.after
+        # Without --output, what stays only for colocation is an output of the next fold.
+        beside = () if reader.options.outputs else map(Value.resolved, node.beside)
+        return (*value.after, *node.operands, *node.after, *beside)
+
+    nodes = (value.producer for value in reachable(reader.graph.outputs, needs))
+    return {node for node in nodes if node and not reader.is_feedable(node)}
 
 
 def _has_constant_target(reader: Reader, node: Node) -> bool:
@@ -120,18 +121,16 @@ def _shape_sources(node: Node, inputs: list[Value]) -> list[Value]:
     return inputs[:1] if node.type in ("Switch", "_SwitchN") else inputs
 
 
-def _barriers(
-    node: Node, inputs: list[Value], news: dict[Node | None, list[Value]]
-) -> list[tuple[Node, Value]]:
+def _barriers(edges: list[Edge], news: dict[Node | None, list[Value]]) -> list[Edge]:
     """A barrier needs a dtype, which a handle or the output of an unknown op lacks."""
-    barriers, seen = [], {node}
-    pending = [(node, value) for value in inputs]
-    while pending:
-        reader, value = pending.pop()
-        if value.dtype is not None:
-            barriers.append((reader, value))
-        elif (source := value.producer) in news and source and source not in seen:
-            seen.add(source)
-            sources = _shape_sources(source, source.operands)
-            pending += ((source, each) for each in news[source] if each in sources)
-    return barriers
+
+    def earlier(edge: Edge) -> list[Edge]:
+        if (source := edge[1].producer) is None or edge[1].dtype is not None:
+            return []
+        return [
+            (source, v)
+            for v in _shape_sources(source, source.operands)
+            if v in news.get(source, ())
+        ]
+
+    return [edge for edge in reachable(edges, earlier) if edge[1].dtype is not None]

@@ -15,15 +15,7 @@ def require_a_run(
     reader: Reader, before: InputGraph, predicates: Predicates, errors: Iterable[LoadError]
 ) -> None:
     """Raise `FoldError` if the errors show that the pins fit no run."""
-    pinned: set[Node | None] = {reader.nodes[name] for name in reader.inputs.pins}
-    for node, inputs in before.inputs.items() if pinned else ():
-        if any(value.producer in pinned for value in inputs):
-            pinned.add(node)
-    failing: dict[Node | None, Node] = {
-        node: node
-        for node, fit, *_ in errors
-        if fit is Fit.FAILS and (node.origin or node) in pinned
-    }
+    failing: dict[Node | None, Node] = {e.node: e.node for e in errors if e.fit is Fit.FAILS}
     for node in reader.graph.nodes if failing else ():
         causes = [failing[v.producer] for v in node.operands if v.producer in failing]
         if reader.is_feedable(node):
@@ -32,7 +24,8 @@ def require_a_run(
             failing.setdefault(node, causes[0])
     for name in reader.outputs if failing else ():
         value = reader.nodes[name].results[0].resolved()
-        if (cause := failing.get(value.producer)) and not predicates.may_be_dead(value):
+        cause = failing.get(value.producer)
+        if cause and not predicates.may_be_dead(value) and before.follows_a_pin(cause):
             given = " and ".join(map(_format_shape, cause.operands))
             raise FoldError(
                 f"--input-shape: with these shapes {name!r} can never be computed, because the "

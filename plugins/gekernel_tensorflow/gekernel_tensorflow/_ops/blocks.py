@@ -7,7 +7,7 @@ from gekernel_core.folding import Node, shapes
 from gekernel_core.folding.shapes import Shape, Window
 from gekernel_tensorflow._ops.common import Family
 from gekernel_tensorflow._ops.layers import channels_first, spatial
-from gekernel_tensorflow._schema._attributes import integer, integers, text
+from gekernel_tensorflow._schema._attributes import attr, integers
 
 ops = Family()
 
@@ -31,7 +31,7 @@ def _batched(node: Node) -> Shape:
 @ops.define("DepthToSpace SpaceToDepth", "T", attrs="block_size data_format")
 def _regrouped(node: Node) -> Shape:
     rule = shapes.depth_to_space if node.type == "DepthToSpace" else shapes.space_to_depth
-    shape, block = node.input(0).known_shape, integer(node, "block_size")
+    shape, block = node.input(0).known_shape, attr(node, "block_size", 0)
     if channels_first(node):
         return rule(shape, block)
     return shapes.transposed(rule(shapes.transposed(shape, (0, 3, 1, 2)), block), (0, 2, 3, 1))
@@ -39,7 +39,7 @@ def _regrouped(node: Node) -> Shape:
 
 @ops.define("ExtractImagePatches", "T", attrs="ksizes strides rates padding", allocates=True)
 def _patches(node: Node) -> Shape:
-    shape, is_same = node.input(0).known_shape, text(node, "padding") == "SAME"
+    shape, is_same = node.input(0).known_shape, attr(node, "padding", "") == "SAME"
     columns = [spatial(node, integers(node, name)) for name in ("ksizes", "strides", "rates")]
     if {len(shape) - 2, *map(len, columns)} != {2}:
         raise NotChanged("needs a batch of images")

@@ -6,10 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from gekernel_core import NotChanged, OpSet, guards
-from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
+from gekernel_core.folding import Builder, Evaluator, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._schema._signatures import DOMAIN, ShapeRule, Signature
-from gekernel_tensorflow._schema._tensors import DType
 
 _Rule = TypeVar("_Rule", bound=ShapeRule)
 
@@ -69,14 +68,8 @@ def one(value: Value) -> int:
     return ints[0]
 
 
-def dtype_of(value: Value) -> DType:
-    if value.dtype is None:
-        raise NotConstant
-    return value.dtype
-
-
 def is_float(value: Value) -> bool:
-    return guards.kind(dtype_of(value)) == "float"
+    return guards.kind(value.known_dtype) == "float"
 
 
 def is_constant(node: Node) -> bool:
@@ -90,7 +83,7 @@ def is_known(value: Value) -> bool:
 def require_normal(node: Node) -> None:
     """TensorFlow reads a subnormal number as 0 on most CPUs, but not on all devices."""
     for value in node.operands if is_constant(node) else ():
-        dtype = dtype_of(value)
+        dtype = value.known_dtype
         if is_float(value) and dtype.itemsize > 1 and dtype != np.float16:
             smallest = np.finfo(np.float64 if dtype.itemsize == 8 else np.float32).smallest_normal
             bits = np.dtype(f"u{dtype.itemsize}")
@@ -102,7 +95,7 @@ def require_normal(node: Node) -> None:
 
 
 def require_wide_totals(node: Node) -> None:
-    if is_float(node.input(0)) and dtype_of(node.input(0)).itemsize < 4:
+    if is_float(node.input(0)) and node.input(0).known_dtype.itemsize < 4:
         raise NotChanged("the precision of a 16-bit total depends on the device")
 
 

@@ -10,14 +10,13 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
     broadcast,
-    dtype_of,
     is_constant,
     is_float,
     require_normal,
     require_wide_totals,
     same,
 )
-from gekernel_tensorflow._schema._attributes import flag, text
+from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
@@ -54,7 +53,7 @@ ops.define(
 @ops.define("Equal NotEqual", "T T", "=BOOL", "incompatible_shape_error", allocates=True)
 def _compared(node: Node) -> Shape:
     operands = {value.known_shape for value in node.operands} - {()}
-    if len(operands) > 1 and not flag(node, "incompatible_shape_error", True):
+    if len(operands) > 1 and not attr(node, "incompatible_shape_error", True):
         raise NotChanged("shapes that do not broadcast give a scalar")
     return broadcast(node)
 
@@ -126,7 +125,7 @@ def _bias_add(node: Node, ge: Evaluator) -> Value:
         raise NotConstant
     require_normal(node)
     rank = len(x.known_shape)
-    axis = 1 if text(node, "data_format", "NHWC") == "NCHW" else rank - 1
+    axis = 1 if attr(node, "data_format", "NHWC") == "NCHW" else rank - 1
     if rank < 2 or bias.shape != (x.known_shape[axis],):
         raise NotChanged(f"the bias {bias.desc} does not fit {x.desc}")
     return ge.run("Add", x, ge.run("Reshape", bias, [*bias.static_shape, *[1] * (rank - 1 - axis)]))
@@ -137,12 +136,12 @@ ops.define("Cast", "SrcT", "DstT", "Truncate")(same)
 
 @ops.lower("Cast")
 def _cast(node: Node, ge: Evaluator) -> Value:
-    x, target = node.input(0), dtype_of(node.results[0])
-    source = dtype_of(x)
+    x, target = node.input(0), node.results[0].known_dtype
+    source = x.known_dtype
     if source == target:
         return ge.bypass("Cast", x)
     if x.constant is not None:
-        if flag(node, "Truncate"):
+        if attr(node, "Truncate", False):
             raise NotChanged("no kernel truncates a mantissa")
         if any(t.kind == "V" and t.name != "bfloat16" for t in (source, target)):
             raise NotChanged("TensorFlow's rounding of types under 16 bits is not followed")

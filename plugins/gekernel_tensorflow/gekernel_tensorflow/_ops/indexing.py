@@ -10,7 +10,6 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
     as_it_is,
-    dtype_of,
     is_known,
     one,
     require_normal,
@@ -18,7 +17,7 @@ from gekernel_tensorflow._ops.common import (
     spelled,
     vectors,
 )
-from gekernel_tensorflow._schema._attributes import integer
+from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
@@ -42,14 +41,22 @@ ops.define("StridedSliceGrad", "Index Index Index Index T", attrs=" ".join(MASKS
 ops.lower("GatherNd", "InvertPermutation", "ReverseV2", "Slice")(as_it_is)
 
 
+def _require_within(*margins: int | Dim) -> None:
+    if any(Dim.bounds(margin)[1] < 0 for margin in margins):
+        raise NotChanged("the slice reaches beyond the input")
+
+
 @ops.define("Slice", "T Index Index")
 def _sliced(node: Node) -> Shape:
     shape, begin, size = node.input(0).known_shape, node.input(1).dims, node.input(2).dims
     if not len(shape) == len(begin) == len(size):
         raise NotChanged("the slice does not fit the rank")
+    rows = list(zip(shape, begin, size, strict=True))
+    for dim, start, length in rows:
+        _require_within(start, length + 1, dim - start - Dim.maximum(length, 0))
     return shapes.sizes(
         dim - start if length == -1 else length if Dim.bounds(length)[0] >= 0 else Dim.size()
-        for dim, start, length in zip(shape, begin, size, strict=True)
+        for dim, start, length in rows
     )
 
 
@@ -58,7 +65,7 @@ def _strided(node: Node) -> Shape:
     shape = node.input(0).known_shape
     begin, end, strides = node.input(1).dims, node.input(2).dims, node.input(3).ints
     open_begin, open_end, ellipsis, new_axis, shrink = (
-        {i for i in range(len(strides)) if integer(node, mask) >> i & 1} for mask in MASKS
+        {i for i in range(len(strides)) if attr(node, mask, 0) >> i & 1} for mask in MASKS
     )
     unnamed = len(shape) - len(strides) + len(ellipsis | new_axis)
     if unnamed < 0 or len(ellipsis) > 1 or not len(begin) == len(end) == len(strides):
@@ -71,7 +78,9 @@ def _strided(node: Node) -> Shape:
         elif i in new_axis:
             dims.append(1)
         elif i in shrink:
-            next(rest)
+            dim = next(rest)
+            if i not in open_begin:
+                _require_within(dim + begin[i], dim - begin[i] - 1)
         else:
             start, stop = None if i in open_begin else begin[i], None if i in open_end else end[i]
             dims.append(shapes.slice_length(next(rest), start, stop, stride))
@@ -80,14 +89,14 @@ def _strided(node: Node) -> Shape:
 
 @ops.lower("StridedSlice")
 def _strided_slice(node: Node, ge: Evaluator) -> list[Value]:
-    return as_it_is(node, ge, **{mask: integer(node, mask) for mask in MASKS})
+    return as_it_is(node, ge, **{mask: attr(node, mask, 0) for mask in MASKS})
 
 
 @ops.define("Gather", "Tparams Tindices", "Tparams", "validate_indices")
 @ops.define("GatherV2", "Tparams Tindices Taxis", "Tparams", "batch_dims")
 def _gathered(node: Node) -> Shape:
     shape, indices = node.input(0).known_shape, node.input(1).known_shape
-    batch = integer(node, "batch_dims")
+    batch = attr(node, "batch_dims", 0)
     axis = one(node.input(2)) if node.type == "GatherV2" else 0
     if batch and (batch < 0 or guards.axis(axis, len(shape)) < batch):
         raise NotChanged("versions of TensorFlow differ on these batch dims")
@@ -99,7 +108,7 @@ def _gather(node: Node, ge: Evaluator) -> Value:
     x, indices, *axis = node.operands
     if x.constant and indices.constant and node.results[0].shape is None:
         raise NotChanged("its axis and batch_dims do not fit, or versions differ on them")
-    batch = integer(node, "batch_dims")
+    batch = attr(node, "batch_dims", 0)
     return ge.run("GatherV2", x, indices, axis[0] if axis else 0, batch_dims=batch)
 
 
@@ -114,7 +123,7 @@ def _gathered_nd(node: Node) -> Shape:
 @ops.define("OneHot", "TI =INT32 T T", attrs="axis")
 def _with_classes(node: Node) -> Shape:
     shape = node.input(0).known_shape
-    axis = guards.axis(integer(node, "axis", -1), len(shape) + 1)
+    axis = guards.axis(attr(node, "axis", -1), len(shape) + 1)
     return (*shape[:axis], *shapes.sizes(node.input(1).dims), *shape[axis:])
 
 
@@ -124,10 +133,10 @@ def _one_hot(node: Node, ge: Evaluator) -> Value:
     if any(value.constant is None for value in node.operands):
         raise NotConstant
     rank = len(node.results[0].static_shape)
-    axis = guards.axis(integer(node, "axis", -1), rank)
+    axis = guards.axis(attr(node, "axis", -1), rank)
     classes = ge.run("Range", 0, one(depth), 1)
     classes = ge.run("Reshape", classes, [*classes.static_shape, *[1] * (rank - 1 - axis)])
-    labels = ge.run("ExpandDims", ge.run("Cast", indices, dst_type=dtype_of(classes)), axis)
+    labels = ge.run("ExpandDims", ge.run("Cast", indices, dst_type=classes.known_dtype), axis)
     return ge.run("SelectV2", ge.run("Equal", labels, classes), on, off)
 
 
@@ -149,7 +158,7 @@ ops.define(" ".join(_SCATTERS), "T Tindices T", attrs="bad_indices_policy")(same
 @ops.lower(*_SCATTERS)
 def _scatter(node: Node, ge: Evaluator) -> Value:
     reduction = _SCATTERS[node.type]
-    if reduction != "none" and guards.kind(dtype_of(node.input(0))) == "float":
+    if reduction != "none" and guards.kind(node.input(0).known_dtype) == "float":
         raise NotChanged("the order of float updates depends on the device")
     return ge.run("TensorScatter", *node.operands, reduction=reduction)
 
@@ -182,4 +191,4 @@ ops.define("ListDiff", "T T", "T out_idx=INT32")(vectors)
 @ops.lower("ListDiff")
 def _list_diff(node: Node, ge: Evaluator) -> list[Value]:
     require_normal(node)
-    return as_it_is(node, ge, out_idx=dtype_of(node.results[1]))
+    return as_it_is(node, ge, out_idx=node.results[1].known_dtype)

@@ -4,7 +4,7 @@ from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import Family, as_it_is, one
-from gekernel_tensorflow._schema._attributes import integer, text
+from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
@@ -45,13 +45,13 @@ ops.lower("ConcatOffset")(lambda node, ge: as_it_is(node, ge, N=len(node.outputs
 @ops.define("Pack", "T*N", attrs="axis")
 def _packed(node: Node) -> Shape:
     shape = node.input(0).known_shape
-    axis = guards.axis(integer(node, "axis"), len(shape) + 1)
+    axis = guards.axis(attr(node, "axis", 0), len(shape) + 1)
     return (*shape[:axis], len(node.inputs), *shape[axis:])
 
 
 @ops.lower("Pack")
 def _pack(node: Node, ge: Evaluator) -> list[Value]:
-    return as_it_is(node, ge, axis=integer(node, "axis"), N=len(node.inputs))
+    return as_it_is(node, ge, axis=attr(node, "axis", 0), N=len(node.inputs))
 
 
 @ops.define("TensorListStack", "=VARIANT =INT32", "element_dtype", "num_elements")
@@ -59,24 +59,29 @@ def _stacked(node: Node) -> Shape:
     """The steps of a recurrent layer. A negative size is unknown, and a scalar is no shape."""
     if len(node.input(1).known_shape) != 1:
         raise NotChanged("the rank of the elements is not given")
-    dims = integer(node, "num_elements", -1), *node.input(1).dims
+    dims = attr(node, "num_elements", -1), *node.input(1).dims
     return tuple(dim if Dim.bounds(dim)[0] >= 0 else Dim.size() for dim in dims)
 
 
 @ops.define("Unpack", "T", "T*num", "axis")
 def _unpacked(node: Node) -> Shape:
-    return shapes.reduced(node.input(0).known_shape, [integer(node, "axis")], keep_dims=False)
+    shape, axis = node.input(0).known_shape, attr(node, "axis", 0)
+    if Dim.equal(shape[guards.axis(axis, len(shape))], len(node.outputs)) == 0:
+        raise NotChanged("needs one output for each element of the axis")
+    return shapes.reduced(shape, [axis], keep_dims=False)
 
 
 @ops.lower("Unpack")
 def _unpack(node: Node, ge: Evaluator) -> list[Value]:
-    return as_it_is(node, ge, axis=integer(node, "axis"), num=len(node.outputs))
+    return as_it_is(node, ge, axis=attr(node, "axis", 0), num=len(node.outputs))
 
 
 @ops.define("Split", "=INT32 T", "T*num_split")
 def _equal_parts(node: Node) -> Shape:
     shape = node.input(1).known_shape
     axis = guards.axis(one(node.input(0)), len(shape))
+    if Dim.equal(shape[axis] % len(node.outputs), 0) == 0:
+        raise NotChanged("the axis does not divide into equal parts")
     return shapes.replaced(shape, axis, shape[axis] // len(node.outputs))
 
 
@@ -119,4 +124,4 @@ def _padded(node: Node) -> Shape:
 def _pad(node: Node, ge: Evaluator) -> Value:
     if min(node.input(1).ints, default=0) < 0:
         raise NotChanged("TensorFlow refuses negative paddings")
-    return ge.run("PadV3", *node.operands, mode=text(node, "mode", "CONSTANT").lower())
+    return ge.run("PadV3", *node.operands, mode=attr(node, "mode", "CONSTANT").lower())

@@ -6,7 +6,7 @@ from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape, Window
 from gekernel_tensorflow._ops.common import Family, same, spelled
-from gekernel_tensorflow._schema._attributes import integers, text
+from gekernel_tensorflow._schema._attributes import attr, integers
 
 ops = Family()
 
@@ -91,7 +91,7 @@ def _pooling(node: Node) -> Shape:
 
 
 def channels_first(node: Node) -> bool:
-    layout = text(node, "data_format", "NHWC")
+    layout = attr(node, "data_format", "NHWC")
     if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
         raise NotChanged(f"the layout {layout} is not understood")
     return layout[1] == "C"
@@ -107,7 +107,7 @@ def spatial(node: Node, per_axis: list[int]) -> list[int]:
 
 def windows(node: Node, kernel: Shape) -> list[tuple[Window, int | Dim]]:
     """The window of each spatial axis, with the size of the input there."""
-    shape, padding = node.input(0).known_shape, text(node, "padding")
+    shape, padding = node.input(0).known_shape, attr(node, "padding", "")
     rank, first = len(shape), channels_first(node)
     strides = spatial(node, integers(node, "strides"))
     dilations = spatial(node, integers(node, "dilations") or [1] * rank)
@@ -120,7 +120,7 @@ def windows(node: Node, kernel: Shape) -> list[tuple[Window, int | Dim]]:
 
 
 def _windowed(node: Node, kernel: Shape, channels: int | Dim | None) -> Shape:
-    count = Window.positions_if_same if text(node, "padding") == "SAME" else Window.positions
+    count = Window.positions_if_same if attr(node, "padding", "") == "SAME" else Window.positions
     shape, dims = node.input(0).known_shape, [count(*axis) for axis in windows(node, kernel)]
     first = channels_first(node)
     if channels is None:

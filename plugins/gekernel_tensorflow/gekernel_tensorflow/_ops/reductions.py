@@ -8,14 +8,13 @@ from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
-    dtype_of,
     is_constant,
     one,
     require_normal,
     require_wide_totals,
     same,
 )
-from gekernel_tensorflow._schema._attributes import flag, text
+from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
@@ -23,7 +22,7 @@ ops = Family()
 @ops.define("Sum Prod Mean Max Min", "T Tidx", attrs="keep_dims")
 @ops.define("All Any", "=BOOL Tidx", "=BOOL", "keep_dims")
 def _reduced(node: Node) -> Shape:
-    shape, keep = node.input(0).known_shape, flag(node, "keep_dims")
+    shape, keep = node.input(0).known_shape, attr(node, "keep_dims", False)
     try:
         return shapes.reduced(shape, node.input(1).ints, keep)
     except NotConstant:
@@ -35,7 +34,7 @@ def _reduced(node: Node) -> Shape:
 @ops.lower("All", "Any", "Max", "Mean", "Min", "Prod", "Sum")
 def _reduction(node: Node, ge: Evaluator) -> Value:
     x, axes = node.operands
-    kernel, keep = f"Reduce{node.type}", flag(node, "keep_dims")
+    kernel, keep = f"Reduce{node.type}", attr(node, "keep_dims", False)
     if not axes.ints or (x.shape is not None and x.shape == node.results[0].shape):
         # With one element to each total, TensorFlow passes on even the sign of a zero.
         with suppress(NotConstant):
@@ -86,14 +85,14 @@ ops.define("Cumsum Cumprod", "T Tidx", attrs="exclusive reverse")(same)
 def _cumulative(node: Node, ge: Evaluator) -> Value:
     require_normal(node)
     require_wide_totals(node)
-    exclusive, reverse = flag(node, "exclusive"), flag(node, "reverse")
+    exclusive, reverse = attr(node, "exclusive", False), attr(node, "reverse", False)
     return ge.run(node.type, *node.operands, exclusive=exclusive, reverse=reverse)
 
 
 def transposed_operands(node: Node) -> tuple[bool, bool]:
     if node.type == "MatMul":
-        return flag(node, "transpose_a"), flag(node, "transpose_b")
-    return flag(node, "adj_x"), flag(node, "adj_y")
+        return attr(node, "transpose_a", False), attr(node, "transpose_b", False)
+    return attr(node, "adj_x", False), attr(node, "adj_y", False)
 
 
 _BATCHED = "adj_x adj_y grad_x grad_y"
@@ -116,7 +115,7 @@ def _product(node: Node) -> Shape:
 def _matmul(node: Node, ge: Evaluator) -> Value:
     if not is_constant(node):
         raise NotConstant
-    if node.results[0].shape is None or node.results[0].dtype != dtype_of(node.input(0)):
+    if node.results[0].shape is None or node.results[0].dtype != node.input(0).known_dtype:
         raise NotChanged("needs matrices of the result's dtype")
     require_normal(node)
     require_wide_totals(node)
@@ -126,4 +125,4 @@ def _matmul(node: Node, ge: Evaluator) -> Value:
 
 @ops.define("Einsum", "T*N", attrs="equation")
 def _einsum(node: Node) -> Shape:
-    return shapes.einsum(text(node, "equation"), [value.known_shape for value in node.operands])
+    return shapes.einsum(attr(node, "equation", ""), [value.known_shape for value in node.operands])

@@ -11,7 +11,6 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
     as_it_is,
-    dtype_of,
     index_constant,
     one,
     require_normal,
@@ -20,7 +19,7 @@ from gekernel_tensorflow._ops.common import (
     spelled,
     vectors,
 )
-from gekernel_tensorflow._schema._attributes import flag
+from gekernel_tensorflow._schema._attributes import attr
 from gekernel_tensorflow._schema._tensors import LARGE
 
 ops = Family()
@@ -38,7 +37,7 @@ def _ranks(node: Node) -> list[Shape | None]:
 @ops.lower("Rank", "Shape", "ShapeN", "Size")
 def _measured(node: Node, ge: Evaluator) -> list[Value]:
     ge.require(node.type)
-    dtype = dtype_of(node.results[0])
+    dtype = node.results[0].known_dtype
     results = []
     for shape in (value.known_shape for value in node.operands):
         dims = {"Size": (prod(shape),), "Rank": (len(shape),)}.get(node.type, shape)
@@ -59,7 +58,7 @@ ops.define("OnesLike ZerosLike", "T", allocates=True)(same)
 
 @ops.lower("OnesLike", "ZerosLike")
 def _filled(node: Node, ge: Evaluator) -> Value:
-    element, dtype = int(node.type == "OnesLike"), dtype_of(node.input(0))
+    element, dtype = int(node.type == "OnesLike"), node.input(0).known_dtype
     if guards.kind(dtype) in (None, "string"):
         raise NotChanged(f"{dtype} has no {element}")
     shape = node.input(0).static_shape
@@ -82,7 +81,10 @@ def _range_length(node: Node) -> Shape:
 
 @ops.lower("Range")
 def _range(node: Node, ge: Evaluator) -> list[Value]:
-    if dtype_of(node.results[0]).itemsize < 4 and guards.kind(dtype_of(node.input(0))) == "float":
+    if (
+        node.results[0].known_dtype.itemsize < 4
+        and guards.kind(node.input(0).known_dtype) == "float"
+    ):
         raise NotChanged("the precision of a 16-bit range depends on the device")
     require_normal(node)
     return as_it_is(node, ge)
@@ -97,7 +99,7 @@ def _broadcast_gradient_args(node: Node, ge: Evaluator) -> list[Value]:
     if first is second or first.dims == second.dims:
         # GraphEngine lists the axes of size 1 even here.
         ge.require(node.type)
-        return [Value.of(np.empty(0, dtype_of(value))) for value in node.results]
+        return [Value.of(np.empty(0, value.known_dtype)) for value in node.results]
     return as_it_is(node, ge)
 
 
@@ -110,7 +112,12 @@ def _unbroadcast(node: Node, build: Builder) -> Value | None:
     """
     total = build.match(node.input(0), "Sum")
     source = total and build.match(total.input(1), "BroadcastGradientArgs")
-    if total is None or source is None or total.input(1).constant or flag(total, "keep_dims"):
+    if (
+        total is None
+        or source is None
+        or total.input(1).constant
+        or attr(total, "keep_dims", False)
+    ):
         return None
     operands = [shapes.sizes(value.dims) for value in source.operands]
     gradient, own = total.input(0), operands[source.outputs.index(total.input(1))]

@@ -9,6 +9,7 @@ from gekernel_core import FoldError
 from gekernel_core.folding import Names, suggestion
 from gekernel_tensorflow._ops import KNOWN
 from gekernel_tensorflow._schema._attributes import colocated
+from gekernel_tensorflow._schema._walks import reachable
 
 CONTROL = -1
 """The port that a control dependency reads."""
@@ -25,6 +26,11 @@ def parse(reference: str) -> tuple[str, int]:
     return (match[1], int(match[2])) if match else (reference, 0)
 
 
+def format_names(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(map(repr, names[:_MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)
+
+
 class Links:
     """`outputs` are the user's or, without any, the nodes that nothing consumes."""
 
@@ -36,22 +42,18 @@ class Links:
             if self.nodes.setdefault(node.name, node) is not node:
                 raise FoldError(f"two nodes are named {node.name!r}; export the graph again")
         self.inputs = {name: list(map(parse, node.input)) for name, node in self.nodes.items()}
-        consumed = set()
-        for name, inputs in self.inputs.items():
-            for source, _ in inputs:
-                if source not in self.nodes:
-                    raise FoldError(
-                        f"node {name!r} reads {source!r}, which the graph lacks; the file may be "
-                        "cut short, so export the graph again"
-                    )
-                consumed.add(source)
+        consumed = {source: name for name, links in self.inputs.items() for source, _ in links}
+        for source in (source for source in consumed if source not in self.nodes):
+            raise FoldError(
+                f"node {consumed[source]!r} reads {source!r}, which the graph lacks; the file may "
+                "be cut short, so export the graph again"
+            )
         self.sinks = [name for name in self.nodes if name not in consumed]
         self.names = Names()
         for name in self.nodes:
             self.names.claim(name)
-        self.outputs = [self.port(name, "--output") for name in outputs]
-        if not outputs:
-            self.outputs = [(name, CONTROL) for name in self.sinks]
+        named = [self.port(name, "--output") for name in outputs]
+        self.outputs = named or [(name, CONTROL) for name in self.sinks]
         if not self.outputs:
             raise FoldError("every node feeds another; name the graph's outputs with --output")
 
@@ -63,11 +65,9 @@ class Links:
         """What the user gave to an option. A bare name stands for the whole node."""
         name, port = parse(reference)
         if name not in self.nodes:
-            listed = ", ".join(map(repr, self.sinks[:_MOST_LISTED]))
             raise FoldError(
-                f"{flag}: there is no node {name!r}."
-                + suggestion(name, self.nodes)
-                + f" Nothing consumes: {listed}{', ...' * (len(self.sinks) > _MOST_LISTED)}"
+                f"{flag}: there is no node {name!r}.{suggestion(name, self.nodes)} "
+                f"Nothing consumes: {format_names(self.sinks)}"
             )
         return name, CONTROL if name == reference else port
 
@@ -92,11 +92,8 @@ class Links:
 
     def wanted(self, others: Iterable[str]) -> list[str]:
         """The outputs and the `others`, with all that they need."""
-        pending = [*(name for name, _ in self.outputs), *others]
-        found = set()
-        while pending:
-            name = pending.pop()
-            if name not in found:
-                found.add(name)
-                pending += (*(source for source, _ in self.inputs[name]), *self.colocated(name))
+        found = reachable(
+            [*(name for name, _ in self.outputs), *others],
+            lambda name: (*(source for source, _ in self.inputs[name]), *self.colocated(name)),
+        )
         return [name for name in self.nodes if name in found]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from gekernel_core.folding import Node
 from gekernel_tensorflow._schema._signatures import Signature
+from gekernel_tensorflow._schema._walks import reachable
 
 IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 
@@ -17,27 +18,18 @@ def pin_mutable(
     def may_share(node: Node) -> bool:
         return node not in known or not known[node].allocates
 
-    # A reference variable has no inputs, and any unknown op without them may be one.
+    def sources(node: Node, count: int | None = None) -> list[Node]:
+        return [value.producer for value in node.operands[:count] if value.producer]
+
     unknown = [node for node in nodes if node.ordered and node not in known]
-    pending = [node for node in unknown if not node.inputs and node.type not in functions]
-    updated = [value for node in unknown if node.type in IN_PLACE for value in node.operands[:1]]
-    seen = set()
-    while updated:
-        if (source := updated.pop().producer) is not None and source not in seen:
-            seen.add(source)
-            pending.append(source)
-            _pin(source)
-            updated += source.operands if may_share(source) else ()
-    readers: defaultdict[Node | None, list[Node]] = defaultdict(list)
-    for node in nodes if pending else ():
-        for value in node.operands:
-            readers[value.producer].append(node)
-    while pending:
-        for node in readers.pop(pending.pop(), ()):
-            _pin(node)
-            if may_share(node):
-                pending.append(node)
-
-
-def _pin(node: Node) -> None:
-    node.pinned, node.ordered = "it touches a tensor that is updated in place", True
+    targets = [source for node in unknown if node.type in IN_PLACE for source in sources(node, 1)]
+    updated = reachable(targets, lambda node: sources(node) if may_share(node) else ())
+    # A reference variable has no inputs, and any unknown op without them may be one.
+    mutable = [*updated, *(n for n in unknown if not n.inputs and n.type not in functions)]
+    readers: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in nodes if mutable else ():
+        for source in sources(node):
+            readers[source].append(node)
+    sharing = reachable(mutable, lambda node: filter(may_share, readers[node]))
+    for node in (*updated, *(reader for each in sharing for reader in readers[each])):
+        node.pinned, node.ordered = "it touches a tensor that is updated in place", True

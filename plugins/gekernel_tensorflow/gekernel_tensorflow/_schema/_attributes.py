@@ -1,7 +1,7 @@
 """A NodeDef's attrs, to and from Python values."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tensorboard.compat.proto.attr_value_pb2 import AttrValue
@@ -17,6 +17,8 @@ from gekernel_tensorflow._schema._tensors import (
     to_numpy,
     to_tensorflow,
 )
+
+_T = TypeVar("_T", int, bool, str)
 
 
 def _tensor(proto: Any) -> Tensor | None:
@@ -119,16 +121,12 @@ def recast(proto: NodeDef, op: str) -> NodeDef:
     return new
 
 
-def integer(node: Node, name: str, default: int = 0) -> int:
-    return int(_typed(node, name, "i", default))
-
-
-def flag(node: Node, name: str, default: bool = False) -> bool:
-    return bool(_typed(node, name, "b", default))
-
-
-def text(node: Node, name: str, default: str = "") -> str:
-    return str(_typed(node, name, "s", default))
+def attr(node: Node, name: str, default: _T) -> _T:
+    """An attr of the default's type."""
+    value: _T = node.attrs.get(name, default)
+    if type(value) is not type(default):
+        raise NotChanged(f"the attr {name!r} is of the wrong type")
+    return value
 
 
 def integers(node: Node, name: str) -> list[int]:
@@ -137,17 +135,5 @@ def integers(node: Node, name: str) -> list[int]:
 
 def colocated(proto: NodeDef) -> list[str]:
     """The names of the nodes that this one must be placed with."""
-    entries = Attributes(proto)["_class"] if "_class" in proto.attr else None
-    if not isinstance(entries, list):
-        return []
-    located = [each for each in entries if isinstance(each, str) and each.startswith("loc:@")]
-    return [each.removeprefix("loc:@") for each in located]
-
-
-def _typed(node: Node, name: str, field: str, default: object) -> Any:
-    attrs = node.source.attr
-    if name not in attrs:
-        return default
-    if attrs[name].WhichOneof("value") != field:
-        raise NotChanged(f"the attr {name!r} is of the wrong type")
-    return node.attrs[name]
+    entries = map(_DECODERS["s"], proto.attr["_class"].list.s if "_class" in proto.attr else ())
+    return [each.removeprefix("loc:@") for each in entries if each.startswith("loc:@")]

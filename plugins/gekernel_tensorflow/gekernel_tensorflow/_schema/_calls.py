@@ -10,6 +10,7 @@ from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_tensorflow._schema._signatures import MOST_OUTPUTS
+from gekernel_tensorflow._schema._walks import reachable
 
 CONDITIONALS = ("If", "StatelessIf", "Case", "StatelessCase")
 RESULT_ATTRS = {
@@ -43,17 +44,16 @@ def needed_arguments(function: FunctionDef, opaque: Callable[[str], bool]) -> li
 
     The inputs of a node whose op is `opaque` do not count.
     """
-    body = {node.name: node for node in function.node_def}
+    inputs = {node.name: _names(node.input) for node in function.node_def if not opaque(node.op)}
     positions = {each.name: at for at, each in enumerate(function.signature.input_arg)}
 
     def needed(references: Iterable[str]) -> set[int]:
-        pending, seen = list(references), set()
-        while pending:
-            name = pending.pop().removeprefix("^").partition(":")[0]
-            if name not in seen and name in body and not opaque(body[name].op):
-                pending += body[name].input
-            seen.add(name)
-        return {positions[name] for name in seen if name in positions}
+        names = reachable(_names(references), lambda name: inputs.get(name, ()))
+        return {positions[name] for name in names if name in positions}
 
     results = [[function.ret.get(each.name, "")] for each in function.signature.output_arg]
     return list(map(needed, (*results, function.control_ret.values())))
+
+
+def _names(references: Iterable[str]) -> list[str]:
+    return [each.removeprefix("^").partition(":")[0] for each in references]

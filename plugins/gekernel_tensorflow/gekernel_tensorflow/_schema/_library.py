@@ -8,6 +8,8 @@ from tensorboard.compat.proto.function_pb2 import FunctionDefLibrary
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
+from gekernel_tensorflow._schema._walks import reachable
+
 
 class Library:
     """A GraphDef's functions, and which of them refer to which."""
@@ -25,12 +27,8 @@ class Library:
 
     def needed(self, nodes: Iterable[NodeDef], others: Iterable[str] = ()) -> set[str]:
         """The functions that these nodes need, with `others` and what those need."""
-        pending, found = [*_mentions(nodes), *others] if self.functions else [], set()
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                pending += self._callees.get(name, ())
-        return found & self.functions.keys()
+        starts = [*_mentions(nodes), *others] if self.functions else []
+        return reachable(starts, self._callees.__getitem__).keys() & self.functions.keys()
 
     def ops_called_by(self, nodes: Iterable[NodeDef]) -> set[str]:
         """The op types in the functions that these nodes need."""
@@ -43,14 +41,10 @@ class Library:
             return graph
         copy = GraphDef()
         copy.CopyFrom(graph)
-        functions, gradients = copy.library.function, copy.library.gradient
-        for listed, names in (
-            (functions, [function.signature.name for function in functions]),
-            (gradients, [gradient.function_name for gradient in gradients]),
-        ):
-            for position in reversed(range(len(listed))):
-                if names[position] in unneeded:
-                    del listed[position]
+        old, new = graph.library, copy.library
+        del new.function[:], new.gradient[:]
+        new.function.extend(each for each in old.function if each.signature.name in needed)
+        new.gradient.extend(each for each in old.gradient if each.function_name not in unneeded)
         return copy
 
 

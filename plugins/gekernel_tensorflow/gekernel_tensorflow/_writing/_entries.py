@@ -1,8 +1,5 @@
 """A node of the output, whose weights join it only when it is written."""
 
-from dataclasses import dataclass
-from typing import Self
-
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
@@ -28,16 +25,12 @@ def tensor_bytes(constant: Constant) -> int:
     return int(encoded(constant).ByteSize())
 
 
-@dataclass
 class Entry:
-    proto: NodeDef
-    constant: Constant | None = None
-    _value_bytes: int = 0
-
-    @classmethod
-    def of(cls, proto: NodeDef, constant: Constant) -> Self:
-        attr_bytes = _VALUE_KEY_BYTES + _framed(_framed(tensor_bytes(constant)))
-        return cls(proto, constant, _framed(attr_bytes))
+    def __init__(self, proto: NodeDef, constant: Constant | None = None) -> None:
+        self.proto, self._constant = proto, constant
+        self._value_bytes = 0
+        if constant is not None:
+            self._value_bytes = _framed(_VALUE_KEY_BYTES + _framed(_framed(tensor_bytes(constant))))
 
     @property
     def nbytes(self) -> int:
@@ -45,7 +38,7 @@ class Entry:
 
     def as_graph(self) -> GraphDef:
         graph = GraphDef(node=[self.proto])
-        if (constant := self.constant) is not None:
+        if (constant := self._constant) is not None:
             tensor = constant.proto if isinstance(constant, Stored) else encoded(constant)
             graph.node[0].attr["value"].tensor.CopyFrom(tensor)
         return graph

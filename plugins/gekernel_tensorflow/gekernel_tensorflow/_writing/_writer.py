@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
+from typing import TypeAlias
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
@@ -14,14 +15,14 @@ from gekernel_tensorflow._schema._tensors import TOKEN, dims_of, to_tensorflow
 from gekernel_tensorflow._writing._entries import Entry
 from gekernel_tensorflow._writing._naming import Naming
 
+Edge: TypeAlias = tuple[Node, Value]
+"""A node, and a value that it reads."""
+
 
 class Writer:
-    """Lists the reader's graph, as it now stands, in `entries`: each node after its inputs.
+    """Lists the reader's graph, as it now stands, in `entries`: each node after its inputs."""
 
-    Each node in `barriers` reads the value beside it through a shape barrier.
-    """
-
-    def __init__(self, reader: Reader, barriers: Set[tuple[Node, Value]]) -> None:
+    def __init__(self, reader: Reader, barriers: Set[Edge]) -> None:
         self.entries: dict[str, Entry] = {}
         self._reader = reader
         graph = reader.graph
@@ -42,7 +43,7 @@ class Writer:
             self._alias(node)
         self._drop_lost_colocation()
 
-    def _node(self, node: Node, barriers: Set[tuple[Node, Value]]) -> None:
+    def _node(self, node: Node, barriers: Set[Edge]) -> None:
         self._constants([*node.operands, *node.after])
         proto = recast(node.source, node.type)
         proto.name = self._names[node]
@@ -88,7 +89,7 @@ class Writer:
         if value.constant is not None and value.dtype != TOKEN:
             proto.attr["dtype"].type = to_tensorflow(value.dtype)
             with suppress(NotConstant):  # The folder notices, and plans again without it.
-                self.entries[name] = Entry.of(proto, value.constant)
+                self.entries[name] = Entry(proto, value.constant)
 
     def _alias(self, node: Node) -> None:
         values = self._naming.aliases[node]
