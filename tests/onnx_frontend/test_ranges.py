@@ -64,6 +64,21 @@ def test_a_truncation_goes_when_nothing_is_that_long(fold, most, goes):
     assert ("Slice" not in folded.ops) == goes
 
 
+def test_a_target_that_only_adds_an_axis_goes(fold):
+    text = """g (float[b, h, w] x) => (float[1, b, h, w] y) <int64[1] one = {1}> {
+        dims = Shape(x)  target = Concat <axis = 0> (one, dims)  y = Reshape(x, target) }"""
+    assert "Reshape" in fold(text).ops
+    folded = fold(text, dims=dict.fromkeys("bhw", (1, None))).agrees({"x": noise(2, 1, 3)})
+    assert folded.ops == {"Unsqueeze": 1}
+
+
+def test_the_length_of_a_position_table_needs_no_clamping(fold):
+    text = """g (float[s] x) => (float[t] y) <int64[1] start = {0}, int64[1] limit = {8}> {
+        length = Shape(x)  end = Min(length, limit)  y = Slice(table, start, end) }"""
+    folded = fold(parse(text, table=noise(8)), dims={"s": (1, 8)})
+    assert folded.agrees({"x": noise(1)}, {"x": noise(8)}).ops == {"Shape": 1, "Slice": 1}
+
+
 @pytest.mark.parametrize("given", [[1, 8], (np.int64(1), 8), np.array([1, 8]), "1..8"])
 def test_any_pair_will_do(fold, given):
     assert stated(fold(LONG, dims={"s": given}).model) == {"s": "1..8"}

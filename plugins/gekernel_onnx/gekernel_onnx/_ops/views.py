@@ -150,12 +150,13 @@ def _shortest_view(node: Node, chain: list[Value], build: Builder) -> Value | No
         return same
     sources = chain[::-1] if _has_indirect_target(node) else chain[:0:-1]
     for x in sources:
-        if x is not chain[0] and x.shape is not None:
+        target = _constant_target(node, x.shape)
+        if (x is not chain[0] or target is None) and x.shape is not None:
             if axes := _extra_ones(shape, x.shape):
                 return build.node("Unsqueeze", x, axes)
             if axes := _extra_ones(x.shape, shape):
                 return build.node("Squeeze", x, axes)
-        if (target := _constant_target(node, x.shape)) is not None:
+        if target is not None:
             # A view that cannot run, as in a branch that is never taken, has no equal.
             fits = x.shape is None or Dim.equal(prod(x.shape), prod(shape)) != 0
             return build.node("Reshape", x, target) if fits else None
