@@ -7,7 +7,13 @@ from gekernel_core.folding import shapes
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._files import replacing
 from gekernel_core.folding._fold import fold, fold_model
-from gekernel_core.folding._inspection import Inspection, Port, infer_shapes, inspect
+from gekernel_core.folding._inspection import (
+    Inspection,
+    Port,
+    expand_definitions,
+    infer_shapes,
+    inspect,
+)
 from gekernel_core.folding._ir.constants import Constant, FileConstant
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, Value
 from gekernel_core.folding._ir.names import Names
@@ -56,6 +62,7 @@ __all__ = [
     "ShapeStop",
     "Traced",
     "Value",
+    "expand_definitions",
     "fold",
     "fold_model",
     "infer_shapes",

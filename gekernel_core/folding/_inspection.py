@@ -2,23 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gekernel_core._errors import FoldError
+from gekernel_core._errors import FoldError, GekernelError
 from gekernel_core._plugins.discovery import discover
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._types.dim_names import DimNames
 from gekernel_core._types.dims import Dim, symbol_name
 from gekernel_core.folding._context import FoldContext
-from gekernel_core.folding._diagnostics import Diagnostics
+from gekernel_core.folding._diagnostics import call
 from gekernel_core.folding._evaluation.scratch import Scratch
 from gekernel_core.folding._files import frontend_for
 from gekernel_core.folding._ir.constants import LARGE
-from gekernel_core.folding._ir.graph import Graph, Value
+from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._model import Model
 from gekernel_core.folding._op_counts import with_short_names
 from gekernel_core.folding._options import Options
@@ -87,7 +87,7 @@ def inspect(src: str | PathLike[str], *, registry: Registry | None = None) -> In
         graph, outline, ops = model.graph, model.outline(), model.count_ops()
         weights = _weight_bytes(graph) if outline.weight_bytes is None else outline.weight_bytes
         names = [v.name for v in graph.outputs] if outline.outputs is None else outline.outputs
-        diagnostics = _propagate(model, registry, options)
+        diagnostics = _propagate(model, registry, options).diagnostics
     except OSError as error:
         where = error.filename or src
         raise FoldError(f"cannot read {where}: {error.strerror or error}; check it") from None
@@ -119,7 +119,28 @@ def infer_shapes(model: Model, registry: Registry, options: Options) -> None:
     _propagate(model, registry, options)
 
 
-def _propagate(model: Model, registry: Registry, options: Options) -> Diagnostics:
+def expand_definitions(model: Model, registry: Registry, options: Options) -> dict[Node, Graph]:
+    """The expansion of each node of a defined op, for a front end's check to run in its place.
+
+    An expansion reads the node's `inputs`, and constants that have no producer. As with
+    `infer_shapes`, the model is unfit to be folded or saved afterwards.
+    """
+    nodes = list(model.graph.all_nodes())
+    for node in nodes:
+        if node.bodies:
+            node.pinned = "a runtime loads even the bodies that never run"
+    inference = _propagate(model, registry, options).inference
+    expansions = {}
+    for node in nodes:
+        if rule := inference.rules(node).expand:
+            # Inputs that were found equal are kept apart, since that finding is to be checked.
+            node.inputs = [value and replace(value) for value in node.inputs]
+            with suppress(GekernelError):  # The node stays, and the runtime has the last word.
+                expansions[node] = call(rule, inference.expansion, rule.function, node)
+    return expansions
+
+
+def _propagate(model: Model, registry: Registry, options: Options) -> FoldContext:
     for graph in _graphs(model.graph):
         for value in graph.constants:
             if value.constant is not None and value.constant.nbytes > LARGE:
@@ -136,7 +157,7 @@ def _propagate(model: Model, registry: Registry, options: Options) -> Diagnostic
         new.dtype = old.dtype if new.dtype is None else new.dtype
         new.declared = old.declared
         new.shape = old.shape if new.shape is None else new.shape
-    return context.diagnostics
+    return context
 
 
 def _graphs(main: Graph) -> list[Graph]:

@@ -21,6 +21,7 @@ from gekernel_core.folding import (
     Options,
     Outline,
     Value,
+    expand_definitions,
     infer_shapes,
 )
 from gekernel_onnx._blockers import find_blockers
@@ -37,7 +38,7 @@ from gekernel_onnx._schema._functions import Functions
 from gekernel_onnx._schema._inference import OnnxInference
 from gekernel_onnx._schema._notation import OnnxNotation
 from gekernel_onnx._schema._ports import shared_names
-from gekernel_onnx._storage import Storage
+from gekernel_onnx._storage import Storage, open_model
 from gekernel_onnx._writing._emit import emit, rare_kernels, require_dtypes
 from gekernel_onnx._writing._imports import Imports
 from gekernel_onnx._writing._value_info import ValueInfoWriter, record_bytes
@@ -45,6 +46,7 @@ from gekernel_onnx._writing._writer import Writer, shell_of
 
 if TYPE_CHECKING:
     from gekernel_core.checking import Runnable
+    from gekernel_onnx._check import Edit
 
 _TENSOR_HEADER_BYTES = 12
 _PORT_BYTES = 256
@@ -102,12 +104,16 @@ class OnnxModel(Model):
         self._reached = nodes_reached(self.graph, interface.given)
 
     def _inferred(self, proto: ModelProto, options: Options) -> Graph:
-        model = OnnxModel(proto, self._storage, options, self._registry)
+        model = self._for_inference(proto, self._storage, options)
+        infer_shapes(model, self._registry, options)
+        return model.graph
+
+    def _for_inference(self, proto: ModelProto, storage: Storage, options: Options) -> Model:
+        model = OnnxModel(proto, storage, options, self._registry)
         for node in filter(model._has_no_rule, model.graph.all_nodes()):
             for value in node.results:
                 value.dtype = value.declared
-        infer_shapes(model, self._registry, options)
-        return model.graph
+        return model
 
     def accepts(self, node: Node) -> bool:
         if (answer := self._accepted.get(node)) is None:
@@ -294,10 +300,10 @@ class OnnxModel(Model):
         from gekernel_onnx._check import runnable
 
         assert self._writer is not None
-        if self._path is None:
-            return runnable(None, self._source, self.completed(), self._options)
-        self._storage.save(self._writer.output, path := folder / "model.onnx", None)
-        return runnable(path, self._source, self._writer.output, self._options)
+        if path := self._path and folder / "model.onnx":
+            self._storage.save(self._writer.output, path, None)
+        output = self._writer.output if path else self.completed()
+        return runnable(path, self._source, output, self._options, self._expansion(output, path))
 
     def _check(self, folded: Path | None) -> Check:
         """Compare the input with the output: the file `folded`, or else what `completed` gave."""
@@ -306,7 +312,26 @@ class OnnxModel(Model):
         assert self._writer is not None
         models, interface = (self._source, self._writer.output), self._reader.interface
         edit = self._cut if self._path else None  # The message in memory is cut already.
-        return compare(self._path, folded, *models, self._options, edit, interface)
+        expansions = self._expansion(self._source), self._expansion(self._writer.output, folded)
+        return compare(
+            self._path, folded, *models, self._options, edit, interface, expansions=expansions
+        )
+
+    def _expansion(self, proto: ModelProto, saved_as: Path | None = None) -> "Edit | None":
+        """What lets the check run the defined ops of the input or the output."""
+        from gekernel_onnx._check import has_defined_ops, plan_expansion
+
+        registry = self._registry
+        if self._options.check_libraries or not has_defined_ops(proto, registry):
+            return None
+        options = Options(keep_functions=True, trust_shapes=self._options.trust_shapes)
+        proto, storage = open_model(saved_as, options) if saved_as else (proto, self._storage)
+
+        def expand(inlined: ModelProto) -> Mapping[Node, Graph]:
+            model = self._for_inference(inlined, storage, options)
+            return expand_definitions(model, registry, options)
+
+        return plan_expansion(proto, expand)
 
     def completed(self) -> ModelProto:
         """The output, with all its weights in the message."""

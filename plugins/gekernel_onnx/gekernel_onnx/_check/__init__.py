@@ -11,6 +11,7 @@ from onnx.checker import MAXIMUM_PROTOBUF
 
 from gekernel_core import FoldError, checking
 from gekernel_core.folding import Check, Options
+from gekernel_onnx._check._expansion import has_defined_ops, plan_expansion
 from gekernel_onnx._check._runtime import Edit, OnnxRunnable
 from gekernel_onnx._check._shapes import written_shapes
 from gekernel_onnx._reading._interface import Interface
@@ -18,7 +19,7 @@ from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._schema._dtypes import DType, to_numpy
 from gekernel_onnx._schema._functions import all_nodes
 
-__all__ = ["Edit", "compare", "require_runtime", "runnable"]
+__all__ = ["Edit", "compare", "has_defined_ops", "plan_expansion", "require_runtime", "runnable"]
 
 _RANDOM = ("Bernoulli", "Multinomial", "Random")
 
@@ -39,14 +40,16 @@ def compare(
     options: Options,
     edit: Edit | None = None,
     interface: Interface | None = None,
+    expansions: tuple[Edit | None, Edit | None] = (None, None),
 ) -> Check:
     """Raises `FoldError` on a mismatch. A message needs its weights only if it has no path.
 
     `edit` changes the original before it runs, to give it the folded model's inputs and outputs.
     The original is fed the constants of `interface`, so that storing them is checked too.
+    `expansions` replace the defined ops of the original and of the folded model.
     """
     source = original_path or _serialized(original)
-    judged = runnable(folded_path, original, folded, options)
+    judged = runnable(folded_path, original, folded, options, expansions[1])
     obstacle = None
     if not (source and judged.source):
         obstacle = "a model in memory can be run only up to 2 GiB; save it and fold the file"
@@ -58,7 +61,7 @@ def compare(
         feeds = checking.read_feeds(options.feeds)
         options = replace(options, feeds={n: feeds[n] for n in feeds if n not in interface.gone})
     return checking.compare(
-        OnnxRunnable(source, judged.outputs, edit, values, judged.libraries),
+        OnnxRunnable(source, judged.outputs, edit, values, judged.libraries, expansions[0]),
         judged,
         options,
         inputs=_inputs(folded.graph),
@@ -70,13 +73,18 @@ def compare(
 
 
 def runnable(
-    path: Path | None, original: ModelProto, folded: ModelProto, options: Options
+    path: Path | None,
+    original: ModelProto,
+    folded: ModelProto,
+    options: Options,
+    expansion: Edit | None = None,
 ) -> OnnxRunnable:
     """The folded model, from a temporary file or else from its message."""
     return OnnxRunnable(
         path or _serialized(folded),
         {port.name: to_numpy(port.type.tensor_type.elem_type) for port in folded.graph.output},
         libraries=tuple(map(Path, options.check_libraries)),
+        expansion=expansion,
         shapes=written_shapes(folded, original),
     )
 

@@ -39,6 +39,7 @@ class OnnxRunnable(Runnable):
     edit: Edit | None = None
     values: Feed = field(default_factory=dict)
     libraries: Sequence[Path] = ()
+    expansion: Edit | None = None
     shapes: Shapes = field(default_factory=dict)
 
     def written_shapes(self) -> Shapes:
@@ -74,6 +75,7 @@ class OnnxRunnable(Runnable):
             options.execution_order = runtime.ExecutionOrder.PRIORITY_BASED
             # The memory planner would act on the records that are in doubt.
             options.enable_mem_reuse = False
+            options.add_session_config_entry("session.disable_prepacking", "1")
         for library in self.libraries:
             try:
                 options.register_custom_ops_library(str(library))
@@ -88,6 +90,7 @@ class OnnxRunnable(Runnable):
         source = self.source
         steps = (
             self.edit,
+            self.expansion,
             self.values and self._without_defaults,
             mode is Mode.PERTURBED and perturbed,
         )
