@@ -20,6 +20,7 @@ from gekernel_core.folding._ir.names import Names
 from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._notation import Notation
 from gekernel_core.folding._options import Options
+from gekernel_core.folding._probe import Probe
 from gekernel_core.folding._report import (
     Blocker,
     Cause,
@@ -57,6 +58,7 @@ __all__ = [
     "Options",
     "Outline",
     "Port",
+    "Probe",
     "Report",
     "Rewrites",
     "ShapeStop",

@@ -98,9 +98,9 @@ def _require_fit(inputs: Mapping[str, Declared], typed: Mapping[str, Sequence[_D
         for axis, (dim, size) in enumerate(zip(declared or (), shape, strict=False)):
             if isinstance(dim, int) and dim != size:
                 raise FoldError(
-                    f"{misfit}: the export has the size {dim} built in for dim {axis}, in its "
-                    "weights or reshapes, so keep that size or export the model again; "
-                    + _listing(inputs)
+                    f"{misfit}: a node may have the size {dim} built in for dim {axis}, and only "
+                    "an ONNX model's fed inputs are followed to find out; keep that size or "
+                    "export the model again; " + _listing(inputs)
                 )
 
 

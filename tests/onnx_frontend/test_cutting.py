@@ -152,7 +152,7 @@ def test_a_function_that_is_cut_off_goes(fold):
     [
         (CHAIN, {"outputs": ["sin"]}, "no tensor 'sin'.* Did you mean 'sine'"),
         (CHAIN, {"inputs": [""]}, "--input: there is no tensor ''"),
-        (CHAIN, {"inputs": ["a"], "input_shapes": {"a": (1, 5)}}, "size 4 built in"),
+        (CHAIN, {"inputs": ["a"], "input_shapes": {"a": (1, 5, 1)}}, "it takes 2 dim"),
         (CHAIN, {"values": {"a": 1}}, "also give it to --input"),
         (BRANCHED, {"outputs": ["inner"]}, r"inside the If node that gives \['y'\]"),
         (FUNCTION, {"inputs": ["hidden"]}, "inside the function F"),

@@ -61,7 +61,6 @@ def test_an_input_of_unknown_rank_takes_any_shape(fold):
     [
         {"input_shapes": {"X": (1, 2)}},
         {"input_shapes": {"x": (1,)}},
-        {"input_shapes": {"z": (1, 4)}},
         {"dims": {"bacth": 1}},
     ],
 )

@@ -221,6 +221,16 @@ class Node(AttrReader):
         return [*filter(None, self.outputs)]
 
     @property
+    def reads(self) -> Iterator[Value]:
+        """The operands, what it waits for, and all that its bodies read or give."""
+        yield from self.operands
+        yield from self.after
+        for body in self.bodies:
+            yield from body.outputs
+            for inner in body.nodes:
+                yield from inner.reads
+
+    @property
     def label(self) -> str:
         """What to call the node in a message: its name, or that of its first output."""
         return self.name or next((value.name for value in self.results), "")
@@ -261,7 +271,7 @@ class Graph:
         waiting = set(self.nodes)
 
         def producers(node: Node) -> Iterator[Node]:
-            for value in _reads(node):
+            for value in node.reads:
                 source = value.producer
                 if source in waiting and not (is_back_edge and is_back_edge(source, node)):
                     yield source
@@ -288,12 +298,3 @@ class Graph:
                 else:
                     path[producer] = producers(producer)
         self.nodes = ordered
-
-
-def _reads(node: Node) -> Iterator[Value]:
-    yield from node.operands
-    yield from node.after
-    for body in node.bodies:
-        yield from body.outputs
-        for inner in body.nodes:
-            yield from _reads(inner)

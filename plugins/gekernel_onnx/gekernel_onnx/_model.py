@@ -32,6 +32,7 @@ from gekernel_onnx._ops import has_rule
 from gekernel_onnx._reading._cutting import describe_outputs, plan_cut
 from gekernel_onnx._reading._interface import Interface
 from gekernel_onnx._reading._reader import Reader
+from gekernel_onnx._resizing import Resizing, resize
 from gekernel_onnx._schema import _opsets, _plugin_hints
 from gekernel_onnx._schema._dtypes import DType, to_onnx
 from gekernel_onnx._schema._functions import Functions
@@ -100,6 +101,8 @@ class OnnxModel(Model):
         self.record_bytes = record_bytes(proto.graph)
         self.given_bytes = sum(map(self.size_of, interface.constants))
         self.given_bytes += _PORT_BYTES * len([*cut.inputs, *cut.outputs]) if cut else 0
+        self._resizing = resize(self, interface, registry) if interface.resized else Resizing()
+        self.given_bytes += self._resizing.nbytes
         self._branches = DecidedBranches(self.graph, conditions or {})
         self._reached = nodes_reached(self.graph, interface.given)
 
@@ -254,7 +257,7 @@ class OnnxModel(Model):
 
     def notes(self) -> Sequence[str]:
         notes = [*(self._cut.notes if self._cut else ()), *barrier_notes(self._load_errors)]
-        notes += self._reader.interface.notes
+        notes += [*self._reader.interface.notes, *self._resizing.notes]
         if self._why_functions_stay:
             notes.append(f"Functions are kept: {self._why_functions_stay}.")
         if self._writer and (names := self._writer.corrected_outputs):
@@ -314,7 +317,7 @@ class OnnxModel(Model):
         edit = self._cut if self._path else None  # The message in memory is cut already.
         expansions = self._expansion(self._source), self._expansion(self._writer.output, folded)
         return compare(
-            self._path, folded, *models, self._options, edit, interface, expansions=expansions
+            self._path, folded, *models, self._options, edit, interface, self._resizing, expansions
         )
 
     def _expansion(self, proto: ModelProto, saved_as: Path | None = None) -> "Edit | None":

@@ -12,9 +12,11 @@ from onnx.checker import MAXIMUM_PROTOBUF
 from gekernel_core import FoldError, checking
 from gekernel_core.folding import Check, Options
 from gekernel_onnx._check._expansion import has_defined_ops, plan_expansion
+from gekernel_onnx._check._rows import RowByRow, new_size_obstacle, qualified, with_old_sizes
 from gekernel_onnx._check._runtime import Edit, OnnxRunnable
 from gekernel_onnx._check._shapes import written_shapes
 from gekernel_onnx._reading._interface import Interface
+from gekernel_onnx._resizing import Resizing
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._schema._dtypes import DType, to_numpy
 from gekernel_onnx._schema._functions import all_nodes
@@ -40,6 +42,7 @@ def compare(
     options: Options,
     edit: Edit | None = None,
     interface: Interface | None = None,
+    resizing: Resizing | None = None,
     expansions: tuple[Edit | None, Edit | None] = (None, None),
 ) -> Check:
     """Raises `FoldError` on a mismatch. A message needs its weights only if it has no path.
@@ -50,7 +53,8 @@ def compare(
     """
     source = original_path or _serialized(original)
     judged = runnable(folded_path, original, folded, options, expansions[1])
-    obstacle = None
+    resizing = resizing or Resizing()
+    obstacle = new_size_obstacle(resizing.sizes, options)
     if not (source and judged.source):
         obstacle = "a model in memory can be run only up to 2 GiB; save it and fold the file"
     elif op_type := _random_op(original):
@@ -60,16 +64,18 @@ def compare(
         # The original's feeds will do.
         feeds = checking.read_feeds(options.feeds)
         options = replace(options, feeds={n: feeds[n] for n in feeds if n not in interface.gone})
-    return checking.compare(
-        OnnxRunnable(source, judged.outputs, edit, values, judged.libraries, expansions[0]),
+    reference = OnnxRunnable(source, judged.outputs, edit, values, judged.libraries, expansions[0])
+    check = checking.compare(
+        RowByRow(reference, resizing.batch, resizing.output_axes) if resizing.batch else reference,
         judged,
         options,
-        inputs=_inputs(folded.graph),
+        inputs=with_old_sizes(_inputs(folded.graph), () if options.feeds else resizing.sizes),
         original_inputs=_inputs(original.graph),
         ranges=interface.ranges.by_name if interface else None,
         dtypes=_dtypes(original),
         obstacle=obstacle,
     )
+    return qualified(check, resizing)
 
 
 def runnable(

@@ -7,6 +7,7 @@ from onnx import ModelProto, ValueInfoProto
 from gekernel_core import FoldError
 from gekernel_core.folding import Options, Value, suggestion
 from gekernel_onnx._reading._ranges import Ranges
+from gekernel_onnx._reading._resized import opened, resized_dims
 from gekernel_onnx._reading._tensor_names import defined_names, tensor_names
 from gekernel_onnx._schema import _ports
 from gekernel_onnx._schema._dtypes import to_numpy
@@ -24,6 +25,9 @@ class Interface:
         self.trained = _trained(model)
         """The initializers that training overwrites."""
         fed = fed_inputs(model, options)
+        self.resized = [*resized_dims(fed, options)]
+        """The static dims that change."""
+        fed = opened(fed, self.resized)
         present = {port.name for port in model.graph.input}
         lost = [p for p in fed_inputs(uncut, options) if p.name not in present] if uncut else []
         ports = _ports.pinned([*fed, *lost], options)
@@ -41,6 +45,7 @@ class Interface:
         self.pinned_dims = _ports.pinned_names([*fed, *lost], ports)
         self.notes = [*options.pin_notes(declared), *self.ranges.notes()]
         self.given = {
+            *(dim.input for dim in self.resized),
             *options.values,
             *(a.name for a, b in zip(fed, ports, strict=False) if a != b),
         }

@@ -13,6 +13,7 @@ from gekernel_onnx._reading._cutting._branches import enclosing_if, lift_branch
 from gekernel_onnx._reading._cutting._surgery import cut
 from gekernel_onnx._reading._cutting._types import NewPorts, describe_outputs
 from gekernel_onnx._reading._interface import fed_inputs
+from gekernel_onnx._reading._resized import at_old_sizes
 from gekernel_onnx._reading._tensor_names import initializer_names, tensor_names
 
 __all__ = ["Cut", "describe_outputs", "plan_cut"]
@@ -95,12 +96,12 @@ def _with_branches_lifted(
 def _for_probe(model: ModelProto, options: Options) -> Options:
     """The options that decide shapes, without the pins and values of inputs that are yet to be."""
     ports = fed_inputs(model, options)
-    fed, listed = ({port.name for port in each} for each in (ports, model.graph.input))
+    listed = {port.name for port in model.graph.input}
     dims = {dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim}
     return Options(
         trust_shapes=options.trust_shapes,
         freeze_defaults=options.freeze_defaults,
-        input_shapes={name: shape for name, shape in options.input_shapes.items() if name in fed},
+        input_shapes=at_old_sizes(ports, options),
         dims={name: size for name, size in options.dims.items() if name in dims},
         values={name: value for name, value in options.values.items() if name in listed},
     )
