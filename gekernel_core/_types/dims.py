@@ -121,6 +121,10 @@ class Dim:
         """`a` where the condition is not 0, else `b`."""
         if isinstance(condition, int) or a == b:
             return b if condition == 0 else a
+        if condition == Dim.less(a, b):
+            return Dim.minimum(a, b)
+        if condition == Dim.less(b, a):
+            return Dim.maximum(a, b)
         return _applied(Dim.select, (condition, a, b), _hull(a, b))
 
     @staticmethod

@@ -28,7 +28,7 @@ from gekernel_core.folding._options import Options
 from gekernel_core.folding._report import Cause, Files, Report, ShapeStop
 from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._rewriting.accounting import count_rewrites
-from gekernel_core.folding._rewriting.groups import fusion_advice, require_groups
+from gekernel_core.folding._rewriting.groups import group_advice, require_groups
 from gekernel_core.folding._rule_names import idle_traces, require_rules
 from gekernel_core.folding._shape_stops import shape_stops
 from gekernel_core.folding._sizing.planner import Plan
@@ -123,7 +123,7 @@ def fold_model(
         )
         model = cast(_Model, context.model)
         nbytes, shape_notes = _with_shapes(model, plan, options, target)
-        notes += (*shape_notes, *fusion_advice(context))
+        notes += (*shape_notes, *group_advice(context))
         with blaming_failed_check(context, target):
             check = model.save(target) if target and saves else None
             if target is None and options.check:

@@ -22,6 +22,8 @@ OPERATIONS = [
     (lambda a, b: b + a - Dim.maximum(a - 2, 1), lambda a, b: b + a - max(a - 2, 1)),
     (lambda a, b: b + a + (3 - a % 3) % 3, lambda a, b: b + a + (3 - a % 3) % 3),
     (lambda a, b: b + a - (a + 1) % 3, lambda a, b: b + a - (a + 1) % 3),
+    (lambda a, b: Dim.select(Dim.less(a, b), a, b), min),
+    (lambda a, b: Dim.select(Dim.less(b, a), a, b), max),
     (Dim.minimum, min),
     (Dim.maximum, max),
     (Dim.less, lambda a, b: int(a < b)),
@@ -82,7 +84,7 @@ def test_a_range_decides_what_its_bounds_allow():
     seq = DimRange(2, 512).symbol()
     assert Dim.minimum(seq, 512) == seq % 513 == Dim.nonzero_or(seq, 3) == seq
     assert (seq // 513, Dim.equal(seq, 1), Dim.broadcast(seq, 7)) == (0, 0, 7)
-    assert seq % 512 != seq
+    assert Dim.select(Dim.less(seq, 512), seq, 512) == seq != seq % 512
 
 
 @pytest.mark.parametrize("count", [1, 3, 11])

@@ -20,7 +20,9 @@ GUARDED = "g (float[n, 4] x) => (float[m, 4] y) <float zero = {0}> { p = Softmax
     ],
 )
 def test_a_guard_goes_only_on_request(fold, guard):
-    assert "Where" in fold(GUARDED % guard).ops
+    plain = fold(GUARDED % guard)
+    assert "Where" in plain.ops
+    assert any(note.startswith("--assume-finite would remove") for note in plain.report.notes)
     masked = np.array([[0, 1, -np.inf, -np.inf]], np.float32)
     folded = fold(GUARDED % guard, assume_finite=True).agrees({"x": noise(3, 4)}, {"x": masked})
     assert folded.ops == {"Softmax": 1}

@@ -1,4 +1,4 @@
-"""Optional groups of rewrites: whether those asked for exist, and whether "fuse" would help."""
+"""Optional groups of rewrites: whether those asked for exist, and whether others would help."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +17,7 @@ from gekernel_core.folding._rewriting.driver import Rewriter
 from gekernel_core.folding._rewriting.fusion import Fusions
 
 _FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops", "finite": "--assume-finite"}
+_CAVEATS = {"fuse": "It may change rounding.", "finite": "A fully masked row then gives NaN."}
 
 
 def require_groups(model: Model, registry: Registry, options: Options) -> list[str]:
@@ -43,15 +44,22 @@ def require_groups(model: Model, registry: Registry, options: Options) -> list[s
     return notes
 
 
-def fusion_advice(context: FoldContext) -> list[str]:
-    """A note on the first node of the folded graph that `--fuse` would rewrite."""
+def group_advice(context: FoldContext) -> list[str]:
+    """For each group worth advising, a note on the first node that it would rewrite."""
+    return [
+        f"{_FLAGS[group]} would remove more, starting with the {node.type} node {node.label!r}. "
+        + caveat
+        for group, caveat in _CAVEATS.items()
+        if group not in context.options.groups and (node := _first_rewritten(context, group))
+    ]
+
+
+def _first_rewritten(context: FoldContext, group: str) -> Node | None:
     model, registry, options = context.model, context.registry, context.options
-    if "fuse" in options.groups:
-        return []
     context = replace(context)  # So that the attempt's own findings stay as they are.
     rewriter, uses = Rewriter(context), cache(lambda: Uses(model.graph))
     standard = registry._rulebook.all(model.notation.domain) if model.notation else ()
-    patterns = Fusions(context, standard, ["fuse"])
+    patterns = Fusions(context, standard, [group])
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, NotChanged, ParamInvalid):
@@ -64,11 +72,8 @@ def fusion_advice(context: FoldContext) -> list[str]:
 
     for node in model.graph.all_nodes():
         rules = registry.find_rules(node.type, domain=node.domain, version=node.version).rewrites
-        fusions = patterns.at(node) + [rule for rule in rules if rule.group == "fuse"]
-        is_open = fusions and not node.pinned and node.type not in options.skip_ops
-        if is_open and model.accepts(node) and any(applies(rule, node) for rule in fusions):
-            return [
-                f"--fuse would remove more, starting with the {node.type} node {node.label!r}. It "
-                "may change rounding."
-            ]
-    return []
+        offered = patterns.at(node) + [rule for rule in rules if rule.group == group]
+        is_open = offered and not node.pinned and node.type not in options.skip_ops
+        if is_open and model.accepts(node) and any(applies(rule, node) for rule in offered):
+            return node
+    return None
