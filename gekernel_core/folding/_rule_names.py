@@ -39,5 +39,5 @@ def idle_traces(registry: Registry, options: Options, trace: Sequence[Traced]) -
             if not rules:
                 cause = "it is skipped"
             elif groups := sorted({r.group for r in rules if r.group} - {*options.groups}):
-                cause = f"it runs only with --group {groups[0]}"
+                cause = f"it runs only with --group {' or '.join(groups)}"
             yield f"--trace {name}: the rule tried no node, since {cause}."

@@ -43,8 +43,9 @@ def model(body, inputs="float[2,3] x", more="", **weights):
         model(f"y = {BRANCHES}", "float[2,3] x, bool c"),
         model(f"c = Constant<value = bool {{1}}>() y = {BRANCHES}"),
         model("s = local.f<b = 2.0>(x) y = local.f<b = 0.5>(s)", more=FUNCTION),
+        model("y = local.f<b = 2.0>(x)", more=FUNCTION.replace('"": 21', '"": 14')),
     ],
-    ids=["plain", "constant", "bodies", "dead branch", "function"],
+    ids=["plain", "constant", "bodies", "dead branch", "function", "function of another op set"],
 )
 @pytest.mark.parametrize("options", [{}, {"keep_functions": True, "external_data": True}])
 def test_a_defined_op_needs_no_runtime_of_its_own(check, ops, original, options):
@@ -56,6 +57,10 @@ def test_a_model_of_nothing_but_defined_ops(check, ops):
     original = model("y = com.acme.Swish<beta = 2.0>(x)")
     del original.opset_import[0]
     assert check(original, loaded(ops)).passed
+
+
+def test_a_malformed_call_leaves_the_model_unchecked(check, ops):
+    assert not check(model("y = local.f<b = 2.0>(x, x, x)", more=FUNCTION), loaded(ops)).passed
 
 
 def test_a_cut_model(check, ops):

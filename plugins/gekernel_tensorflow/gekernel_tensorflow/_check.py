@@ -34,9 +34,9 @@ def require_runtime(options: Options) -> None:
 def compare(original: Path, folded: Path, reader: Reader, options: Options) -> Check:
     """Raises `FoldError` on a mismatch. `reader` holds the folded graph."""
     nodes = reader.nodes.values()
-    fetches = [_tensor(value) for value in reader.fetched()]
+    judged = runnable(reader, folded)
     ops = {node.type for node in nodes} | reader.library.ops_called_by(n.source for n in nodes)
-    obstacle = None if fetches else "no output is a tensor; name one with --output"
+    obstacle = None if judged.fetches else "no output is a tensor; name one with --output"
     if writer := next(filter(_WRITES_FILES.match, sorted(ops)), None):
         obstacle = f"its {writer} node would write files; leave that out with --output"
     inputs = _inputs(reader)
@@ -46,8 +46,8 @@ def compare(original: Path, folded: Path, reader: Reader, options: Options) -> C
         feeds = by_node(checking.read_feeds(options.feeds))
         options = replace(options, feeds={n: x for n, x in feeds.items() if n not in gone})
     return checking.compare(
-        _Session(original, fetches, reader.inputs.values),
-        _Session(folded, fetches),
+        _Session(original, judged.fetches, reader.inputs.values),
+        judged,
         options,
         inputs=inputs,
         original_inputs=[
@@ -56,6 +56,10 @@ def compare(original: Path, folded: Path, reader: Reader, options: Options) -> C
         dtypes={v.dtype for node in nodes for v in node.results if v.dtype is not None},
         obstacle=obstacle,
     )
+
+
+def runnable(reader: Reader, folded: Path) -> "_Session":
+    return _Session(folded, [_tensor(value) for value in reader.fetched()])
 
 
 def _tensor(value: Value) -> str:
@@ -95,7 +99,7 @@ class _Session(Runnable):
 
     def load(self, mode: Mode) -> Callable[[Feed], Outputs]:
         if mode is Mode.PERTURBED:
-            raise NotImplementedError
+            raise NotImplementedError("no rounding errors can be added to a GraphDef")
         os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
         import tensorflow
 

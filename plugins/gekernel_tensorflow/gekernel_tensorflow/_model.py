@@ -1,7 +1,7 @@
 """An opened GraphDef, as the folder sees it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -219,8 +219,16 @@ class TensorFlowModel(Model):
         if self._output_bytes > _files.LARGEST:
             raise FoldError("the folded graph would be over a GraphDef's 2 GiB; lower --max-growth")
         self._is_text |= _files.is_text_name(target)
-        pieces = chain(map(Entry.as_graph, self._entries), [self._tail])
-        return _files.save(pieces, target, self._checked)
+        return _files.save(self._pieces(), target, self._checked)
+
+    def runnable(self, folder: Path) -> object:
+        from gekernel_tensorflow._check import runnable
+
+        _files.save(self._pieces(), path := folder / "graph.pb", lambda staged: None)
+        return runnable(self._reader, path)
+
+    def _pieces(self) -> Iterable[GraphDef]:
+        return chain(map(Entry.as_graph, self._entries), [self._tail])
 
     def _checked(self, folded: Path) -> Check | None:
         if not self._options.check:

@@ -1,16 +1,18 @@
 """Replaces each defined op by its expansion, in the copy of a model that the check runs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 
 from onnx import GraphProto, ModelProto, NodeProto, helper, inliner, numpy_helper
+from onnx.checker import ValidationError
 
 from gekernel_core import Registry
 from gekernel_core.folding import Graph, Node, Value
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._attributes import subgraphs
-from gekernel_onnx._schema._functions import all_nodes
+from gekernel_onnx._schema._functions import all_nodes, fits_opsets
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,17 @@ def plan_expansion(
 
 
 def _inlined(model: ModelProto) -> ModelProto:
-    return inliner.inline_local_functions(model) if model.functions else model
+    if not model.functions:
+        return model
+    model, opsets = deepcopy(model), _opsets.versions(model.opset_import)
+    # The inliner passes over a function of other versions, even if its ops mean the same.
+    for function in model.functions:
+        for opset in function.opset_import if fits_opsets(function, opsets) else ():
+            opset.version = opsets.get(opset.domain or _opsets.ONNX, opset.version)
+    try:
+        return inliner.inline_local_functions(model)
+    except (RuntimeError, ValidationError):
+        return model  # A call is malformed, as the runtime will say.
 
 
 def _protos(node: Node, expansion: Graph, prefix: str) -> list[NodeProto]:
