@@ -52,9 +52,9 @@ def test_transposes_pass_a_pad(registry, random):
     is_shared = random.random() < 0.2
     nodes = f"t = {layout.there}(x) r = Neg(t) p = {pad} y = {layout.back}(p)"
     nodes += " y2 = Abs(p)" * is_shared
-    left = ops_left(
-        registry, {"x": layout.dims}, nodes, opset=opset, constants=constants, **EXACTLY
-    )
+    # onnxruntime cannot wrap an empty tensor.
+    options = EXACTLY | {"sizes": EXACTLY["sizes"][: 2 if mode == "wrap" else 3], "opset": opset}
+    left = ops_left(registry, {"x": layout.dims}, nodes, constants=constants, **options)
     assert left["Transpose"] == 2 * is_shared
     return not left["Transpose"]
 
