@@ -1,6 +1,7 @@
 """Fuses `y * scale + shift`, with constants for each channel, into the layer that computes `y`."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +12,6 @@ from gekernel_onnx_fusions._attention import reaches_attention
 from gekernel_onnx_fusions._gemm import fits_gemm
 from gekernel_onnx_fusions._values import (
     ONNX_FLOATS,
-    VIEWS,
     Array,
     Step,
     broadcasts_to,
@@ -20,10 +20,12 @@ from gekernel_onnx_fusions._values import (
     is_one_element,
     require_no_cancellation,
 )
+from gekernel_onnx_fusions._views import axis_before, behind_views, with_views
 from gekernel_onnx_fusions._weights import Weight
 
 _NORMALIZATIONS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
 _GEMM_TAKES_ANY_RANK = 29
+_MOST_SHARERS = 64
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", *_NORMALIZATIONS)
 _DEFAULT_EPSILON = float(np.float32(1e-5))
 
@@ -31,14 +33,18 @@ _DEFAULT_EPSILON = float(np.float32(1e-5))
 def fuse_batch_normalization(node: Node, build: Builder) -> Value | None:
     """Outside training, it is `(y - mean) / sqrt(variance + epsilon) * gamma + beta`."""
     _require_inference(node)
-    layer = _find_layer(node.input(0), build)
-    parameters = node.operands[1:]
-    if layer.axis != 1 or any(each.shape != (layer.weight.channels,) for each in parameters):
+    y, views = behind_views(node.input(0), build)
+    layer, parameters = _find_layer(y, build), node.operands[1:]
+    if layer.axis != reduce(axis_before, views, 1):
         return None
+    if any(each.shape != (layer.weight.channels,) for each in parameters):
+        return None
+    layer = replace(layer, shares_result=_is_scaled_alike_everywhere(layer, node, build))
     gamma, beta, mean, variance = (_vector(each, 1, 0, layer.weight) for each in parameters)
     with np.errstate(all="ignore"):
         scale = gamma / np.sqrt(variance + node.attrs.get("epsilon", _DEFAULT_EPSILON))
-        return layer.rebuild(scale, (layer.offsets() - mean) * scale + beta, parameters, build)
+        y = layer.rebuild(scale, (layer.offsets() - mean) * scale + beta, parameters, build)
+    return with_views(y, views, build)
 
 
 def fuse_scale_into_weights(node: Node, build: Builder) -> Value | None:
@@ -46,31 +52,25 @@ def fuse_scale_into_weights(node: Node, build: Builder) -> Value | None:
     step = Step.of(node)
     if step.x_sign < 0:
         return None
-    y, views = step.x, []
-    is_uniform = is_one_element(step.constant) and broadcasts_to(step.constant, y)
-    while is_uniform and (view := build.match(y, *VIEWS)):
-        views.append(view)
-        y = view.input(0)
+    is_uniform = is_one_element(step.constant) and broadcasts_to(step.constant, step.x)
+    y, views = behind_views(step.x, build) if is_uniform else (step.x, [])
     layer = _find_layer(y, build)
     rank = len(step.constant.static_shape) + layer.rank if is_uniform else layer.rank
     scale = _vector(step.constant, rank, layer.axis, layer.weight)
     if is_uniform and reaches_attention(node.results[0], build):
         raise NotChanged("it is the scale of an attention, by which converters recognise that")
-    for view in views:
-        build.producer(view.results[0], view.type, single_use=True)
     with np.errstate(all="ignore"):
         scale = scale**step.constant_sign
         y = layer.rebuild(scale, layer.offsets() * scale, [step.constant], build)
-    for view in reversed(views):
-        y.name = view.input(0).name
-        y = _copy(view, build, y, *view.inputs[1:])
-    return y
+    return with_views(y, views, build)
 
 
 def fuse_shift_into_bias(node: Node, build: Builder) -> Value:
     """An Add or Sub of a constant."""
     step = Step.of(node)
     layer = _find_layer(step.x, build)
+    if layer.needs_add:
+        raise NotChanged("only a product of two matrices can take a bias")
     shift = _vector(step.constant, layer.rank, layer.axis, layer.weight) * step.constant_sign
     with np.errstate(all="ignore"):
         offsets = layer.offsets() * step.x_sign
@@ -92,6 +92,13 @@ class _Layer:
     """That of the output's channels."""
     add: Node | None = None
     """The Add that gives a MatMul its bias."""
+    shares_result: bool = False
+    """Whether the weight's other readers will all ask for the same scaled weight."""
+
+    @property
+    def needs_add(self) -> bool:
+        """Whether a bias would take a new node."""
+        return self.node.type == "MatMul" and self.add is None and not fits_gemm(self.node)
 
     def offsets(self) -> Array:
         """What the bias adds to each channel."""
@@ -105,9 +112,6 @@ class _Layer:
         """The layer with a scaled weight and a new bias, in place of the `absorbed` constants."""
         node, weight, dtype = self.node, self.weight.value, self.weight.dtype
         has_bias, is_scaled = self.bias is not None or offsets.any(), (scale != 1).any()
-        becomes_gemm = has_bias and node.type == "MatMul" and self.add is None
-        if becomes_gemm and not fits_gemm(node):
-            raise NotChanged("only a product of two matrices can take a bias")
         if not (abs(offsets) <= float(ml_dtypes.finfo(dtype).max)).all():
             raise NotChanged(f"the fused bias would not be finite in {dtype}")
         for each in filter(None, (node, self.add)):
@@ -115,7 +119,7 @@ class _Layer:
 
         growth = len(offsets) * dtype.itemsize if has_bias else 0
         growth -= sum(freed_bytes(each, build) for each in (self.bias, *absorbed))
-        if is_scaled:
+        if is_scaled and not self.shares_result:
             # A normalization's is as small as a bias, and shared wherever equal constants merged.
             if node.type not in _NORMALIZATIONS and build.use_count(weight) > 1:
                 raise NotChanged("the weights have other readers")
@@ -126,12 +130,14 @@ class _Layer:
             return _copy(node, build, *inputs)
         name = self.bias.name if self.bias else f"{weight.name}/bias"
         bias = build.constant(offsets.astype(dtype), name)
-        if becomes_gemm:
-            return build.node("Gemm", *inputs, bias)
-        if self.add is None:
+        if node.type != "MatMul":
             return _copy(node, build, *inputs, bias, *node.inputs[3:], beta=None)
+        if self.add is None and fits_gemm(node):
+            return build.node("Gemm", *inputs, bias)
         product = _copy(node, build, *inputs)
         product.name = node.results[0].name
+        if self.add is None:
+            return build.node("Add", product, bias)
         terms = [bias if each is self.bias else product for each in self.add.operands]
         return _copy(self.add, build, *terms)
 
@@ -142,6 +148,26 @@ def _find_layer(y: Value, build: Builder) -> _Layer:
         step = Step.of(add)
         return replace(_read(build.producer(step.x, "MatMul")), bias=step.constant, add=add)
     return _read(build.producer(y, *LAYERS))
+
+
+def _is_scaled_alike_everywhere(layer: _Layer, normalization: Node, build: Builder) -> bool:
+    """Whether several layers read the weight, and only the same BatchNormalization reads each."""
+    weight = layer.weight.value
+    if not 1 < build.use_count(weight) <= _MOST_SHARERS:
+        return False
+    wanted = normalization.type, normalization.inputs[1:], normalization.attrs
+
+    def is_alike(twin: Node) -> bool:
+        readers = [each for y in twin.results for each in build.readers(y)]
+        return (
+            twin.type == layer.node.type
+            and [(each.type, each.inputs[1:], each.attrs) for each in readers] == [wanted]
+            and build.goes_with(twin, readers)
+            and _read(twin).weight == layer.weight
+        )
+
+    twins = build.readers(weight)
+    return len(twins) == build.use_count(weight) and all(map(is_alike, twins))
 
 
 def _read(node: Node) -> _Layer:
