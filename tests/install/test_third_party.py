@@ -40,6 +40,9 @@ def test_the_tutorial(clone):
         assert op_types(folder / name) == ["Add"]
         assert constants(folder / name) == {"scaled": [2.5, 5, 7.5]}
     assert op_types(folder / "standard.onnx") == ["Mul"]
+    source = Path("gekernel_npu", "__init__.py")
+    example = ROOT / "examples" / "gekernel_npu" / source
+    assert (folder / "npu" / source).read_text() == example.read_text()
 
 
 def test_the_example_plugin(clone, install, venv):
