@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gekernel_core import NotChanged, OpDesc, OpSet
-from gekernel_core.folding._rewriting import matching
+from gekernel_core.folding._rewriting import literals
 from gekernel_core.testing import Case, check_rules
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gekernel_npu"
@@ -51,7 +51,7 @@ def test_a_fusion_that_never_applies_says_why(registry):
 
 def test_a_fusion_that_takes_a_near_miss_is_caught(registry, monkeypatch):
     check_rules(activation(), [Case(OP, [X])], registry=registry)
-    monkeypatch.setattr(matching, "_SIX_DIGITS", 0.5)
+    monkeypatch.setattr(literals, "_SIX_DIGITS", 0.5)
     assert "another constant" in complaint(activation(), [Case(OP, [X])], registry)
 
 

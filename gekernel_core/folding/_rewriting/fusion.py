@@ -10,6 +10,7 @@ from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._diagnostics import NeedsUses
 from gekernel_core.folding._ir.graph import Node, Value
+from gekernel_core.folding._notation import Notation
 from gekernel_core.folding._rewriting.builder import Builder
 from gekernel_core.folding._rewriting.matching import Default, Match, Matcher
 from gekernel_core.folding._rewriting.patterns import Pattern
@@ -23,29 +24,28 @@ class Fusions:
     def __init__(
         self, context: FoldContext, rules: Sequence[RuleInfo], groups: Collection[str]
     ) -> None:
-        self._by_root: defaultdict[tuple[str, str], list[tuple[RuleInfo, Pattern]]]
-        self._by_root = defaultdict(list)
         self._is_traced = bool(context.options.trace)
-        notation = context.model.notation
+        self._by_root: defaultdict[tuple[str, str], list[_Rewrite]] = defaultdict(list)
+        if (notation := context.model.notation) is None:
+            return
         rewrites = [
-            (rule, _Rewrite(rule, rule.function, Pattern(rule.function, notation), context))
+            _Rewrite(rule, rule.function, notation, context)
             for rule in rules
-            if notation and isinstance(rule.function, Fusion) and rule.group in groups
+            if isinstance(rule.function, Fusion) and rule.group in groups
         ]
         # A group that the user has named wins over the general one, and then the larger pattern.
-        rewrites.sort(key=lambda pair: (pair[0].group == "fuse", -len(pair[1].fusion.terms)))
-        for rule, rewrite in rewrites:
+        rewrites.sort(key=lambda each: (each.rule.group == "fuse", -len(each.fusion.terms)))
+        for rewrite in rewrites:
             for op_type in rewrite.pattern.root_types:
-                key = rewrite.pattern.notation.domain, op_type
-                self._by_root[key].append((rule._replace(function=rewrite), rewrite.pattern))
+                self._by_root[notation.domain, op_type].append(rewrite)
 
     def at(self, node: Node) -> list[RuleInfo]:
         """Those that may match. Most arithmetic is no match, which a short walk shows."""
         found = self._by_root.get((node.domain, node.type), [])
         if not found or self._is_traced:
-            return [rule for rule, _ in found]
-        nearby = _types_before(node, found[0][1].symbols)
-        return [rule for rule, pattern in found if pattern.landmarks <= nearby]
+            return [each.rule for each in found]
+        nearby = _types_before(node, found[0].pattern.symbols)
+        return [each.rule for each in found if each.pattern.landmarks <= nearby]
 
 
 def _types_before(root: Node, arithmetic: Collection[str]) -> set[str]:
@@ -58,17 +58,19 @@ def _types_before(root: Node, arithmetic: Collection[str]) -> set[str]:
 
 
 class _Rewrite:
+    """A fusion as the function of a rule, for one attempt at a fold."""
+
     def __init__(
-        self, rule: RuleInfo, fusion: Fusion, pattern: Pattern, context: FoldContext
+        self, rule: RuleInfo, fusion: Fusion, notation: Notation, context: FoldContext
     ) -> None:
         self.__name__, self.__module__ = fusion.__name__, fusion.__module__
-        self.fusion, self.pattern = fusion, pattern
-        self._rule = rule
+        self.rule = rule._replace(function=self)
+        self.fusion, self.pattern = fusion, Pattern(fusion, notation)
         self._context = context
 
     def __call__(self, root: Node, build: Builder) -> Value:
-        claims, served = self._context.claims, self._rule.versions
-        if root.domain == self._rule.domain and served and root.version not in served:
+        claims, served = self._context.claims, self.rule.versions
+        if root.domain == self.rule.domain and served and root.version not in served:
             raise NotChanged(f"it does not serve version {root.version} of {root.domain}")
         if outer := claims.enclosing(root):
             raise NotChanged(f"it is part of a larger pattern, which ends at {outer.label}")
@@ -92,7 +94,7 @@ class _Rewrite:
         fusion, bound = self.fusion, match.bound
         inputs = [bound[each] for each in fusion.inputs]
         attrs = {each.name: bound[each] for each in fusion.attrs}
-        fused = Node(self._rule.type, self._rule.domain, inputs, [], attrs=attrs)
+        fused = Node(self.rule.type, self.rule.domain, inputs, [], attrs=attrs)
         fused.outputs = [bound[each] for each in self.pattern.outputs]
         if inner := next((x for x in inputs if x.producer in match.nodes), None):
             raise NotChanged(f"its input {inner.name!r} is computed within the pattern")

@@ -28,13 +28,21 @@ class Chain(Term):
     numbers: list[Signed[float]] = field(default_factory=list)
 
     @property
+    def is_product(self) -> bool:
+        return self.symbols is PRODUCT
+
+    @property
     def neutral(self) -> int:
-        return int(self.symbols is PRODUCT)
+        return 1 if self.is_product else 0
+
+    @property
+    def divides(self) -> bool:
+        return self.is_product and any(sign < 0 for _, sign in (*self.operands, *self.numbers))
 
     def total(self, numbers: list[Signed[float]]) -> float:
         total: float = self.neutral
         for number, sign in numbers:
-            total = total * number**sign if self.symbols is PRODUCT else total + number * sign
+            total = total * number**sign if self.is_product else total + number * sign
         return total
 
     def may_lack(self, operand: Any) -> bool:
