@@ -60,6 +60,7 @@ def _first_rewritten(context: FoldContext, group: str) -> Node | None:
     rewriter, uses = Rewriter(context), cache(lambda: Uses(model.graph))
     standard = registry._rulebook.all(model.notation.domain) if model.notation else ()
     patterns = Fusions(context, standard, [group])
+    refused: set[str] = set()
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, NotChanged, ParamInvalid):
@@ -68,11 +69,14 @@ def _first_rewritten(context: FoldContext, group: str) -> Node | None:
             except NeedsUses:
                 with context.using(uses()):
                     return rewriter.propose(rule, node) is not None
+        # It matched in vain, so the model most likely lacks the op, and will at every other match.
+        refused.add(rule.name)
         return False
 
     for node in model.graph.all_nodes():
         rules = registry.find_rules(node.type, domain=node.domain, version=node.version).rewrites
-        offered = patterns.at(node) + [rule for rule in rules if rule.group == group]
+        offered = [rule for rule in patterns.at(node) if rule.name not in refused]
+        offered += [rule for rule in rules if rule.group == group]
         is_open = offered and not node.pinned and node.type not in options.skip_ops
         if is_open and model.accepts(node) and any(applies(rule, node) for rule in offered):
             return node

@@ -12,8 +12,8 @@ from gekernel_tensorflow._schema._attributes import attr, integers
 ops = Family()
 
 
-@ops.define("SpaceToBatchND", "T Tblock_shape Tpaddings")
-@ops.define("BatchToSpaceND", "T Tblock_shape Tcrops")
+@ops.declare("SpaceToBatchND", "T Tblock_shape Tpaddings")
+@ops.declare("BatchToSpaceND", "T Tblock_shape Tcrops")
 def _batched(node: Node) -> Shape:
     """The two halves of a dilated convolution."""
     shape, blocks = node.input(0).known_shape, node.input(1).ints
@@ -28,7 +28,7 @@ def _batched(node: Node) -> Shape:
     return shapes.sizes((*dims, *shape[1 + count :]))
 
 
-@ops.define("DepthToSpace SpaceToDepth", "T", attrs="block_size data_format")
+@ops.declare("DepthToSpace SpaceToDepth", "T", attrs="block_size data_format")
 def _regrouped(node: Node) -> Shape:
     rule = shapes.depth_to_space if node.type == "DepthToSpace" else shapes.space_to_depth
     shape, block = node.input(0).known_shape, attr(node, "block_size", 0)
@@ -37,7 +37,7 @@ def _regrouped(node: Node) -> Shape:
     return shapes.transposed(rule(shapes.transposed(shape, (0, 3, 1, 2)), block), (0, 2, 3, 1))
 
 
-@ops.define("ExtractImagePatches", "T", attrs="ksizes strides rates padding", allocates=True)
+@ops.declare("ExtractImagePatches", "T", attrs="ksizes strides rates padding", allocates=True)
 def _patches(node: Node) -> Shape:
     shape, is_same = node.input(0).known_shape, attr(node, "padding", "") == "SAME"
     columns = [spatial(node, integers(node, name)) for name in ("ksizes", "strides", "rates")]

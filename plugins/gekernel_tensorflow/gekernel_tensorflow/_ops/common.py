@@ -21,7 +21,7 @@ class Family(OpSet):
         self.signatures: dict[str, Signature] = {}
         self._is_pure = pure
 
-    def define(
+    def declare(
         self, names: str, inputs: str, outputs: str = "T", attrs: str = "", allocates: bool = False
     ) -> Callable[[_Rule], _Rule]:
         """Declare ops with a `Signature`, and give a decorator for their shape rule, if any."""

@@ -7,13 +7,13 @@ from gekernel_tensorflow._ops.common import Family, same, scalar
 
 ops = Family(pure=False)
 
-ops.define("Switch", "T =BOOL", "T T")(same)
-ops.define("_SwitchN", "T =INT32", "T*num_outs")(same)
-ops.define("Enter Exit NextIteration", "T")(same)
-ops.define("LoopCond", "=BOOL", "=BOOL")(scalar)
+ops.declare("Switch", "T =BOOL", "T T")(same)
+ops.declare("_SwitchN", "T =INT32", "T*num_outs")(same)
+ops.declare("Enter Exit NextIteration", "T")(same)
+ops.declare("LoopCond", "=BOOL", "=BOOL")(scalar)
 
 
-@ops.define("Merge", "T*N", "T =INT32")
+@ops.declare("Merge", "T*N", "T =INT32")
 def _merged(node: Node) -> list[Shape | None]:
     """What all inputs agree on. In a loop, one of them has no shape yet."""
     known = [value.shape for value in node.operands if value.shape is not None]

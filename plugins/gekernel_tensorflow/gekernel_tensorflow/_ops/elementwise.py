@@ -29,20 +29,20 @@ _BINARY = """Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Div DivNoNan FloorD
 GRADIENTS = """EluGrad ReciprocalGrad Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad
     SoftplusGrad SqrtGrad TanhGrad"""
 
-ops.define(UNARY, "T", allocates=True)(same)
-ops.define(_BINARY, "T T", allocates=True)(broadcast)
-ops.define(GRADIENTS, "T T", allocates=True)(same)
-ops.define("LeakyRelu", "T", "T=FLOAT", "alpha", allocates=True)(same)
-ops.define("IsFinite IsInf IsNan", "T", "=BOOL", allocates=True)(same)
-ops.define("Greater GreaterEqual Less LessEqual", "T T", "=BOOL", allocates=True)(broadcast)
-ops.define("LogicalNot", "=BOOL", "=BOOL", allocates=True)(same)
-ops.define("LogicalAnd LogicalOr", "=BOOL =BOOL", "=BOOL", allocates=True)(broadcast)
-ops.define("ClipByValue", "T T T")(same)
-ops.define("Bucketize", "T", "=INT32", "boundaries", allocates=True)(same)
-ops.define("AsString", "T", "=STRING", "precision scientific shortest width fill")(same)
-ops.define("StringToHashBucketFast", "=STRING", "=INT64", "num_buckets", allocates=True)(same)
-ops.define("FakeQuantWithMinMaxArgs", "=FLOAT", "=FLOAT", "min max num_bits narrow_range")(same)
-ops.define(
+ops.declare(UNARY, "T", allocates=True)(same)
+ops.declare(_BINARY, "T T", allocates=True)(broadcast)
+ops.declare(GRADIENTS, "T T", allocates=True)(same)
+ops.declare("LeakyRelu", "T", "T=FLOAT", "alpha", allocates=True)(same)
+ops.declare("IsFinite IsInf IsNan", "T", "=BOOL", allocates=True)(same)
+ops.declare("Greater GreaterEqual Less LessEqual", "T T", "=BOOL", allocates=True)(broadcast)
+ops.declare("LogicalNot", "=BOOL", "=BOOL", allocates=True)(same)
+ops.declare("LogicalAnd LogicalOr", "=BOOL =BOOL", "=BOOL", allocates=True)(broadcast)
+ops.declare("ClipByValue", "T T T")(same)
+ops.declare("Bucketize", "T", "=INT32", "boundaries", allocates=True)(same)
+ops.declare("AsString", "T", "=STRING", "precision scientific shortest width fill")(same)
+ops.declare("StringToHashBucketFast", "=STRING", "=INT64", "num_buckets", allocates=True)(same)
+ops.declare("FakeQuantWithMinMaxArgs", "=FLOAT", "=FLOAT", "min max num_bits narrow_range")(same)
+ops.declare(
     "FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel",
     "=FLOAT =FLOAT =FLOAT",
     "=FLOAT",
@@ -50,7 +50,7 @@ ops.define(
 )(same)
 
 
-@ops.define("Equal NotEqual", "T T", "=BOOL", "incompatible_shape_error", allocates=True)
+@ops.declare("Equal NotEqual", "T T", "=BOOL", "incompatible_shape_error", allocates=True)
 def _compared(node: Node) -> Shape:
     operands = {value.known_shape for value in node.operands} - {()}
     if len(operands) > 1 and not attr(node, "incompatible_shape_error", True):
@@ -101,7 +101,7 @@ def _erf(node: Node, ge: Evaluator) -> Value:
     return _elementwise("Erf", node, ge)
 
 
-ops.define("AddN", "T*N")(same)
+ops.declare("AddN", "T*N")(same)
 
 
 @ops.lower("AddN")
@@ -115,7 +115,7 @@ def _add_n(node: Node, ge: Evaluator) -> Value:
     return reduce(partial(ge.run, "Add"), node.operands)
 
 
-ops.define("BiasAdd", "T T", attrs="data_format", allocates=True)(same)
+ops.declare("BiasAdd", "T T", attrs="data_format", allocates=True)(same)
 
 
 @ops.lower("BiasAdd")
@@ -131,7 +131,7 @@ def _bias_add(node: Node, ge: Evaluator) -> Value:
     return ge.run("Add", x, ge.run("Reshape", bias, [*bias.static_shape, *[1] * (rank - 1 - axis)]))
 
 
-ops.define("Cast", "SrcT", "DstT", "Truncate")(same)
+ops.declare("Cast", "SrcT", "DstT", "Truncate")(same)
 
 
 @ops.lower("Cast")
@@ -152,8 +152,8 @@ def _cast(node: Node, ge: Evaluator) -> Value:
     return ge.run("Cast", x, dst_type=target)
 
 
-ops.define("Select", "=BOOL T T")(lambda node: node.input(1).shape)
-ops.define("SelectV2", "=BOOL T T")(broadcast)
+ops.declare("Select", "=BOOL T T")(lambda node: node.input(1).shape)
+ops.declare("SelectV2", "=BOOL T T")(broadcast)
 
 
 @ops.lower("Select", "SelectV2")

@@ -29,15 +29,15 @@ _SCATTERS = {
     "TensorScatterUpdate": "none",
 }
 
-ops.define("ReverseV2", "T Tidx")(same)
-ops.define("ReverseSequence", "T Tlen", attrs="seq_dim batch_dim")(same)
-ops.define("Roll", "T Tshift Taxis")(same)
-ops.define("ScatterNd", "Tindices T Tindices", attrs="bad_indices_policy")(
+ops.declare("ReverseV2", "T Tidx")(same)
+ops.declare("ReverseSequence", "T Tlen", attrs="seq_dim batch_dim")(same)
+ops.declare("Roll", "T Tshift Taxis")(same)
+ops.declare("ScatterNd", "Tindices T Tindices", attrs="bad_indices_policy")(
     partial(spelled, position=2)
 )
-ops.define("Where", "T", "=INT64")(lambda node: (Dim.size(), len(node.input(0).known_shape)))
-ops.define("InvertPermutation", "T", "T=INT32")(same)
-ops.define("StridedSliceGrad", "Index Index Index Index T", attrs=" ".join(MASKS))(spelled)
+ops.declare("Where", "T", "=INT64")(lambda node: (Dim.size(), len(node.input(0).known_shape)))
+ops.declare("InvertPermutation", "T", "T=INT32")(same)
+ops.declare("StridedSliceGrad", "Index Index Index Index T", attrs=" ".join(MASKS))(spelled)
 ops.lower("GatherNd", "InvertPermutation", "ReverseV2", "Slice")(as_it_is)
 
 
@@ -46,7 +46,7 @@ def _require_within(*margins: int | Dim) -> None:
         raise NotChanged("the slice reaches beyond the input")
 
 
-@ops.define("Slice", "T Index Index")
+@ops.declare("Slice", "T Index Index")
 def _sliced(node: Node) -> Shape:
     shape, begin, size = node.input(0).known_shape, node.input(1).dims, node.input(2).dims
     if not len(shape) == len(begin) == len(size):
@@ -60,7 +60,7 @@ def _sliced(node: Node) -> Shape:
     )
 
 
-@ops.define("StridedSlice", "T Index Index Index", attrs=" ".join(MASKS))
+@ops.declare("StridedSlice", "T Index Index Index", attrs=" ".join(MASKS))
 def _strided(node: Node) -> Shape:
     shape = node.input(0).known_shape
     begin, end, strides = node.input(1).dims, node.input(2).dims, node.input(3).ints
@@ -92,8 +92,8 @@ def _strided_slice(node: Node, ge: Evaluator) -> list[Value]:
     return as_it_is(node, ge, **{mask: attr(node, mask, 0) for mask in MASKS})
 
 
-@ops.define("Gather", "Tparams Tindices", "Tparams", "validate_indices")
-@ops.define("GatherV2", "Tparams Tindices Taxis", "Tparams", "batch_dims")
+@ops.declare("Gather", "Tparams Tindices", "Tparams", "validate_indices")
+@ops.declare("GatherV2", "Tparams Tindices Taxis", "Tparams", "batch_dims")
 def _gathered(node: Node) -> Shape:
     shape, indices = node.input(0).known_shape, node.input(1).known_shape
     batch = attr(node, "batch_dims", 0)
@@ -112,7 +112,7 @@ def _gather(node: Node, ge: Evaluator) -> Value:
     return ge.run("GatherV2", x, indices, axis[0] if axis else 0, batch_dims=batch)
 
 
-@ops.define("GatherNd", "Tparams Tindices", "Tparams", "bad_indices_policy")
+@ops.declare("GatherNd", "Tparams Tindices", "Tparams", "bad_indices_policy")
 def _gathered_nd(node: Node) -> Shape:
     indices = node.input(1).known_shape
     if not indices or not isinstance(depth := indices[-1], int):
@@ -120,7 +120,7 @@ def _gathered_nd(node: Node) -> Shape:
     return (*indices[:-1], *node.input(0).known_shape[depth:])
 
 
-@ops.define("OneHot", "TI =INT32 T T", attrs="axis")
+@ops.declare("OneHot", "TI =INT32 T T", attrs="axis")
 def _with_classes(node: Node) -> Shape:
     shape = node.input(0).known_shape
     axis = guards.axis(attr(node, "axis", -1), len(shape) + 1)
@@ -140,7 +140,7 @@ def _one_hot(node: Node, ge: Evaluator) -> Value:
     return ge.run("SelectV2", ge.run("Equal", labels, classes), on, off)
 
 
-ops.define("MatrixBandPart", "T Tindex Tindex")(same)
+ops.declare("MatrixBandPart", "T Tindex Tindex")(same)
 
 
 @ops.lower("MatrixBandPart")
@@ -152,7 +152,7 @@ def _band(node: Node, ge: Evaluator) -> Value:
     return x if upper < 0 else ge.run("Trilu", x, upper=False, diagonal=upper)
 
 
-ops.define(" ".join(_SCATTERS), "T Tindices T", attrs="bad_indices_policy")(same)
+ops.declare(" ".join(_SCATTERS), "T Tindices T", attrs="bad_indices_policy")(same)
 
 
 @ops.lower(*_SCATTERS)
@@ -163,7 +163,7 @@ def _scatter(node: Node, ge: Evaluator) -> Value:
     return ge.run("TensorScatter", *node.operands, reduction=reduction)
 
 
-@ops.define("DynamicStitch", "=INT32*N T*N")
+@ops.declare("DynamicStitch", "=INT32*N T*N")
 def _stitched(node: Node) -> Shape:
     first = node.input(len(node.inputs) // 2)
     return (Dim.size(), *first.known_shape[len(node.input(0).known_shape) :])
@@ -185,7 +185,7 @@ def _dynamic_stitch(node: Node, ge: Evaluator) -> Value:
     return ge.run("GatherV2", pool, ge.run("DynamicStitch", places, np.arange(len(places)), N=1), 0)
 
 
-ops.define("ListDiff", "T T", "T out_idx=INT32")(vectors)
+ops.declare("ListDiff", "T T", "T out_idx=INT32")(vectors)
 
 
 @ops.lower("ListDiff")

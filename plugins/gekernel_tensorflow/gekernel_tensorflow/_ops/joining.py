@@ -16,8 +16,8 @@ def concat_arguments(node: Node) -> tuple[list[Value], Value]:
     return node.operands[:-1], node.input(len(node.inputs) - 1)
 
 
-@ops.define("Concat", "=INT32 T*N")
-@ops.define("ConcatV2", "T*N Tidx")
+@ops.declare("Concat", "=INT32 T*N")
+@ops.declare("ConcatV2", "T*N Tidx")
 def _joined(node: Node) -> Shape:
     parts, axis = concat_arguments(node)
     return shapes.concat([part.known_shape for part in parts], one(axis))
@@ -36,13 +36,13 @@ def _concat(node: Node, ge: Evaluator) -> Value:
     return ge.run("ConcatV2", *parts, axis)
 
 
-ops.define("ConcatOffset", "=INT32 shape_type*N", "shape_type=INT32*N")(
+ops.declare("ConcatOffset", "=INT32 shape_type*N", "shape_type=INT32*N")(
     lambda node: node.input(1).shape
 )
 ops.lower("ConcatOffset")(lambda node, ge: as_it_is(node, ge, N=len(node.outputs)))
 
 
-@ops.define("Pack", "T*N", attrs="axis")
+@ops.declare("Pack", "T*N", attrs="axis")
 def _packed(node: Node) -> Shape:
     shape = node.input(0).known_shape
     axis = guards.axis(attr(node, "axis", 0), len(shape) + 1)
@@ -54,7 +54,7 @@ def _pack(node: Node, ge: Evaluator) -> list[Value]:
     return as_it_is(node, ge, axis=attr(node, "axis", 0), N=len(node.inputs))
 
 
-@ops.define("TensorListStack", "=VARIANT =INT32", "element_dtype", "num_elements")
+@ops.declare("TensorListStack", "=VARIANT =INT32", "element_dtype", "num_elements")
 def _stacked(node: Node) -> Shape:
     """The steps of a recurrent layer. A negative size is unknown, and a scalar is no shape."""
     if len(node.input(1).known_shape) != 1:
@@ -63,7 +63,7 @@ def _stacked(node: Node) -> Shape:
     return tuple(dim if Dim.bounds(dim)[0] >= 0 else Dim.size() for dim in dims)
 
 
-@ops.define("Unpack", "T", "T*num", "axis")
+@ops.declare("Unpack", "T", "T*num", "axis")
 def _unpacked(node: Node) -> Shape:
     shape, axis = node.input(0).known_shape, attr(node, "axis", 0)
     if Dim.equal(shape[guards.axis(axis, len(shape))], len(node.outputs)) == 0:
@@ -76,7 +76,7 @@ def _unpack(node: Node, ge: Evaluator) -> list[Value]:
     return as_it_is(node, ge, axis=attr(node, "axis", 0), num=len(node.outputs))
 
 
-@ops.define("Split", "=INT32 T", "T*num_split")
+@ops.declare("Split", "=INT32 T", "T*num_split")
 def _equal_parts(node: Node) -> Shape:
     shape = node.input(1).known_shape
     axis = guards.axis(one(node.input(0)), len(shape))
@@ -94,7 +94,7 @@ def _split(node: Node, ge: Evaluator) -> list[Value]:
     return ge.run_all("SplitV", x, [shape[one(axis)]] * len(node.outputs), axis)
 
 
-@ops.define("SplitV", "T Tlen =INT32", "T*num_split")
+@ops.declare("SplitV", "T Tlen =INT32", "T*num_split")
 def _parts(node: Node) -> list[Shape | None]:
     shape, sizes = node.input(0).known_shape, node.input(1).ints
     axis = guards.axis(one(node.input(2)), len(shape))
@@ -104,7 +104,7 @@ def _parts(node: Node) -> list[Shape | None]:
     return [shapes.replaced(shape, axis, length) for length in lengths]
 
 
-@ops.define("Tile", "T Tmultiples")
+@ops.declare("Tile", "T Tmultiples")
 def _tiled(node: Node) -> Shape:
     return shapes.tiled(node.input(0).known_shape, node.input(1).dims)
 
@@ -112,9 +112,9 @@ def _tiled(node: Node) -> Shape:
 ops.lower("SplitV", "Tile")(as_it_is)
 
 
-@ops.define("Pad", "T Tpaddings")
-@ops.define("PadV2", "T Tpaddings T")
-@ops.define("MirrorPad", "T Tpaddings", attrs="mode")
+@ops.declare("Pad", "T Tpaddings")
+@ops.declare("PadV2", "T Tpaddings T")
+@ops.declare("MirrorPad", "T Tpaddings", attrs="mode")
 def _padded(node: Node) -> Shape:
     pads = shapes.sizes(node.input(1).dims)
     return shapes.padded(node.input(0).known_shape, list(zip(pads[::2], pads[1::2], strict=False)))

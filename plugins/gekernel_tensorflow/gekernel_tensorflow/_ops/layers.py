@@ -17,8 +17,8 @@ _RESIZE = "align_corners half_pixel_centers"
 # Before this version of GraphDef, Softmax took only matrices.
 _FIRST_WITH_ANY_RANK = 27
 
-ops.define("Softmax LogSoftmax", "T", allocates=True)(same)
-ops.define("LRN", "T", "T=FLOAT", "depth_radius bias alpha beta", allocates=True)(same)
+ops.declare("Softmax LogSoftmax", "T", allocates=True)(same)
+ops.declare("LRN", "T", "T=FLOAT", "depth_radius bias alpha beta", allocates=True)(same)
 
 
 @ops.rewrite("Reshape")
@@ -34,17 +34,17 @@ def _softmax_without_reshapes(node: Node, build: Builder) -> Value | None:
     return build.node(softmax.type, x, T=x.dtype) if build.use_count(node.input(0)) == 1 else None
 
 
-@ops.define("FusedBatchNorm", "T T T T T", "T T T T T", _NORM)
-@ops.define("FusedBatchNormV2", "T U U U U", "T U U U U", _NORM)
-@ops.define("FusedBatchNormV3", "T U U U U", "T U U U U U", _NORM)
+@ops.declare("FusedBatchNorm", "T T T T T", "T T T T T", _NORM)
+@ops.declare("FusedBatchNormV2", "T U U U U", "T U U U U", _NORM)
+@ops.declare("FusedBatchNormV3", "T U U U U", "T U U U U U", _NORM)
 def _batch_norm(node: Node) -> list[Shape | None]:
     return [node.input(0).shape, *[None] * (len(node.outputs) - 1)]
 
 
-@ops.define("ResizeBilinear ResizeBicubic", "T =INT32", "=FLOAT", _RESIZE)
-@ops.define("ResizeArea", "T =INT32", "=FLOAT", "align_corners")
-@ops.define("ScaleAndTranslate", "T =INT32 =FLOAT =FLOAT", "=FLOAT", "kernel_type antialias")
-@ops.define("ResizeNearestNeighbor", "T =INT32", "T", _RESIZE)
+@ops.declare("ResizeBilinear ResizeBicubic", "T =INT32", "=FLOAT", _RESIZE)
+@ops.declare("ResizeArea", "T =INT32", "=FLOAT", "align_corners")
+@ops.declare("ScaleAndTranslate", "T =INT32 =FLOAT =FLOAT", "=FLOAT", "kernel_type antialias")
+@ops.declare("ResizeNearestNeighbor", "T =INT32", "T", _RESIZE)
 def _resized(node: Node) -> Shape:
     shape, size = node.input(0).known_shape, shapes.sizes(node.input(1).dims)
     if (len(shape), len(size)) != (4, 2):
@@ -52,7 +52,7 @@ def _resized(node: Node) -> Shape:
     return (shape[0], *size, shape[3])
 
 
-@ops.define("CropAndResize", "T =FLOAT =INT32 =INT32", "=FLOAT", "method extrapolation_value")
+@ops.declare("CropAndResize", "T =FLOAT =INT32 =INT32", "=FLOAT", "method extrapolation_value")
 def _cropped(node: Node) -> Shape:
     images, boxes, size = node.input(0).known_shape, node.input(1).known_shape, spelled(node, 3)
     if (len(images), len(boxes), len(size)) != (4, 2, 2):
@@ -60,7 +60,7 @@ def _cropped(node: Node) -> Shape:
     return (boxes[0], *size, images[3])
 
 
-@ops.define("Conv2D Conv3D DepthwiseConv2dNative", "T T", attrs=_CONVOLUTION, allocates=True)
+@ops.declare("Conv2D Conv3D DepthwiseConv2dNative", "T T", attrs=_CONVOLUTION, allocates=True)
 def _convolution(node: Node) -> Shape:
     kernel = node.input(1).known_shape
     if len(kernel) < 4:
@@ -69,9 +69,9 @@ def _convolution(node: Node) -> Shape:
     return _windowed(node, kernel[:-2], kernel[-1] * kernel[-2] if depthwise else kernel[-1])
 
 
-@ops.define("Conv2DBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
-@ops.define("Conv3DBackpropInputV2", "Tshape T T", attrs=_CONVOLUTION, allocates=True)
-@ops.define("DepthwiseConv2dNativeBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
+@ops.declare("Conv2DBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
+@ops.declare("Conv3DBackpropInputV2", "Tshape T T", attrs=_CONVOLUTION, allocates=True)
+@ops.declare("DepthwiseConv2dNativeBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
 def _transposed_convolution(node: Node) -> Shape:
     shape = spelled(node)
     if len(shape) < 4:
@@ -79,13 +79,13 @@ def _transposed_convolution(node: Node) -> Shape:
     return shape
 
 
-ops.define("Conv2DBackpropFilter", "T =INT32 T", attrs=_CONVOLUTION, allocates=True)(
+ops.declare("Conv2DBackpropFilter", "T =INT32 T", attrs=_CONVOLUTION, allocates=True)(
     partial(spelled, position=1)
 )
 
 
-@ops.define("AvgPool AvgPool3D MaxPool3D", "T", attrs=f"{_WINDOW} ksize", allocates=True)
-@ops.define("MaxPool", "T", "T=FLOAT", f"{_WINDOW} ksize", allocates=True)
+@ops.declare("AvgPool AvgPool3D MaxPool3D", "T", attrs=f"{_WINDOW} ksize", allocates=True)
+@ops.declare("MaxPool", "T", "T=FLOAT", f"{_WINDOW} ksize", allocates=True)
 def _pooling(node: Node) -> Shape:
     return _windowed(node, tuple(spatial(node, integers(node, "ksize"))), None)
 

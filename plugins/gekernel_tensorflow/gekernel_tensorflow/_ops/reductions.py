@@ -19,8 +19,8 @@ from gekernel_tensorflow._schema._attributes import attr
 ops = Family()
 
 
-@ops.define("Sum Prod Mean Max Min", "T Tidx", attrs="keep_dims")
-@ops.define("All Any", "=BOOL Tidx", "=BOOL", "keep_dims")
+@ops.declare("Sum Prod Mean Max Min", "T Tidx", attrs="keep_dims")
+@ops.declare("All Any", "=BOOL Tidx", "=BOOL", "keep_dims")
 def _reduced(node: Node) -> Shape:
     shape, keep = node.input(0).known_shape, attr(node, "keep_dims", False)
     try:
@@ -51,17 +51,17 @@ def _reduction(node: Node, ge: Evaluator) -> Value:
     return ge.run(kernel, x, axes.ints, keep_dims=keep)
 
 
-@ops.define("ArgMax ArgMin", "T Tidx", "output_type=INT64", allocates=True)
+@ops.declare("ArgMax ArgMin", "T Tidx", "output_type=INT64", allocates=True)
 def _without_axis(node: Node) -> Shape:
     return shapes.reduced(node.input(0).known_shape, [one(node.input(1))], keep_dims=False)
 
 
-@ops.define("TopKV2", "T Tk", "T index_type=INT32", "sorted")
+@ops.declare("TopKV2", "T Tk", "T index_type=INT32", "sorted")
 def _largest(node: Node) -> Shape:
     return shapes.replaced(node.input(0).known_shape, -1, _count(node.input(1)))
 
 
-@ops.define("DenseBincount", "Tidx Tidx T", attrs="binary_output", allocates=True)
+@ops.declare("DenseBincount", "Tidx Tidx T", attrs="binary_output", allocates=True)
 def _bins(node: Node) -> Shape:
     return (*node.input(0).known_shape[:-1], _count(node.input(1)))
 
@@ -72,13 +72,13 @@ def _count(value: Value) -> int | Dim:
     return dims[0]
 
 
-@ops.define("UnsortedSegmentSum", "T Tindices Tnumsegments")
+@ops.declare("UnsortedSegmentSum", "T Tindices Tnumsegments")
 def _segments(node: Node) -> Shape:
     inner = node.input(0).known_shape[len(node.input(1).known_shape) :]
     return (*shapes.sizes(node.input(2).dims), *inner)
 
 
-ops.define("Cumsum Cumprod", "T Tidx", attrs="exclusive reverse")(same)
+ops.declare("Cumsum Cumprod", "T Tidx", attrs="exclusive reverse")(same)
 
 
 @ops.lower("Cumsum", "Cumprod")
@@ -98,9 +98,9 @@ def transposed_operands(node: Node) -> tuple[bool, bool]:
 _BATCHED = "adj_x adj_y grad_x grad_y"
 
 
-@ops.define("MatMul", "T T", attrs="transpose_a transpose_b grad_a grad_b", allocates=True)
-@ops.define("BatchMatMul BatchMatMulV2", "T T", attrs=_BATCHED, allocates=True)
-@ops.define("BatchMatMulV3", "Ta Tb", "Tout", _BATCHED, allocates=True)
+@ops.declare("MatMul", "T T", attrs="transpose_a transpose_b grad_a grad_b", allocates=True)
+@ops.declare("BatchMatMul BatchMatMulV2", "T T", attrs=_BATCHED, allocates=True)
+@ops.declare("BatchMatMulV3", "Ta Tb", "Tout", _BATCHED, allocates=True)
 def _product(node: Node) -> Shape:
     operands = []
     for position, transposed in enumerate(transposed_operands(node)):
@@ -123,6 +123,6 @@ def _matmul(node: Node, ge: Evaluator) -> Value:
     return ge.run("MatMul", *node.operands, transpose_x1=first, transpose_x2=second)
 
 
-@ops.define("Einsum", "T*N", attrs="equation")
+@ops.declare("Einsum", "T*N", attrs="equation")
 def _einsum(node: Node) -> Shape:
     return shapes.einsum(attr(node, "equation", ""), [value.known_shape for value in node.operands])

@@ -24,12 +24,12 @@ from gekernel_tensorflow._schema._tensors import LARGE
 
 ops = Family()
 
-ops.define("Size", "T", "out_type=INT32", allocates=True)(scalar)
-ops.define("Rank", "T", "=INT32", allocates=True)(scalar)
+ops.declare("Size", "T", "out_type=INT32", allocates=True)(scalar)
+ops.declare("Rank", "T", "=INT32", allocates=True)(scalar)
 
 
-@ops.define("Shape", "T", "out_type=INT32", allocates=True)
-@ops.define("ShapeN", "T*N", "out_type=INT32*N", allocates=True)
+@ops.declare("Shape", "T", "out_type=INT32", allocates=True)
+@ops.declare("ShapeN", "T*N", "out_type=INT32*N", allocates=True)
 def _ranks(node: Node) -> list[Shape | None]:
     return [(Dim.size() if x.shape is None else len(x.shape),) for x in node.operands]
 
@@ -48,12 +48,12 @@ def _measured(node: Node, ge: Evaluator) -> list[Value]:
     return results
 
 
-ops.define("Fill", "index_type T")(spelled)
-ops.define("BroadcastTo", "T Tidx")(partial(spelled, position=1))
-ops.define("BroadcastArgs", "T T", "T=INT32")(vectors)
+ops.declare("Fill", "index_type T")(spelled)
+ops.declare("BroadcastTo", "T Tidx")(partial(spelled, position=1))
+ops.declare("BroadcastArgs", "T T", "T=INT32")(vectors)
 ops.lower("Fill", "BroadcastTo", "BroadcastArgs")(as_it_is)
 
-ops.define("OnesLike ZerosLike", "T", allocates=True)(same)
+ops.declare("OnesLike ZerosLike", "T", allocates=True)(same)
 
 
 @ops.lower("OnesLike", "ZerosLike")
@@ -67,7 +67,7 @@ def _filled(node: Node, ge: Evaluator) -> Value:
     return ge.run("Fill", shape, np.array(element, dtype))
 
 
-@ops.define("Range", "Tidx Tidx Tidx", "Tidx=INT32")
+@ops.declare("Range", "Tidx Tidx Tidx", "Tidx=INT32")
 def _range_length(node: Node) -> Shape:
     start, limit, delta = (node.input(position) for position in range(3))
     if any(value.constant is None and value.elements is None for value in node.operands):
@@ -90,7 +90,7 @@ def _range(node: Node, ge: Evaluator) -> list[Value]:
     return as_it_is(node, ge)
 
 
-ops.define("BroadcastGradientArgs", "T T", "T=INT32 T=INT32")(vectors)
+ops.declare("BroadcastGradientArgs", "T T", "T=INT32 T=INT32")(vectors)
 
 
 @ops.lower("BroadcastGradientArgs")

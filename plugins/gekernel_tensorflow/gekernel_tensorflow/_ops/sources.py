@@ -4,5 +4,5 @@ from gekernel_tensorflow._ops.common import Family
 
 ops = Family(pure=False)
 
-ops.define("Const Placeholder PlaceholderV2", "", "dtype")
-ops.define("PlaceholderWithDefault", "dtype", "dtype")
+ops.declare("Const Placeholder PlaceholderV2", "", "dtype")
+ops.declare("PlaceholderWithDefault", "dtype", "dtype")

@@ -7,19 +7,19 @@ from gekernel_tensorflow._ops.common import Family, same, spelled
 
 ops = Family(pure=False)
 
-ops.define("Assert", "=BOOL T*", "")
-ops.define("PrintV2", "=STRING", "")
-ops.define("Print", "T U*")(same)
-ops.define("CheckNumerics RandomShuffle", "T")(same)
-ops.define("RandomUniform RandomStandardNormal TruncatedNormal", "T", "dtype")(spelled)
-ops.define("RandomUniformInt", "T Tout Tout", "Tout")(spelled)
-ops.define("ReadVariableOp", "=RESOURCE", "dtype", allocates=True)
-ops.define("ResourceGather", "=RESOURCE Tindices", "dtype", allocates=True)
-ops.define("VarHandleOp HashTableV2 MutableHashTableV2", "", "=RESOURCE")
-ops.define("FIFOQueueV2 Iterator IteratorV2 OneShotIterator", "", "=RESOURCE")
+ops.declare("Assert", "=BOOL T*", "")
+ops.declare("PrintV2", "=STRING", "")
+ops.declare("Print", "T U*")(same)
+ops.declare("CheckNumerics RandomShuffle", "T")(same)
+ops.declare("RandomUniform RandomStandardNormal TruncatedNormal", "T", "dtype")(spelled)
+ops.declare("RandomUniformInt", "T Tout Tout", "Tout")(spelled)
+ops.declare("ReadVariableOp", "=RESOURCE", "dtype", allocates=True)
+ops.declare("ResourceGather", "=RESOURCE Tindices", "dtype", allocates=True)
+ops.declare("VarHandleOp HashTableV2 MutableHashTableV2", "", "=RESOURCE")
+ops.declare("FIFOQueueV2 Iterator IteratorV2 OneShotIterator", "", "=RESOURCE")
 
 
-@ops.define("EnsureShape", "T")
+@ops.declare("EnsureShape", "T")
 def _ensured(node: Node) -> Shape | None:
     """It fails on any other shape, and whatever is folded from this one waits for it."""
     shape, dims = node.input(0).shape, node.attrs.get("shape")

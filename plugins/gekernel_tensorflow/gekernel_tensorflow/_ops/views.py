@@ -14,12 +14,12 @@ ops = Family()
 _VIEWS = ("ExpandDims", "Reshape", "Squeeze")
 _LONGEST_CHAIN = 6
 
-ops.define("NoOp", "", "")
+ops.declare("NoOp", "", "")
 ops.lower("NoOp")(lambda node, ge: Value.of(np.empty(0, TOKEN)))
 
-ops.define("Identity StopGradient Snapshot", "T")(same)
-ops.define("PreventGradient", "T", attrs="message")(same)
-ops.define("IdentityN", "T*", "T*")(lambda node: [value.shape for value in node.operands])
+ops.declare("Identity StopGradient Snapshot", "T")(same)
+ops.declare("PreventGradient", "T", attrs="message")(same)
+ops.declare("IdentityN", "T*", "T*")(lambda node: [value.shape for value in node.operands])
 
 
 @ops.lower("Identity", "IdentityN")
@@ -35,7 +35,7 @@ def _marker(node: Node, ge: Evaluator) -> Value:
     return ge.run("Identity", node.input(0))
 
 
-@ops.define("Reshape", "T Tshape")
+@ops.declare("Reshape", "T Tshape")
 def _reshaped(node: Node) -> Shape:
     old, target = node.input(0).shape, node.input(1).dims
     if target.count(-1) > 1 or any(Dim.bounds(dim)[1] < -1 for dim in target):
@@ -65,7 +65,7 @@ def _reshape(node: Node, ge: Evaluator) -> Value:
     return ge.run("Reshape", x, target if is_known(x) else [-1])
 
 
-@ops.define("Squeeze", "T", attrs="squeeze_dims")
+@ops.declare("Squeeze", "T", attrs="squeeze_dims")
 def _squeezed(node: Node) -> Shape:
     return shapes.squeezed(node.input(0).known_shape, integers(node, "squeeze_dims") or None)
 
@@ -73,7 +73,7 @@ def _squeezed(node: Node) -> Shape:
 ops.lower("Squeeze")(lambda node, ge: as_it_is(node, ge, axis=integers(node, "squeeze_dims")))
 
 
-@ops.define("ExpandDims", "T Tdim")
+@ops.declare("ExpandDims", "T Tdim")
 def _expanded(node: Node) -> Shape:
     return shapes.unsqueezed(node.input(0).known_shape, [one(node.input(1))])
 
@@ -101,7 +101,7 @@ def _merge_views(node: Node, build: Builder) -> Value | None:
     return None
 
 
-@ops.define("Transpose", "T Tperm")
+@ops.declare("Transpose", "T Tperm")
 def _transposed(node: Node) -> Shape:
     return shapes.transposed(node.input(0).known_shape, node.input(1).ints)
 
