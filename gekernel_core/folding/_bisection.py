@@ -126,10 +126,12 @@ class _Bisection:
         if rule is not None and rule.group == "finite":
             return f"{text}. An activation is NaN on these inputs, so leave out --assume-finite"
         suspects = [] if action == "infer" else self._unchecked_shape_rules(probe, step)
-        if suspects:
-            text += f", which relied on {' and '.join(map(str, suspects))}"
+        partly_known = _overridden_partial_values(probe, node)
+        if relied_on := [*probe.fuel.credited(partly_known), *suspects]:
+            text += f", which relied on {' and '.join(map(str, relied_on))}"
         rules = [*suspects, *(each for each in authors[:1] if isinstance(each, RuleInfo))]
-        remedies = [f"--skip-rule {quote(shortest_name(each, probe.registry))}" for each in rules]
+        remedies = [f"--skip-op {quote(each)}" for each in sorted({n.type for n in partly_known})]
+        remedies += [f"--skip-rule {quote(shortest_name(each, probe.registry))}" for each in rules]
         if action == "evaluate" or (action == "rewrite" and rule is None):
             remedies.append(f"--skip-op {quote(node.type)}")
         if not remedies:
@@ -160,6 +162,18 @@ def _authors(probe: FoldContext, step: Step) -> list[object]:
         return probe.fuel.credited(Graph([node]).all_nodes())
     made = (new for each in probe.applied if each.old is node for new in each.new)
     return [rule or "the front end", *probe.fuel.credited(probe.must_fold.intersection(made))]
+
+
+def _overridden_partial_values(probe: FoldContext, node: Node) -> list[Node]:
+    """The nodes upstream that an overriding plugin evaluated in part. No fold stores that."""
+    upstream = _ancestors(node)
+    return [
+        each
+        for action, each, _ in probe.fuel.steps
+        if action == "evaluate" and each in upstream
+        if any(value.elements is not None for value in each.results)
+        if any(getattr(author, "override", False) for author in probe.fuel.credited([each]))
+    ]
 
 
 def _ancestors(node: Node) -> set[Node]:

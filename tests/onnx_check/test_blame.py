@@ -7,7 +7,7 @@ import pytest
 
 import gekernel_core as core
 import gekernel_onnx
-from gekernel_core.folding import _bisection
+from gekernel_core.folding import Value, _bisection
 from support.folded import parse, ramp
 
 CHAIN = "g (float[2,4] x) => (float[2,4] y) { s = Sin(x) e = Erf(s) i = Identity(e) y = Exp(i) }"
@@ -123,6 +123,22 @@ def test_a_rewrite_that_needs_its_constants_folded(failure, careless):
     assert "comes from the ai.onnx::Sub rewrite" in failure(
         text, careless("rewrite", "Sub", as_sum)
     )
+
+
+def test_a_lowering_whose_result_is_only_partly_known(failure, careless):
+    def backwards(node, ge):
+        return Value.of_dims(node.input(0).known_shape[::-1], np.dtype("i8"))
+
+    text = """g (float[n,1] x, float[1,1] w) => (float[?,?] y) {
+        s = Shape(x) e = Expand(w, s) y = Sin(e) }"""
+    message = failure(text, careless("lower", "Shape", backwards))
+    assert "relied on the ai.onnx::Shape lowering" in message
+
+
+def test_a_shape_rule_with_a_wrong_dtype(careless):
+    registry = careless("infer", "Erf", lambda node: [(np.float64, node.input(0).shape)])
+    with pytest.raises(core.FoldError, match=r"differs is 'e'.*Erf shape rule"):
+        gekernel_onnx.fold(parse(CHAIN), registry=registry, check=True)
 
 
 def test_a_model_in_memory(careless):
