@@ -103,7 +103,7 @@ class Registry:
         return sorted({rule.group for rule in self._rulebook.all(domain) if rule.group})
 
     def find_rules(self, type: str, *, domain: str, version: int | None = None) -> OpRules:
-        """The rules that serve an op: `pure`, `infer`, `enter`, `lower` and `rewrites`."""
+        """The rules that serve an op: `pure`, `infer`, `enter`, `lower`, `rewrites`, `expand`."""
         return self._rulebook.find(type, domain, version)
 
     def find(

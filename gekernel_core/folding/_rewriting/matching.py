@@ -175,15 +175,18 @@ class Matcher:
         return self._attr(attr, chain.total([(number, item[1])]), match)
 
     def _numbers(self, chain: Chain, found: _Grouping, match: Match) -> Iterable[Match]:
-        numbers, last = [], found.nodes[0]
+        numbers, last, wanted = [], found.nodes[0], chain.total(chain.numbers)
         for item, sign in found.items:
             number = found.number(item)
             if number is None or (number == 0 and sign < 0 and chain.is_product):
-                return self._miss(match, f"no more operands of {chain.op}", item, last)
+                if chain.numbers:
+                    return self._miss(match, wanted, item, last)
+                count, noun = len(chain.operands), "factors" if chain.is_product else "terms"
+                return self._miss(match, f"{count} {noun}", "more", last)
             if number != chain.neutral:
                 numbers.append((number, sign))
                 last = next((node for node in found.nodes if item in node.inputs), last)
-        wanted, total = chain.total(chain.numbers), chain.total(numbers)
+        total = chain.total(numbers)
         is_close = literals.is_close(total, wanted, last.results[0].dtype, len(numbers))
         # More numbers than were written may be there to round, or to keep a value in range.
         if is_close and len(numbers) <= len(chain.numbers):
