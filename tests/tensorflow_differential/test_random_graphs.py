@@ -286,7 +286,7 @@ def compare(seed, control_flow, registry):
     outputs = random.choice([["y0", "y1", "init", "count"]] * 3 + [[]])
     pins = random.choice([{}, {}, {"x": [2, 6], "loose": [2, 6]}])
     source = add_stale_records(original, random)
-    declared = [each.op.name for each in generator.feedable]
+    declared = [each.op.name for each in (*generator.feedable, *generator.always_fed)]
     folded = fold(source, registry, outputs=outputs, inputs=declared, input_shapes=pins)
     records = [node.attr.get("_output_shapes") for node in folded.node]
     shapes = [shape for record in records if record for shape in record.list.shape]

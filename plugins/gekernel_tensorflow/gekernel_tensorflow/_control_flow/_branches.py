@@ -66,7 +66,7 @@ class Branches:
                 return ()
             if node is None or not node.ordered:
                 return map(Value.resolved, value.after)
-            if node.type.endswith("Exit") or (node.eager and node.type != "Merge"):
+            if node.type.endswith(("Enter", "Exit")) or (node.eager and node.type != "Merge"):
                 raise NotChanged("it is unknown what a dead loop or call needs of its inputs")
             return map(Value.resolved, (*node.after, *(w for x in node.operands for w in x.after)))
 

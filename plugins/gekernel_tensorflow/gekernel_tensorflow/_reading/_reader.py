@@ -82,7 +82,7 @@ class Reader:
         self.graph = self.read(wanted, (*links.outputs, *inputs.ports))
         self.graph.outputs = [v for name in self.outputs for v in fetched_ports(self.nodes[name])]
         placeholders = (name for name, node in links.nodes.items() if node.op in _ops.INPUTS)
-        self.dropped = [name for name in placeholders if name not in self.nodes]
+        self.dropped = [n for n in placeholders if n not in self.nodes and not inputs.is_barrier(n)]
         """The placeholders that the outputs did not need even before the fold."""
 
     def read(self, names: Sequence[str], ports: Iterable[tuple[str, int]] = ()) -> Graph:
