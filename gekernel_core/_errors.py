@@ -11,6 +11,13 @@ class FoldError(GekernelError):
     """A model could not be read, folded or written. The target file is as it was."""
 
 
+class ListingError(FoldError):
+    """One with a line for each of several causes. Its arguments are the heading and the lines."""
+
+    def __str__(self) -> str:
+        return "\n  ".join(self.args)
+
+
 class NotChanged(GekernelError):
     """Raised by a kernel to decline: the op may be valid, but its node should stay."""
 

@@ -53,10 +53,22 @@ class Call(Term):
     op: str
     inputs: tuple[Any, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    output_count: int = 1
+
+    def outputs(self, count: int) -> list[Term]:
+        """The results of an op that has several. Only an expansion can have such an op."""
+        self.output_count = count
+        return [Output(self, position) for position in range(count)]
 
     @property
     def terms(self) -> list[Term]:
         return [each for each in (*self.inputs, *self.attrs.values()) if isinstance(each, Term)]
+
+
+@dataclass(eq=False)
+class Output(Term):
+    call: Call
+    position: int
 
 
 class _Ops:
@@ -79,7 +91,8 @@ class Definition:
 
     def trace(self, inputs: Sequence[Input | None], attrs: Mapping[str, Any]) -> list[Term]:
         """The outputs. Declines unless the function takes these arguments."""
-        defaults = [each.default for each in self._signature.parameters.values()][1:]
+        _, *declared = self._signature.parameters.values()
+        defaults = [each.default for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
         given = [
             defaults[i] if x is None and i < len(defaults) else x for i, x in enumerate(inputs)
         ]

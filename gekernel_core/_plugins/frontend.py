@@ -21,7 +21,7 @@ class Frontend(ABC):
     """Endings that another format claims, but under which this one may be written too."""
     supports: tuple[str, ...] = ()
     """Which of these `open` honours: "inputs", "values", "check_libraries",
-    "ranges", "assume_finite", and
+    "ranges", "assume_finite", "targets" for `avoid_ops` and `supported_ops`, and
     "dynamic_dims" for a shape in `input_shapes` that is not all sizes. The folder refuses the
     others on its behalf."""
 

@@ -15,6 +15,8 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 
 _NUMBER = r"[0-9]{1,20}"
+_OP_NAME = r"([\w.-]*::)?[^\W\d][\w.]*"
+_VERDICTS = ("yes", "no", "y", "n", "true", "false", "supported", "unsupported")
 _DYNAMIC = ("-1", "?", "*", "None")
 _Shape = tuple[int | str | None, ...]
 _SIZE = rf"({_NUMBER})(?:\.({_NUMBER}))?\s*(?:([kmgt])(ib|b|)|b|)"
@@ -75,6 +77,29 @@ def names(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> l
     if not given:
         return None
     return [name.strip() for text in given for name in text.split(",") if name.strip()]
+
+
+def op_list(ctx: click.Context, param: click.Parameter, path: Path | None) -> list[str] | None:
+    """The op names in a file, between commas, semicolons or spaces. `#` begins a comment."""
+    if path is None:
+        return None
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except OSError as error:
+        raise click.BadParameter(f"cannot read {path}: {error.strerror}; name a file") from None
+    except UnicodeDecodeError:
+        raise click.BadParameter(f"{path} is not UTF-8 text; save it as that") from None
+    found = []
+    for number, line in enumerate(lines, 1):
+        for word in re.findall(r"""[^\s,;"'`]+""", line.partition("#")[0]):
+            # A table may also list the ops that the target lacks.
+            if not re.fullmatch(_OP_NAME, word) or word.lower() in _VERDICTS:
+                raise click.BadParameter(
+                    f"line {number} of {path} has {word!r:.40}, which is no op's name; list only "
+                    "the supported ops, and put # before any other text"
+                )
+            found.append(word)
+    return found
 
 
 def shapes(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, _Shape]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import gekernel_core as core
-from gekernel_core._errors import describe
+from gekernel_core._errors import ListingError, describe
 from gekernel_core.cli import _terminal as terminal
 
 
@@ -17,7 +17,7 @@ def reporting_failure(model: Path, registry: core.Registry, verbose: bool) -> It
     try:
         yield
     except core.GekernelError as error:
-        terminal.error(str(error))
+        terminal.error(*error.args if isinstance(error, ListingError) else [str(error)])
         if verbose:
             terminal.traceback("\n".join(getattr(error, "__notes__", ())))
         raise click.exceptions.Exit(1) from None

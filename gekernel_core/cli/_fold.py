@@ -90,6 +90,21 @@ if TYPE_CHECKING:
     help="Also run a plugin's optional rewrites of this group.",
 )
 @click.option(
+    "--avoid-op",
+    "avoid_ops",
+    metavar="TYPE",
+    multiple=True,
+    callback=arguments.names,
+    help="Expand these ops, which the target lacks, into others.",
+)
+@click.option(
+    "--supported-ops",
+    metavar="FILE",
+    type=arguments.PATH,
+    callback=arguments.op_list,
+    help="Use only the ops that this file lists.",
+)
+@click.option(
     "--skip-op",
     "skip_ops",
     metavar="TYPE",

@@ -20,8 +20,10 @@ def warning(message: str) -> None:
     _alert("warning", "yellow", message)
 
 
-def error(message: str) -> None:
+def error(message: str, *lines: str) -> None:
     _alert("error", "red", message)
+    for line in lines:
+        click.echo(f"  {inert(line)}", err=True)
 
 
 def traceback(text: str) -> None:

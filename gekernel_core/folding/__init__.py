@@ -33,6 +33,7 @@ from gekernel_core.folding._report import (
     Traced,
 )
 from gekernel_core.folding._rewriting.builder import Builder
+from gekernel_core.folding._target import Target, Unsupported
 
 __all__ = [
     "Blocker",
@@ -62,7 +63,9 @@ __all__ = [
     "Report",
     "Rewrites",
     "ShapeStop",
+    "Target",
     "Traced",
+    "Unsupported",
     "Value",
     "expand_definitions",
     "fold",

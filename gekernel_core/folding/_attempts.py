@@ -20,6 +20,7 @@ def fold_until_settled(context: FoldContext, target: Path | None) -> tuple[FoldC
     """The last attempt, whose model holds the output, and its plan."""
     while True:
         simplify(context)
+        _allow_for_expansions(context)
         plan = SizePlanner(context, target).plan()
         model, restrictions = _next_attempt(context, plan)
         if model is None:
@@ -27,6 +28,14 @@ def fold_until_settled(context: FoldContext, target: Path | None) -> tuple[FoldC
         context = FoldContext.begin(
             model, context.registry, context.options, context.scratch, restrictions
         )
+
+
+def _allow_for_expansions(context: FoldContext) -> None:
+    """The user asked for them, so only an explicit size limit counts what they add."""
+    model, counted = context.model, set[Value]()
+    if context.options.max_growth is None:
+        expansions = (each for each in context.applied if each.rule and each.rule.kind == "expand")
+        model.given_bytes += sum(max(_growth(each, model, counted), 0) for each in expansions)
 
 
 def _next_attempt(context: FoldContext, plan: Plan) -> tuple[Model | None, Restrictions]:

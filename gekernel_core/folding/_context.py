@@ -65,6 +65,8 @@ class FoldContext:
         """With the rewrites that this attempt has found not to end."""
         self.must_fold: set[Node] = set()
         """The new nodes whose rewrite is taken back unless they fold."""
+        self.unexpanded: dict[Node, str] = {}
+        """Why a node whose op the target lacks was not expanded."""
         self.uses: Uses | None = None
         """Only while they are true: after dead code is gone, and outside a replacement."""
 

@@ -76,6 +76,8 @@ def require_support(frontend: Frontend, options: Options) -> None:
         ("dynamic_dims", not all(isinstance(d, int) for d in dims), "a dynamic --input-shape"),
         ("ranges", options.ranges, "a range in --dim"),
         ("assume_finite", options.assume_finite, "--assume-finite"),
+        ("targets", options.avoid_ops, "--avoid-op"),
+        ("targets", options.supported_ops, "--supported-ops"),
     ):
         if is_used and feature not in frontend.supports:
             raise FoldError(f"the {frontend.name} front end does not support {what}; leave it out")

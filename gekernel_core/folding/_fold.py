@@ -29,6 +29,7 @@ from gekernel_core.folding._report import Cause, Files, Report, ShapeStop
 from gekernel_core.folding._restrictions import Restrictions
 from gekernel_core.folding._rewriting.accounting import count_rewrites
 from gekernel_core.folding._rewriting.groups import group_advice, require_groups
+from gekernel_core.folding._rewriting.legalization import require_legal
 from gekernel_core.folding._rule_names import idle_traces, require_rules
 from gekernel_core.folding._shape_stops import shape_stops
 from gekernel_core.folding._sizing.planner import Plan
@@ -116,14 +117,16 @@ def fold_model(
     before = dict(model.count_ops())
     notes = require_groups(model, registry, options)
     require_rules(registry, options)
+    unknown_ops = model.target.check_names(registry)
     registry = registry._without_rules(options.skip_rules)
     with closing(Scratch(target and target.parent)) as scratch:
         context, plan = fold_until_settled(
             FoldContext.begin(model, registry, options, scratch, Restrictions()), target
         )
+        require_legal(context, plan.left, unknown_ops)
         model = cast(_Model, context.model)
         nbytes, shape_notes = _with_shapes(model, plan, options, target)
-        notes += (*shape_notes, *group_advice(context))
+        notes += (*unknown_ops, *shape_notes, *group_advice(context))
         with blaming_failed_check(context, target):
             check = model.save(target) if target and saves else None
             if target is None and options.check:

@@ -1,16 +1,18 @@
 """What the folder asks of an opened model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+from gekernel_core._errors import NotChanged
 from gekernel_core._types.dtypes import DType
 from gekernel_core.folding._evaluation.evaluator import Evaluator, NoKernel
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._notation import Notation
 from gekernel_core.folding._report import Blocker, Check, Files
+from gekernel_core.folding._target import Target, Unsupported
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Model(ABC):
     """What the user's own values and new ports add to the model. It does not count as growth."""
     notation: Notation | None = None
     """Set it if ops can be defined in the format's own."""
+    target: Target = Target()
+    """Set it if the front end supports "targets"."""
 
     def accepts(self, node: Node) -> bool:
         """Whether op rules apply: the node is well formed, and means what its type says."""
@@ -73,6 +77,14 @@ class Model(ABC):
     def rewrite(self, node: Node) -> Graph | None:
         """Simpler nodes whose outputs replace this node's. They are visited next."""
         return None
+
+    def definition(self, node: Node) -> Callable[..., Any]:
+        """A function as for `OpSet.define`, for a node that must go and that no plugin defines."""
+        raise NotChanged("it has no expansion")
+
+    def unsupported_extras(self) -> Iterable[Unsupported]:
+        """The nodes that `apply` wrote besides those of `graph`, and whose op the target lacks."""
+        return ()
 
     def spell(self, old: Node, replacement: Graph) -> None:
         """Make the nodes that a rewrite built fit the format, or raise `NotChanged`.

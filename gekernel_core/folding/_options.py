@@ -46,6 +46,10 @@ class Options:
     """Leave calls of local functions as they are."""
     skip_ops: Collection[str] = ()
     """Leave nodes of these op types as they are."""
+    avoid_ops: Collection[str] = ()
+    """The output has none of these ops, each `Type` or `domain::Type`. They are expanded."""
+    supported_ops: Collection[str] | None = None
+    """The output has only these ops, and constants."""
     skip_rules: Collection[str] = ()
     """Do without the rewrites, shape rules and lowerings of these names."""
     trace: Collection[str] = ()
@@ -88,10 +92,18 @@ class Options:
         dims = {name: _size_or_range(name, given) for name, given in (self.dims or {}).items()}
         object.__setattr__(self, "input_shapes", shapes)
         object.__setattr__(self, "dims", dims)
+        self._settle_target()
         self._settle_values()
         self._settle_check()
         if self.max_growth is not None:
             _size(self.max_growth, "the growth limit")
+
+    def _settle_target(self) -> None:
+        object.__setattr__(self, "avoid_ops", _op_names("avoid_ops", self.avoid_ops or ()))
+        if self.supported_ops is not None:
+            if not (supported := _op_names("supported_ops", self.supported_ops)):
+                raise FoldError("the list of supported ops is empty; name the target's ops in it")
+            object.__setattr__(self, "supported_ops", supported)
 
     def _settle_values(self) -> None:
         if not isinstance(self.values, Mapping | None):
@@ -173,6 +185,14 @@ class Options:
         from gekernel_core.folding._values import fitted_value
 
         return fitted_value(name, self.values[name], dtype, shape)
+
+
+def _op_names(keyword: str, given: Any) -> tuple[str, ...]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str)
+    names = tuple(given) if is_list else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise FoldError(f"{keyword} must be a list of op types, not {given!r:.80}")
+    return names
 
 
 def _shape(name: str, shape: Any) -> tuple[int | str | None, ...]:

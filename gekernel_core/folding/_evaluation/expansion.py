@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from gekernel_core._errors import NotChanged
-from gekernel_core._plugins.definition import Call, Definition, Input
+from gekernel_core._plugins.definition import Call, Definition, Input, Output
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core.folding._diagnostics import Diagnostics, Failure
@@ -56,20 +56,22 @@ class ExpandingInference(Inference):
 
         def argument(term: Any) -> Any:
             if isinstance(term, Call):
-                return result(term)
+                return results(term)[0]
+            if isinstance(term, Output):
+                return results(term.call)[term.position]
             return given[term] if isinstance(term, Input) else term
 
         @cache
-        def result(call: Call) -> Value:
+        def results(call: Call) -> list[Value]:
             op_type = notation.operators.get(call.op, call.op)
             attrs = {name: argument(each) for name, each in call.attrs.items()}
             operands, attrs = notation.write(op_type, list(map(argument, call.inputs)), attrs)
-            output = Value(f"{node.results[0].name}/{op_type}")
-            inner = Node(op_type, notation.domain, operands, [output], attrs=attrs)
+            outputs = [Value(f"{node.results[0].name}/{op_type}") for _ in range(call.output_count)]
+            inner = Node(op_type, notation.domain, operands, [*outputs], attrs=attrs)
             model.spell(node, Graph([inner]))
             self._evaluate(inner, computes)
             graph.nodes.append(inner)
-            return output
+            return outputs
 
         graph.outputs = list(map(argument, definition.trace(inputs, node.attrs)))
         if len(graph.outputs) < len(node.outputs):
@@ -87,7 +89,7 @@ class ExpandingInference(Inference):
 
     def _evaluate(self, node: Node, computes: bool) -> None:
         # The node is no part of the model, so what is said of it stays out of the report.
-        diagnostics, (output,) = Diagnostics(strict=False), node.results
+        diagnostics, output = Diagnostics(strict=False), node.results[0]
         rules = self.rules(node)
         Inference(self._model, self._registry, diagnostics).infer(node, rules)
         nbytes = output.desc.nbytes if output.desc else None
@@ -95,10 +97,11 @@ class ExpandingInference(Inference):
             raise OverBudget(f"the {node.type} of its definition would take {nbytes:,} bytes")
         if not node.pinned and (computes or (nbytes is not None and nbytes <= _SHAPE_BYTES)):
             dispatcher = Dispatcher(self._model, self._registry, diagnostics, self._budget)
-            for known in dispatcher.evaluate(node, rules) or ():
+            results = dispatcher.evaluate(node, rules) or ()
+            for value, known in zip(node.results, results, strict=False):
                 if known.constant is not None or known.elements is not None:
-                    output.dtype, output.shape = known.dtype, known.shape
-                    output.constant, output.elements = known.constant, known.elements
+                    value.dtype, value.shape = known.dtype, known.shape
+                    value.constant, value.elements = known.constant, known.elements
         kept = diagnostics.by_node.get(node)
         if kept and kept.cause is Cause.FAILED:
             raise Failure(kept.reason, kept.traceback)

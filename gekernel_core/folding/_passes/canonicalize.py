@@ -10,9 +10,23 @@ _MOST_ROUNDS = 12
 
 
 def simplify(context: FoldContext) -> None:
-    """Visit every node once. Then, while rewrites wait for use counts, revisit the live ones."""
-    main, forward = context.model.graph, ForwardPass(context)
+    """Visit every node once. Then, while rewrites wait for use counts, revisit the live ones.
+
+    The ops that the target lacks are expanded last, and further rounds simplify the expansions.
+    """
+    main, target, forward = context.model.graph, context.model.target, ForwardPass(context)
     forward.visit_graph(main)
+    _run_rounds(context, forward)
+    if target.is_restricted:
+        eliminate_dead_code(main, context.visited)
+        if unsupported := set(filter(target.lacks, main.all_nodes())):
+            forward.rewriter.legalizer.expands = True
+            forward.rewriter.waiting |= unsupported
+            _run_rounds(context, forward)
+
+
+def _run_rounds(context: FoldContext, forward: ForwardPass) -> None:
+    main = context.model.graph
     for _ in range(_MOST_ROUNDS):
         if not forward.rewriter.waiting:
             return

@@ -200,8 +200,9 @@ class Builder:
         made = {value: value for value in node.operands}
         for inner in expansion.nodes:
             inputs = [x and (made.get(x) or self.constant(x.array)) for x in inner.inputs]
-            op_type = f"{inner.domain}::{inner.type}"
-            made[inner.results[0]] = self.node(op_type, *inputs, **inner.attrs)
+            op_type, count = f"{inner.domain}::{inner.type}", len(inner.results)
+            results = self.node_with_outputs(op_type, count, *inputs, **inner.attrs)
+            made.update(zip(inner.results, results, strict=True))
         return [made[value] for value in expansion.outputs]
 
     def _finish(self, outputs: list[Value]) -> tuple[Graph, list[Node]]:

@@ -19,6 +19,7 @@ from gekernel_core.folding._report import Cause
 from gekernel_core.folding._restrictions import RewriteSite, Verdict
 from gekernel_core.folding._rewriting.builder import Builder, Replacement
 from gekernel_core.folding._rewriting.fusion import Fusions
+from gekernel_core.folding._rewriting.legalization import Legalizer
 from gekernel_core.folding._rewriting.termination import Chain, Nontermination
 from gekernel_core.folding._rewriting.unrolling import Unrolling
 from gekernel_core.folding._sizing.growth import GrowthMeter
@@ -39,6 +40,7 @@ class Rewriter:
         """The nodes with a rewrite that needs use counts."""
         self.under_way: set[Node] = set()
         """The nodes whose replacements are being visited, and must not be merged with them."""
+        self.legalizer = Legalizer(context)
         self._context = context
         self._groups = {None, *context.options.groups}
         groups = context.options.groups
@@ -57,7 +59,8 @@ class Rewriter:
             return False
         claims.release(node)
         candidates = [rule for rule in rules.rewrites if rule.group in self._groups]
-        for rule in (*self._fusions.at(node), *candidates, None):
+        expansions = self.legalizer.expansions(node, rules, self.under_way)
+        for rule in (*self._fusions.at(node), *candidates, None, *expansions):
             if disabled and (verdict := disabled.get(RewriteSite.of(rule, node))):
                 self._diagnostics.add(node, *verdict)
                 self._diagnostics.trace(rule, node, verdict.reason)
@@ -128,6 +131,8 @@ class Rewriter:
         except _Unfit:
             raise
         except NotChanged as refusal:
+            if rule.kind == "expand":
+                self._context.unexpanded[node] = str(refusal)
             self._diagnostics.trace(rule, node, refusal)
             return None
 
@@ -166,10 +171,13 @@ class Rewriter:
         self.under_way.add(node)
         try:
             with self._context.using(None):
-                return visit(replacement)
+                added = visit(replacement)
         finally:
             self.under_way.remove(node)
             chain.depth -= 1
+        if rule is None or rule.kind != "expand":
+            self.legalizer.require_no_new_ops(node, added, replacement.outputs)
+        return added
 
     def _require_in_scope(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:
         """A replacement may read only its own values, and those that exist before the node."""

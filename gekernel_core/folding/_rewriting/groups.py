@@ -65,10 +65,11 @@ def _first_rewritten(context: FoldContext, group: str) -> Node | None:
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, NotChanged, ParamInvalid):
             try:
-                return rewriter.propose(rule, node) is not None
+                proposal = rewriter.propose(rule, node)
             except NeedsUses:
                 with context.using(uses()):
-                    return rewriter.propose(rule, node) is not None
+                    proposal = rewriter.propose(rule, node)
+            return proposal is not None and not any(map(model.target.lacks, proposal[1]))
         # It matched in vain, so the model most likely lacks the op, and will at every other match.
         refused.add(rule.name)
         return False

@@ -94,7 +94,15 @@ class _OnnxFrontend(Frontend):
     name = "ONNX"
     suffixes = (".onnx", *_text_formats.OWN_TEXT_SUFFIXES)
     shared_suffixes = (".pb",)
-    supports = ("inputs", "values", "check_libraries", "dynamic_dims", "ranges", "assume_finite")
+    supports = (
+        "inputs",
+        "values",
+        "check_libraries",
+        "dynamic_dims",
+        "ranges",
+        "assume_finite",
+        "targets",
+    )
 
     def recognizes(self, path: Path, head: bytes) -> bool:
         # A model begins with its IR version. A SavedModel begins alike, with the number 1.

@@ -1,11 +1,11 @@
 """An opened ONNX model, as the folder sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from onnx import ModelProto
 
@@ -20,11 +20,14 @@ from gekernel_core.folding import (
     Node,
     Options,
     Outline,
+    Target,
+    Unsupported,
     Value,
     expand_definitions,
     infer_shapes,
 )
 from gekernel_onnx._blockers import find_blockers
+from gekernel_onnx._expansions import definition
 from gekernel_onnx._loadability._argument_ranges import nodes_reached, require_arguments_in_range
 from gekernel_onnx._loadability._decided_branches import DecidedBranches
 from gekernel_onnx._loadability._load_errors import LoadError, barrier_notes, find_load_errors
@@ -87,6 +90,9 @@ class OnnxModel(Model):
         if self._why_functions_stay:
             options = replace(options, keep_functions=True)
         self._options = options
+        if options.avoid_ops or options.supported_ops:
+            present = [*inlined.ops, *(f"{f.domain}::{f.name}" for f in proto.functions)]
+            self.target = Target(options, (_opsets.ONNX, "onnx"), _opsets.standard_types(), present)
         self._cut = cut = plan_cut(proto, options, self._inferred)
         self._source = cut(deepcopy(proto)) if cut else proto
         interface = Interface(self._source, options, proto if cut else None)
@@ -112,6 +118,7 @@ class OnnxModel(Model):
         return model.graph
 
     def _for_inference(self, proto: ModelProto, storage: Storage, options: Options) -> Model:
+        options = replace(options, avoid_ops=(), supported_ops=None)
         model = OnnxModel(proto, storage, options, self._registry)
         for node in filter(model._has_no_rule, model.graph.all_nodes()):
             for value in node.results:
@@ -162,6 +169,15 @@ class OnnxModel(Model):
                 f"{_opsets.OLDEST} to {_opsets.NEWEST} that the installed onnx package knows"
             )
         return super().lower(node, ge)
+
+    def definition(self, node: Node) -> Callable[..., Any]:
+        if self._reader.is_call(node) or not (_opsets.standard_type(node) and self.accepts(node)):
+            return super().definition(node)
+        return definition(node)
+
+    def unsupported_extras(self) -> Iterable[Unsupported]:
+        assert self._writer is not None
+        return self._writer.unsupported_extras()
 
     def spell(self, old: Node, replacement: Graph) -> None:
         for node in replacement.nodes:
@@ -227,7 +243,9 @@ class OnnxModel(Model):
         self._load_errors = errors = find_load_errors(
             self.graph, self._source, self._inference, skips_ops=bool(self._options.skip_ops)
         )
-        self._writer = Writer(self._source, self._shell, self._reader, self._storage, errors)
+        self._writer = Writer(
+            self._source, self._shell, self._reader, self._storage, errors, self.target
+        )
         if self._cut:
             main = self._writer.output.graph
             describe_outputs(main, self.graph, self._proto.graph.output)

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
-from gekernel_core.folding import Graph, Value
+from gekernel_core.folding import Graph, Target, Value
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._dtypes import to_onnx
 
@@ -17,19 +17,24 @@ class ShapeBarriers:
     Args:
         graph: The main graph.
         version: That of the model's op set.
+        target: If it lacks sequences, a Loop serves.
     """
 
-    def __init__(self, graph: Graph, version: int | None) -> None:
+    def __init__(self, graph: Graph, version: int | None, target: Target) -> None:
+        self._has_sequences = not any(map(target.lacks, ("SequenceConstruct", "SequenceAt")))
         self._graph = graph
         self._version = version
+        self._passed = ""
         self._numbers = count(1)
+        self.ops: list[tuple[str, str]] = []
+        """The op of each node made, and the name of the value that its barrier passes on."""
         self.constants: dict[tuple[int, int], TensorProto] = {}
         """What the barriers read. They go into the main graph, as IR 3 demands."""
 
     def append(self, graph: GraphProto, x: Value, name: str) -> str:
         """Add to `graph` a barrier for `x`, which has this name there. Gives the result's."""
-        elem_type = to_onnx(x.dtype)
-        if self._takes("SequenceConstruct", elem_type):
+        elem_type, self._passed = to_onnx(x.dtype), name
+        if self._has_sequences and self._takes("SequenceConstruct", elem_type):
             # What is known of an item is what all items have in common.
             other = self._zeros(elem_type, 2 if x.shape is None else len(x.shape) + 1)
             pair = self._node(graph, "SequenceConstruct", name, other)
@@ -66,6 +71,7 @@ class ShapeBarriers:
     def _node(self, graph: GraphProto, op_type: str, *inputs: str, **attrs: Any) -> str:
         node: NodeProto = helper.make_node(op_type, inputs, [self._fresh()], **attrs)
         graph.node.append(node)
+        self.ops.append((op_type, self._passed))
         return node.output[0]
 
     def _fresh(self) -> str:

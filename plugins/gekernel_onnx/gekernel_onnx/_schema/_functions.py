@@ -121,6 +121,10 @@ class Functions:
             if _key(new.functions[position]) not in wanted and not new.training_info:
                 del new.functions[position]
 
+    def called_by(self, nodes: Iterable[NodeProto]) -> list[FunctionProto]:
+        """The functions that these nodes call, directly or not."""
+        return [self._by_key[key] for key in sorted(self._reached(nodes))]
+
     def _reached(self, nodes: Iterable[NodeProto]) -> set[_Key]:
         reached = set()
         pending = list(all_nodes(nodes))

@@ -11,10 +11,12 @@ from onnx import defs, helper
 from gekernel_core import NotChanged, guards
 from gekernel_core.folding import Node, Notation, Value
 from gekernel_onnx._schema import _opsets
+from gekernel_onnx._schema._dtypes import to_onnx
 
 _VARIADIC = defs.OpSchema.FormalParameterOption.Variadic
 # Their axes are counted in the output, which has more.
 _ADD_AXES = ("OneHot", "Unsqueeze")
+_BROADCAST_LATE = ("Max", "Mean", "Min", "Sum")
 # Before op set 13, they work on all the axes from theirs on.
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
 
@@ -42,7 +44,11 @@ class OnnxNotation(Notation):
         schema = _opsets.schema(op_type, self.domain, self._version)
         if schema is None:
             raise NotChanged(f"op set {self._version} has no {op_type}")
+        if op_type in _BROADCAST_LATE and self._version < 8:
+            raise NotChanged(f"the {op_type} of op set {self._version} does not broadcast")
         named = _named(op_type, inputs, attrs)
+        if op_type == "Cast" and isinstance(like := named.get("to"), Value):
+            named["to"] = to_onnx(like.known_dtype)
         if op_type in _SOFTMAXES:
             named.setdefault("axis", -1)
             self._require_one_axis(op_type, named["axis"], inputs[0])
@@ -56,7 +62,7 @@ class OnnxNotation(Notation):
     def arguments(
         self, node: Node, inputs: Sequence[Any], attrs: Mapping[str, Any]
     ) -> dict[Any, Any]:
-        named = _defaults(node.type, self._version) | _named(node.type, inputs, attrs)
+        named = default_attrs(node.type, self._version) | _named(node.type, inputs, attrs)
         if node.type in _SOFTMAXES:
             self._require_one_axis(node.type, named["axis"], node.input(0))
         shape = node.operands[0].shape if node.operands and node.type not in _ADD_AXES else None
@@ -92,7 +98,8 @@ def _ports(op_type: str) -> tuple[str, ...]:
 
 
 @cache
-def _defaults(op_type: str, version: int) -> dict[Any, Any]:
+def default_attrs(op_type: str, version: int | None) -> dict[Any, Any]:
+    """The default of each attribute that has one."""
     schema = _opsets.schema(op_type, _opsets.ONNX, version)
     protos = (each.default_value for each in (schema.attributes.values() if schema else ()))
     values = {proto.name: helper.get_attribute_value(proto) for proto in protos if proto.type}

@@ -83,6 +83,11 @@ def schema(op_type: str, domain: str, version: int | None) -> defs.OpSchema | No
 
 
 @cache
+def standard_types() -> frozenset[str]:
+    return frozenset(each.name for each in defs.get_all_schemas_with_history() if not each.domain)
+
+
+@cache
 def _is_understood(op_type: str, version: int | None) -> bool:
     found = schema(op_type, ONNX, version)
     known = schema(op_type, ONNX, min(max(version or 0, OLDEST), NEWEST))

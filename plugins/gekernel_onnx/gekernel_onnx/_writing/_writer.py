@@ -1,6 +1,6 @@
 """Builds the output message from a copy of the input, so that all else in it survives."""
 
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from copy import deepcopy
 
 from onnx import (
@@ -13,7 +13,7 @@ from onnx import (
     helper,
 )
 
-from gekernel_core.folding import Graph, Names, Node, Value
+from gekernel_core.folding import Graph, Names, Node, Target, Unsupported, Value
 from gekernel_onnx._loadability._barriers import ShapeBarriers
 from gekernel_onnx._loadability._load_errors import LoadError
 from gekernel_onnx._loadability._output_isolation import Declarations
@@ -26,8 +26,9 @@ from gekernel_onnx._reading._reader import Reader
 from gekernel_onnx._schema import _opsets, _ports
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._schema._dtypes import to_onnx
-from gekernel_onnx._schema._functions import Functions
+from gekernel_onnx._schema._functions import Functions, all_nodes
 from gekernel_onnx._storage import Storage
+from gekernel_onnx._writing._stand_ins import append_copy
 from gekernel_onnx._writing._value_info import Written, keep_needed_records
 
 # A constant that needs a second name is stored twice up to this size, and passed on above it.
@@ -57,6 +58,7 @@ class Writer:
         reader: Reader,
         storage: Storage,
         errors: Sequence[LoadError],
+        target: Target,
     ) -> None:
         self.output = deepcopy(shell)
         self.corrected_outputs: list[str] = []
@@ -64,6 +66,8 @@ class Writer:
         self.graphs: list[Written] = []
         self._reader = reader
         self._storage = storage
+        self._target = target
+        self._identities: list[str] = []
         self._dims_are_pinned = reader.interface.pins_shapes
         self._names: dict[Value, str] = {}
         self._inputs = list(zip(reader.interface.inputs, reader.graph.inputs, strict=True))
@@ -72,7 +76,7 @@ class Writer:
         self._is_ir3 = model.ir_version < 4
         self._refused = {error.node: error.inputs for error in errors}
         self._erased = {body: error.returned for error in errors for body in error.node.bodies}
-        self._barriers = ShapeBarriers(reader.graph, self._version)
+        self._barriers = ShapeBarriers(reader.graph, self._version, target)
         main = self.output.graph
         _replace(main.input, reader.interface.inputs)
         _replace(main.output, reader.interface.outputs)
@@ -86,6 +90,21 @@ class Writer:
         for domain in sorted(opsets.keys() - _opsets.versions(model.opset_import).keys()):
             spelled = "" if domain == _opsets.ONNX else domain
             self.output.opset_import.add(domain=spelled, version=opsets[domain])
+
+    def unsupported_extras(self) -> Iterator[Unsupported]:
+        """The nodes that the target lacks, and that the reader's graph does not show."""
+        target = self._target
+        for name in self._identities if target.lacks("Identity") else ():
+            yield Unsupported("Identity", name, "an output needs it for its name")
+        for op_type, name in self._barriers.ops:
+            if target.lacks(op_type):
+                yield Unsupported(op_type, name, "a shape barrier needs it, for the model to load")
+        # A target that supports a function's own op never reads its body.
+        for function in Functions(self.output).called_by(self.output.graph.node):
+            for node in all_nodes(function.node):
+                if target.avoids(op := target.name(f"{node.domain}::{node.op_type}")):
+                    reason = f"it is in the function {function.name}, which is kept"
+                    yield Unsupported(op, node.name or "".join(node.output[:1]), reason)
 
     def _graph(self, graph: Graph, proto: GraphProto, outer: Names | None) -> None:
         is_main = outer is None
@@ -119,7 +138,7 @@ class Writer:
         for node in graph.nodes:
             self._node(node, proto, names, node_names)
         for name, value in copies.items():
-            self._copy(value, name, proto)
+            self._copy(value, name, proto, names)
         for port, name, value in zip(proto.output, output_names, graph.outputs, strict=False):
             port.name = name
             self._declare_output(port, value, declarations, is_main)
@@ -178,10 +197,13 @@ class Writer:
 
     def _constant(self, value: Value, name: str, graph: GraphProto) -> None:
         source = value.source
+        is_annotated = isinstance(source, NodeProto) and (
+            source.doc_string or source.metadata_props
+        )
         if isinstance(source, SparseTensorProto):
             graph.sparse_initializer.append(source)
             graph.sparse_initializer[-1].values.name = name
-        elif isinstance(source, NodeProto) and (source.doc_string or source.metadata_props):
+        elif is_annotated and not self._target.avoids("Constant"):
             graph.node.append(source)
             graph.node[-1].output[0] = name
             graph.node[-1].ClearField("name")
@@ -216,14 +238,18 @@ class Writer:
                 self._graph(body, inner, names)
                 open_body_ports(node, body, inner)
 
-    def _copy(self, value: Value, name: str, graph: GraphProto) -> None:
+    def _copy(self, value: Value, name: str, graph: GraphProto, names: Names) -> None:
         small = value.constant is not None and value.constant.nbytes <= _WORTH_A_COPY
         kind = helper.make_tensor_type_proto(to_onnx(value.dtype), None)
         can_pass_on = value.constant is None or _opsets.identity_takes(kind, self._version)
         if (small and not self._is_ir3) or not can_pass_on:
             self._constant(value, name, graph)
-        else:
-            graph.node.append(helper.make_node("Identity", [self._names[value]], [name]))
+            return
+        ports, scope = (self._names[value], name), None if self._is_ir3 else names
+        has_identity = not self._target.lacks("Identity")
+        if has_identity or not append_copy(graph, value, ports, self._target, self._version, scope):
+            graph.node.append(helper.make_node("Identity", ports[:1], ports[1:]))
+            self._identities.append(name)
 
     def _declare_output(
         self, port: ValueInfoProto, value: Value, declarations: Declarations, is_main: bool
