@@ -60,7 +60,9 @@ def test_the_summary_names_the_plugin_that_reads_shapes(gekernel):
     assert "gekernel-shape" in gekernel("fold", "in.onnx", "--dry-run", "--exclude", "shape").out
 
 
-@pytest.mark.parametrize("option", [["--dim", "s=1..8"], ["--assume-finite"]])
+@pytest.mark.parametrize(
+    "option", [["--dim", "s=1..8"], ["--assume-finite"], ["--avoid-op", "Erf"]]
+)
 def test_a_graphdef_refuses_these_options_by_name(gekernel, option):
     Path("graph.pbtxt").write_text('node { name: "x" op: "Placeholder" }')
     refusal = gekernel("fold", "graph.pbtxt", "--dry-run", *option).refusal()
