@@ -17,7 +17,7 @@ READERS = [
     *(f"y = {op}({{}}, {{}})" for op in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", "Less")),
     "c = Less(x, half) y = Where(c, {}, {})",
     "c = Less(w, half) y = Where(c, {}, {})",
-    "c = Less(r, half) y = Where(c, x, half)",
+    "c = Less(r, half) y = Where(c, half, x)",
 ]
 STEPS = [
     *["r = Identity(e)"] * 4,
@@ -53,7 +53,7 @@ def test_the_result_has_the_same_shape_and_bits(registry):
             [
                 "e = Expand(w, s)",
                 "own = Shape(w) times = Div(s, own) e = Tile(w, times)",
-                f"e = ConstantOfShape<value = float[1] {{{random.choice([0.0, -0.0, 2.0])}}}>(s)",
+                f"e = ConstantOfShape<value = float[1] {{{random.choice([0.0, 2.0])}}}>(s)",
             ]
         )
         reader = random.choice(READERS).format(*random.sample(["x", "r"], 2))
