@@ -185,7 +185,7 @@ def test_a_float16_gemm_is_scaled_down_before_it_overflows(registry):
 def test_a_later_function_serves_an_older_op_set(registry, call):
     if onnx.defs.onnx_opset_version() < 28:
         pytest.skip("this onnx has no such function")
-    text = f"g (float[1,4,2,6] x) => (y) {{ y = {call}(x) }}"
+    text = f"g (float[n,4,2,6] x) => (y) {{ y = {call}(x) }}"
     model, feed = parse(text, 11), {"x": noise(1, 4, 2, 6)}
     folded = gekernel_onnx.fold(model, registry=registry, supported_ops=["Reshape", "Transpose"])
     assert_same(session(folded).run(None, feed), session(model).run(None, feed))

@@ -6,7 +6,7 @@ neighbour may still remove them. So only the finished output is judged.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gekernel_core._errors import ListingError, NotChanged
 from gekernel_core._plugins.definition import Definition
@@ -14,6 +14,7 @@ from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._ir.graph import Graph, Node, Value
+from gekernel_core.folding._ir.liveness import Liveness
 from gekernel_core.folding._target import Unsupported
 
 _MOST_REASONS = 20
@@ -60,22 +61,18 @@ class Legalizer:
         near = [] if self.expands else [old, *(x.producer for x in old.operands if not x.constant)]
         within = (node for body in old.bodies for node in body.all_nodes())
         tolerated = {target.name(node) for node in (*near, *within) if node}
-        # An unrolled iteration has results that only a later one reads.
-        wanted = [value for node in added for value in node.results] if old.bodies else outputs
-        for node in _needed(added, wanted):
-            if target.lacks(node) and target.name(node) not in tolerated:
-                raise NotChanged(
-                    f"a rewrite would need {target.name(node)}, which the target lacks"
-                )
+        for node in self._needed(old, added, outputs):
+            if target.lacks(node) and (op := target.name(node)) not in tolerated:
+                raise NotChanged(f"a rewrite would need {op}, which the target lacks")
 
-
-def _needed(nodes: Sequence[Node], outputs: Iterable[Value]) -> Iterator[Node]:
-    """Those of the nodes that must run to give the outputs."""
-    wanted = {value.resolved() for value in outputs}
-    for node in reversed(nodes):
-        if any(value in wanted and value.constant is None for value in node.results):
-            wanted.update(value.resolved() for value in node.reads)
-            yield node
+    def _needed(self, old: Node, added: Sequence[Node], outputs: list[Value]) -> list[Node]:
+        """Those of the added nodes that may have to run."""
+        # A later reader may take any item of a sequence, and any result of an unrolled iteration.
+        roots = [value for node in added for value in node.results] if old.bodies else outputs
+        items = [item for y in roots if y.contents for item in y.contents.items or ()]
+        new = set(added)
+        liveness = Liveness(self._context.visited, lambda v: not v.constant and v.producer in new)
+        return [each for each in liveness.mark([*roots, *items]) if isinstance(each, Node)]
 
 
 def require_legal(context: FoldContext, unfolded: Mapping[Node, str], notes: Sequence[str]) -> None:

@@ -89,8 +89,9 @@ def _terms(op: Any, node: Node, inner: NodeProto, version: int, inputs: list[Any
     if inner.op_type == "Sum":
         return [sum(inputs[1:], inputs[0])]
     defaults = default_attrs(inner.op_type, version)
-    if inner.op_type == "Reshape" and _has_elements(node):
-        defaults = {"allowzero": attrs.get("allowzero")}  # No size is 0, so either will do.
+    if (node.version or 0) < 14:
+        # Only DepthToSpace and its inverse need it here, and only for an image without pixels.
+        attrs.pop("allowzero", None)
     # An older op set may lack such an attribute.
     current = default_attrs(inner.op_type, node.version)
     attrs = {
@@ -98,11 +99,6 @@ def _terms(op: Any, node: Node, inner: NodeProto, version: int, inputs: list[Any
     }
     result = getattr(op, inner.op_type)(*inputs, **attrs)
     return result.outputs(len(inner.output)) if inner.output[1:] else [result]
-
-
-def _has_elements(node: Node) -> bool:
-    shapes = [value.shape for value in node.operands]
-    return all(s is not None and all(isinstance(d, int) and d for d in s) for s in shapes)
 
 
 def _plain(value: Any) -> Any:
