@@ -13,6 +13,7 @@ from gekernel_core.folding._model import Model
 from gekernel_core.folding._passes.canonicalize import simplify
 from gekernel_core.folding._report import Cause
 from gekernel_core.folding._restrictions import Restrictions, RewriteSite, Verdict
+from gekernel_core.folding._rewriting.legalization import harmful_rewrites
 from gekernel_core.folding._sizing.planner import Plan, SizePlanner
 
 
@@ -55,6 +56,8 @@ def _next_attempt(context: FoldContext, plan: Plan) -> tuple[Model | None, Restr
 
 def _tightened(context: FoldContext, excess: int) -> Restrictions:
     old = context.restrictions
+    if harmful := harmful_rewrites(context):
+        return replace(old, disabled=context.disabled | harmful, refits=old.refits + 1)
     if excess <= 0 or context.disabled != old.disabled:
         return replace(old, disabled=context.disabled)
     if (size := context.growth.next_size_class()) is not None:

@@ -33,5 +33,7 @@ class Restrictions:
     largest_change: float = inf
     """The most bytes that one change may add, if the size planner cannot take it back."""
     disabled: Mapping[RewriteSite, Verdict] = field(default_factory=dict)
+    refits: int = 0
+    """How many attempts have ended with an op that the target lacks, and that a rewrite made."""
     fuel: int | None = None
     """How many steps it may take, in the search for the one that fails a check."""

@@ -1,5 +1,7 @@
 """`avoid_ops` and `supported_ops`: what the output may hold, and what is said when it cannot."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -40,7 +42,7 @@ def test_an_expansion_may_need_another_and_no_fusion_brings_them_back(folded):
     assert result.ops.keys() == {"Mul", "Add", "Min", "Max"}
 
 
-def test_a_fusion_is_neither_made_nor_advised(folded):
+def test_a_fusion_leaves_no_avoided_op_and_is_not_advised(folded):
     model = unary("p = MatMul(x, w) y = Add(p, b)", w=noise(3, 3), b=noise(3))
     assert folded(model, fuse=True).ops == {"Gemm": 1}
     assert folded(model, fuse=True, avoid_ops=["Gemm"]).ops == {"MatMul": 1, "Add": 1}
@@ -67,6 +69,25 @@ def test_avoided_ops_may_merge_on_their_way_out(folded):
 def test_the_nodes_of_an_expansion_may_cancel_with_their_neighbours(folded):
     model = unary("t = Transpose(x) y = Gemm<transA=1>(t, w)", w=noise(3, 3))
     assert folded(model, supported_ops=["MatMul"]).agrees(X).ops == {"MatMul": 1}
+
+
+def test_a_rewrite_is_taken_back_if_its_op_stays(folded):
+    text = """g (float[n,3] x) => (float[n,3] y, float[n,2] z) {
+        parts = SplitToSequence<axis=1>(x, sizes) z = SequenceAt(parts, one) y = Relu(x) }"""
+    model = parse(text, sizes=np.array([1, 2]), one=np.array(1))
+    assert "SequenceAt" not in folded(model).ops
+    own = ["SplitToSequence", "SequenceAt", "Relu"]
+    assert folded(model, supported_ops=own).agrees(X).ops.keys() == set(own)
+
+
+@pytest.mark.parametrize("name", ["bert_ts11_dyn", "gpt2_ts13_dyn"])
+def test_the_ops_of_the_input_suffice_and_so_do_those_of_the_usual_output(registry, name):
+    model = onnx.load(Path(__file__).parents[2] / "benchmarks" / "exports" / f"{name}.onnx")
+    _, usual = gekernel_onnx.fold_with_report(model, registry=registry)
+    for ops in (usual.ops_before, usual.ops_after):
+        _, report = gekernel_onnx.fold_with_report(model, registry=registry, supported_ops=ops)
+        assert report.ops_after.keys() <= ops.keys()
+    assert report.ops_after == usual.ops_after
 
 
 def test_bodies_are_expanded(folded):

@@ -175,8 +175,7 @@ class Rewriter:
         finally:
             self.under_way.remove(node)
             chain.depth -= 1
-        if rule is None or rule.kind != "expand":
-            self.legalizer.require_no_new_ops(node, added, replacement.outputs)
+        self.legalizer.require_admissible(rule, node, added, replacement.outputs)
         return added
 
     def _require_in_scope(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:

@@ -1,8 +1,8 @@
 """Legalization: keeps out of the output the ops that the target lacks.
 
-All else runs first, since it may remove such an op for nothing. Those that are left are then
-expanded. An expansion stands even if the target lacks some of its nodes, for a fusion or a
-neighbour may still remove them. So only the finished output is judged.
+The fold first runs as usual, since a rewrite may need such an op on the way to removing others.
+Those that are left are then expanded. Only the finished output is judged: if it has such an op that
+a rewrite brought in, the next attempt does without that rewrite at that node.
 """
 
 from collections import defaultdict
@@ -15,8 +15,12 @@ from gekernel_core._plugins.rulebook import OpRules
 from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._ir.liveness import Liveness
+from gekernel_core.folding._report import Cause
+from gekernel_core.folding._restrictions import RewriteSite, Verdict
 from gekernel_core.folding._target import Unsupported
 
+_MOST_REFITS = 4
+"""After so many attempts, a rewrite is refused as soon as it brings in an op that must go."""
 _MOST_REASONS = 20
 _MOST_NODES = 5
 
@@ -52,18 +56,18 @@ class Legalizer:
             return []
         return [RuleInfo("expand", node.type, node.domain, None, definition)]
 
-    def require_no_new_ops(self, old: Node, added: Sequence[Node], outputs: list[Value]) -> None:
-        """Decline a replacement that, now that it is folded, brings in an op that must go."""
-        target = self._target
-        if not target.is_restricted:
+    def require_admissible(
+        self, rule: RuleInfo | None, old: Node, added: Sequence[Node], outputs: list[Value]
+    ) -> None:
+        """Decline a folded replacement that has an op which must go, unless that may yet happen."""
+        target, kind = self._target, rule.kind if rule else "rewrite"
+        is_late = self.expands or self._context.restrictions.refits >= _MOST_REFITS
+        if not target.is_restricted or kind == "expand" or not (is_late or kind == "fuse"):
             return
-        # To merge or move such a node does no harm, and may be a step towards its removal.
-        near = [] if self.expands else [old, *(x.producer for x in old.operands if not x.constant)]
-        within = (node for body in old.bodies for node in body.all_nodes())
-        tolerated = {target.name(node) for node in (*near, *within) if node}
+        copied = {target.name(node) for body in old.bodies for node in body.all_nodes()}
         for node in self._needed(old, added, outputs):
-            if target.lacks(node) and (op := target.name(node)) not in tolerated:
-                raise NotChanged(f"a rewrite would need {op}, which the target lacks")
+            if target.lacks(node) and target.name(node) not in copied:
+                raise NotChanged(_would_need(rule, target.name(node)))
 
     def _needed(self, old: Node, added: Sequence[Node], outputs: list[Value]) -> list[Node]:
         """Those of the added nodes that may have to run."""
@@ -73,6 +77,27 @@ class Legalizer:
         new = set(added)
         liveness = Liveness(self._context.visited, lambda v: not v.constant and v.producer in new)
         return [each for each in liveness.mark([*roots, *items]) if isinstance(each, Node)]
+
+
+def harmful_rewrites(context: FoldContext) -> dict[RewriteSite, Verdict]:
+    """Those that brought in an op which the target lacks, and which the output still has."""
+    target, harmful = context.model.target, {}
+    if not target.is_restricted or context.restrictions.refits >= _MOST_REFITS:
+        return {}
+    makers = {node: each for each in context.applied for node in each.new if node.origin}
+    for node in filter(target.lacks, context.model.graph.all_nodes()):
+        op = target.name(node)
+        while maker := makers.get(node):
+            rule, old, _ = maker
+            if old.type != node.type and not (rule and rule.kind == "expand"):
+                harmful[RewriteSite.of(rule, old)] = Verdict(Cause.DECLINED, _would_need(rule, op))
+                break
+            node = old
+    return harmful
+
+
+def _would_need(rule: RuleInfo | None, op: str) -> str:
+    return f"the rewrite {rule.name if rule else 'of the front end'} would need {op}"
 
 
 def require_legal(context: FoldContext, unfolded: Mapping[Node, str], notes: Sequence[str]) -> None:
