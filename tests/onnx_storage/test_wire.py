@@ -111,7 +111,7 @@ def test_damaged_headers_are_judged_as_protobuf_judges_them(changes):
             return None
 
     def spliced():
-        pieces = _wire.splice(BytesIO(content), lambda *_: True, lambda a, b: bytes(content[a:b]))
+        pieces = _wire.splice(BytesIO(content), lambda _: 0, lambda a, b: bytes(content[a:b]))
         return b"".join(pieces)
 
     assert parsed(spliced) == parsed(lambda: bytes(content))

@@ -3,8 +3,9 @@
 from collections import ChainMap
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from operator import not_
 from sys import intern
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from onnx import (
@@ -49,6 +50,16 @@ class Extras:
     """Whether it belongs to an unknown op, which may give its names a meaning."""
 
 
+class _Traits(NamedTuple):
+    """The fields that all nodes of one kind share."""
+
+    domain: str
+    attrs: Attributes
+    key: Hashable | None
+    pinned: str
+    essential: bool
+
+
 class Reader:
     """Reads one model. Afterwards its attributes describe what it found."""
 
@@ -66,8 +77,7 @@ class Reader:
         self._options = options
         self._registry = registry
         self._functions = Functions(model)
-        self._attributes: dict[Hashable, Attributes] = {}
-        self._keys: dict[Hashable, Hashable] = {}
+        self._traits: dict[Hashable, _Traits] = {}
         self.interface = interface
         self._symbols: dict[str, Dim] = {}
         symbols = self._symbols if options.trust_shapes else None
@@ -178,43 +188,50 @@ class Reader:
     ) -> None:
         """Add nodes to the graph. `given` holds the values that some of their outputs must be."""
         local = scope.maps[0]
-        literals: dict[int, Value] = {}
+        literals: list[Value] = []
         ambiguous = set()
+        pending: list[tuple[NodeProto, str, Value | list[Value | None]]] = []
         # Outputs first, so that the nodes may come in any order. Protobuf slices a list twice as
         # fast as it iterates over one.
-        for position, proto in enumerate(protos):
-            is_literal = proto.op_type == "Constant" and proto.domain in ("", _opsets.ONNX)
-            constant = literal(proto, self._storage) if is_literal and not pinned else None
-            if constant is not None:
-                first = literals[position] = local.setdefault(constant.name, constant) or constant
+        for proto in protos[:]:
+            op_type, names = proto.op_type, proto.output[:]
+            is_literal = op_type == "Constant" and proto.domain in ("", _opsets.ONNX)
+            if is_literal and not pinned and (constant := literal(proto, names, self._storage)):
+                first = local.setdefault(constant.name, constant) or constant
                 if first is not constant and _differ(first, constant):
                     if not isinstance(first.source, NodeProto) or first.desc != constant.desc:
                         raise _defined_twice(constant.name)
                     ambiguous.add(first)
+                literals.append(first)
+                pending.append((proto, op_type, first))
                 continue
-            for name in filter(None, proto.output[:]):
-                if name in local:
+            outputs: list[Value | None] = []
+            for name in names:
+                if name and name in local:
                     raise _defined_twice(name)
-                local[name] = given.get(name) or Value(name)
-        for position, proto in enumerate(protos):
-            if constant := literals.get(position):
-                if constant in ambiguous:
-                    graph.nodes.append(self._redefinition(proto, constant, scope))
+                if name:
+                    local[name] = given.get(name) or Value(name)
+                outputs.append(local[name] if name else None)
+            pending.append((proto, op_type, outputs))
+        for proto, op_type, made in pending:
+            if isinstance(made, Value):
+                if made in ambiguous:
+                    graph.nodes.append(self._redefinition(proto, made, scope))
                 continue
-            inputs = [self._lookup(name, scope, proto) for name in proto.input[:]]
-            outputs = [local[name] if name else None for name in proto.output[:]]
+            inputs = [(n and local.get(n)) or self._lookup(n, scope, proto) for n in proto.input[:]]
             function = self._functions.callee(proto)
             if function is not None and not pinned and self._can_inline(proto, function):
-                self._inline(proto, function, inputs, outputs, graph)
+                self._inline(proto, function, inputs, made, graph)
             else:
-                graph.nodes.append(self._node(proto, inputs, outputs, scope, pinned))
-        own = (v for v in literals.values() if v.constant and isinstance(v.source, NodeProto))
+                graph.nodes.append(self._node(proto, op_type, inputs, made, scope, pinned))
+        own = (v for v in literals if v.constant and isinstance(v.source, NodeProto))
         graph.constants += dict.fromkeys(own)
 
     def _redefinition(self, proto: NodeProto, value: Value, scope: _Scope) -> Node:
         """One of several Constant nodes that give one name different values. All of them stay."""
         first, value.constant = value.producer, None
-        node = self._node(proto, [], [value], scope, "runtimes disagree on a name defined twice")
+        reason = "runtimes disagree on a name defined twice"
+        node = self._node(proto, "Constant", [], [value], scope, reason)
         value.producer = first or node
         return node
 
@@ -233,19 +250,19 @@ class Reader:
     def _node(
         self,
         proto: NodeProto,
+        op_type: str,
         inputs: list[Value | None],
         outputs: list[Value | None],
         scope: _Scope,
         pinned: str,
     ) -> Node:
+        while inputs and inputs[-1] is None:
+            inputs.pop()
         # How many outputs these list, omitted or not, decides what they compute.
-        op_type = intern(proto.op_type)
-        counts_outputs = op_type in ("Split", "BatchNormalization")
-        for ports in (inputs,) if counts_outputs else (inputs, outputs):
-            while ports and ports[-1] is None:
-                ports.pop()
+        while outputs and outputs[-1] is None and op_type not in ("Split", "BatchNormalization"):
+            outputs.pop()
         domain = proto.domain or _opsets.ONNX
-        node = Node(op_type, domain, inputs, outputs, proto.name, self.opsets.get(domain))
+        node = Node(intern(op_type), domain, inputs, outputs, proto.name, self.opsets.get(domain))
         node.source = proto
         bodies = self.describe(node)
         if pinned:
@@ -274,29 +291,34 @@ class Reader:
     def describe(self, node: Node) -> list[GraphProto]:
         """Set the node's attrs, and what may be done to it, from its message. Gives its graphs."""
         proto: NodeProto = node.source
+        attributes = attributes_of(proto)
+        bodies = graphs_among(attributes) if attributes else []
+        traits: _Traits | None
+        if bodies:
+            traits = self._traits_of(node, attributes, None)
+        else:
+            # Layers repeat, so a model has few kinds of node.
+            encoded = tuple(sorted(map(AttributeProto.SerializeToString, attributes)))
+            key = (node.type, node.domain, proto.overload, encoded, *map(not_, node.outputs))
+            kind = (key, node.version, *map(not_, node.inputs))
+            if (traits := self._traits.get(kind)) is None:
+                traits = self._traits[kind] = self._traits_of(node, attributes, key)
+        node.domain, node.attrs, node.key, node.pinned, node.essential = traits
+        return bodies
+
+    def _traits_of(self, node: Node, attributes: list[AttributeProto], key: Hashable) -> _Traits:
+        attrs, pinned = Attributes(attributes, self._storage), ""
         if (definition := self.definition(node)) is None:
             if node.domain == _opsets.ONNX and self._registry.find(node.type, domain=""):
                 node.domain = ""
             pure = self._is_declared_pure(node)
-            node.essential = not pure
             if not pure and self.is_call(node):
-                node.pinned = "it calls a function that is kept"
+                pinned = "it calls a function that is kept"
         else:
             pure = _opsets.is_mergeable(node, definition)
-            node.pinned = _opsets.PINNED.get(node.type, "") if node.domain == _opsets.ONNX else ""
-        attributes = attributes_of(proto)
-        if attributes and (bodies := graphs_among(attributes)):
-            node.attrs = Attributes(attributes, self._storage)
-            return bodies
-        encoded = tuple(sorted(map(AttributeProto.SerializeToString, attributes)))
-        if encoded not in self._attributes:
-            self._attributes[encoded] = Attributes(attributes, self._storage)
-        node.attrs = self._attributes[encoded]
-        if pure:
-            omitted = tuple([value is None for value in node.outputs])
-            key = (node.type, node.domain, proto.overload, encoded, omitted)
-            node.key = self._keys.setdefault(key, key)
-        return []
+            pinned = _opsets.PINNED.get(node.type, "") if node.domain == _opsets.ONNX else ""
+        essential = definition is None and not pure
+        return _Traits(node.domain, attrs, key if pure else None, pinned, essential)
 
     def _is_declared_pure(self, node: Node) -> bool:
         if self._has_kernel(node.type, node.domain, node.version):
@@ -344,7 +366,7 @@ class Reader:
             inner = self._lookup(name, scope, call)
             if inner is not value:
                 copy = helper.make_node("Identity", [name], [value.name])
-                graph.nodes.append(self._node(copy, [inner], [value], scope, ""))
+                graph.nodes.append(self._node(copy, "Identity", [inner], [value], scope, ""))
 
 
 def _require_one_meaning(node: Node, scope: _Scope) -> None:

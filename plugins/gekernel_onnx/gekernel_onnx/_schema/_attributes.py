@@ -77,14 +77,15 @@ def graphs_among(attributes: Sequence[AttributeProto]) -> list[GraphProto]:
     ]
 
 
-def literal(node: NodeProto, storage: Storage) -> Value | None:
+def literal(node: NodeProto, outputs: Sequence[str], storage: Storage) -> Value | None:
     """The value of a Constant node, unless it is sparse or not understood."""
-    if len(node.attribute) != 1 or len(node.output) != 1:
+    attributes = node.attribute[:]
+    if len(attributes) != 1 or len(outputs) != 1:
         return None
-    (attribute,) = node.attribute
+    (attribute,), (name,) = attributes, outputs
     if attribute.name == "value" and attribute.HasField("t"):
         constant = storage.constant(attribute.t)
-        return None if constant is None else Value.of(constant, node.output[0], node)
+        return None if constant is None else Value.of(constant, name, node)
     dtype = _LITERAL_DTYPES.get(attribute.name.removeprefix("value_").removesuffix("s"))
     if dtype is None:
         return None
@@ -92,4 +93,4 @@ def literal(node: NodeProto, storage: Storage) -> Value | None:
         content = np.array(Attributes([attribute], storage)[attribute.name], dtype)
     except (NotChanged, TypeError, ValueError):
         return None
-    return Value.of(content, node.output[0], node)
+    return Value.of(content, name, node)

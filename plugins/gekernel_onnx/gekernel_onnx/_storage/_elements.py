@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from gekernel_core import FoldError
 from gekernel_core.folding import Constant, FileConstant
 from gekernel_onnx._schema._dtypes import Array, DType, to_numpy
-from gekernel_onnx._storage._payloads import BYTE, Extent
+from gekernel_onnx._storage._payloads import BYTE, SMALL, Extent
 
 _PACKED_BITS = {
     number: bits
@@ -133,11 +133,16 @@ def _held_and_needed(
 
 
 def _decoder(tensor: TensorProto, shape: tuple[int, ...], dtype: DType) -> Callable[[], Array]:
-    if tensor.HasField("raw_data") and not dtype.hasobject and tensor.data_type not in _PACKED_BITS:
-        return lambda: np.frombuffer(tensor.raw_data, dtype).reshape(shape)
+    def view() -> Array:
+        return np.frombuffer(tensor.raw_data, dtype).reshape(shape)
+
     if dtype.hasobject:
         texts = [item.decode(errors="surrogateescape") for item in tensor.string_data]
         array = np.array(texts, object).reshape(shape)
+    elif tensor.HasField("raw_data") and tensor.data_type not in _PACKED_BITS:
+        if prod(shape) * dtype.itemsize >= SMALL:
+            return view  # Protobuf hands out copies, so a large one is not kept.
+        array = view()
     else:
         array = numpy_helper.to_array(tensor)
     array.flags.writeable = False

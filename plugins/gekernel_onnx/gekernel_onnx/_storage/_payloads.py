@@ -48,11 +48,9 @@ class Payloads:
     def redeem(self, model: bytes) -> list[Piece]:
         """A serialized model in pieces, with the payloads in place of their tickets."""
         marks = [match.start() for match in re.finditer(re.escape(self._mark), model)]
-        if not marks:
-            return [model]
         marks.append(len(model))
         return splice(
             BytesIO(model),
-            lambda start, end: marks[bisect_left(marks, start)] < end,
+            lambda start: marks[bisect_left(marks, start)],
             lambda start, end: self._payloads[model[start:end]],
         )

@@ -125,7 +125,7 @@ def skeleton_of(path: Path, payloads: Payloads) -> bytes:
     with path.open("rb") as file:
         pieces = splice(
             file,
-            lambda start, end: end - start > _WORTH_LEAVING,
+            lambda start: start + _WORTH_LEAVING,
             lambda start, end: payloads.ticket(Extent(path, start, end - start)),
         )
     return b"".join(cast(list[bytes], pieces))

@@ -1,7 +1,7 @@
 """One model's weights, from its files to those of the output."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,8 @@ from gekernel_onnx._storage._saving import Saver
 from gekernel_onnx._storage._wire import size
 
 _STRING_HEADER_BYTES = 2
+# Exporters write the same few axes, indices and shapes thousands of times.
+_OFTEN_REPEATED = 64
 
 
 class Storage:
@@ -34,6 +36,7 @@ class Storage:
         self._source = source
         self._options = options
         self._names: DataNames | None = None
+        self._decoded: dict[Hashable, Constant | None] = {}
 
     @classmethod
     def in_memory(cls, model: ModelProto) -> "Storage":
@@ -54,9 +57,17 @@ class Storage:
 
     def constant(self, tensor: TensorProto) -> Constant | None:
         """A tensor of the input, unread if it is large. `None` if it is not understood."""
-        payload = self._payloads.find(tensor.raw_data) if self._source else None
-        assert payload is None or isinstance(payload, Extent)
-        return _elements.decoded(tensor, payload)
+        raw_data, data_type = tensor.raw_data, tensor.data_type
+        if payload := self._payloads.find(raw_data) if self._source else None:
+            assert isinstance(payload, Extent)
+            return _elements.decoded(tensor, payload)
+        is_plain = data_type != TensorProto.STRING and not tensor.HasField("segment")
+        if not (is_plain and 0 < len(raw_data) <= _OFTEN_REPEATED):
+            return _elements.decoded(tensor, None)
+        key = (data_type, raw_data, *tensor.dims[:])
+        if key not in self._decoded:
+            self._decoded[key] = _elements.decoded(tensor, None)
+        return self._decoded[key]
 
     def fill(self, tensor: TensorProto, constant: Constant) -> None:
         """Make an empty tensor stand for a computed constant, without loading a large one."""

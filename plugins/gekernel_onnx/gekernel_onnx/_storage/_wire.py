@@ -25,19 +25,20 @@ _MOST_OUTER_WINDOWS = 16
 
 
 def splice(
-    file: IO[bytes], matters: Callable[[int, int], bool], swap: Callable[[int, int], Piece]
+    file: IO[bytes], reach: Callable[[int], int], swap: Callable[[int, int], Piece]
 ) -> list[Piece]:
-    """The model in pieces, with `swap(start, end)` in place of each `raw_data` that `matters`.
+    """The model in pieces, with `swap(start, end)` in place of each `raw_data` that matters.
 
-    A message is entered only if it `matters` too. Raises `DecodeError` if the lengths don't add up.
+    A field matters, and a message is entered, only if it ends after `reach(start)`, which never
+    falls as `start` grows. Raises `DecodeError` if the lengths on the way don't add up.
     """
 
     def message(descriptor: Any, start: int, end: int, depth: int) -> list[Piece]:
         if depth > MAX_DEPTH:
             raise DecodeError("the messages nest too deeply")
         pieces: list[Piece] = []
-        for number, length_at, first, last in _delimited_fields(file, start, end):
-            if not matters(first, last) or not (field := descriptor.fields_by_number.get(number)):
+        for number, length_at, first, last in _delimited_fields(file, start, end, reach):
+            if not (field := descriptor.fields_by_number.get(number)):
                 continue
             if field is _RAW_DATA:
                 inner = [swap(first, last)]
@@ -57,7 +58,7 @@ def may_be_a_model(file: IO[bytes]) -> bool:
     end = file.seek(0, os.SEEK_END)
     try:
         # Weights that are all alike can read as millions of short fields.
-        fields = _delimited_fields(file, 0, end, patience=_MOST_OUTER_WINDOWS)
+        fields = _delimited_fields(file, 0, end, lambda _: 0, patience=_MOST_OUTER_WINDOWS)
         return _ESSENTIAL.issubset(number for number, *_ in fields)
     except DecodeError:
         return False
@@ -68,25 +69,26 @@ def size(pieces: Iterable[Piece]) -> int:
 
 
 def _delimited_fields(
-    file: IO[bytes], start: int, end: int, patience: float = inf
+    file: IO[bytes], start: int, end: int, reach: Callable[[int], int], patience: float = inf
 ) -> Iterator[tuple[int, int, int, int]]:
-    """Each such field's number, and the offsets of its length, its content and its end.
+    """The number of each that matters, and the offsets of its length, its content and its end.
 
     It gives up after `patience` reads.
     """
-    while start < end and patience:
+    while (bound := reach(start)) < end and start < end and patience:
         patience -= 1
         window = _read(file, start, min(start + _WINDOW, end))
         whole = len(window) if start + len(window) == end else len(window) - _LONGEST_HEADER
         at = 0
         while at < whole:
-            tag, at = _varint(window, at)
+            tag, at = (window[at], at + 1) if window[at] < 0x80 else _varint(window, at)
             kind = tag & 7
             if kind == _DELIMITED:
                 length, first = _varint(window, at)
-                if start + first + length > end:
+                if (last := start + first + length) > end:
                     raise DecodeError("a field is cut short")
-                yield tag >> 3, start + at, start + first, start + first + length
+                if last > bound and last > (bound := reach(start + first)):
+                    yield tag >> 3, start + at, start + first, last
                 at = first + length
             elif kind == _VARINT and tag:
                 at = _varint(window, at)[1]
@@ -109,13 +111,12 @@ def _read(file: IO[bytes], start: int, end: int) -> bytes:
 
 def _varint(window: bytes, at: int) -> tuple[int, int]:
     """The number, and the position after it."""
-    if at < len(window) and window[at] < 0x80:
-        return window[at], at + 1
-    number = 0
-    for count, byte in enumerate(window[at : at + 10]):
-        number |= (byte & 0x7F) << 7 * count
+    number = shift = 0
+    while at < len(window) and shift < 70:
+        byte, at = window[at], at + 1
         if byte < 0x80:
-            return number, at + count + 1
+            return number | byte << shift, at
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
     raise DecodeError("a number does not end")
 
 
