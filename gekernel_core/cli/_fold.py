@@ -190,6 +190,7 @@ def fold(
         raise click.UsageError(f"say where to write the folded model, with -o FILE{mistaken}")
     if report_path is not None:
         _require_report_path(report_path, model=model, target=target, feeds=options["feeds"])
+    options["find_blockers"] = explain or report_path is not None
     registry = core.discover(only=only, exclude=exclude)
     with (
         reporting_failure(model, registry, verbose),

@@ -155,7 +155,7 @@ def fold_model(
         rewrites=count_rewrites(context.applied, model.graph),
         shape_stops=stops,
         trace=trace,
-        blockers=tuple(model.blockers()),
+        blockers=tuple(model.blockers()) if options.find_blockers else (),
     )
 
 

@@ -78,6 +78,8 @@ class Options:
     """Custom op libraries for the runtime that checks. They imply the check."""
     check_timeout: float = 60
     """The seconds that the check allows the runtime for each load or run of the original."""
+    find_blockers: bool = True
+    """Fill in the report's `blockers`, which takes an analysis of the whole graph."""
     progress: Callable[[str, int, int], None] = _unseen
     """Called now and then with a stage's name, the work done and the work in all."""
 

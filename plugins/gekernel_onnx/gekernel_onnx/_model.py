@@ -1,4 +1,4 @@
-"""An opened ONNX model, as the folder sees it."""
+"""An opened ONNX model, as the folder sees it. What few folds need is imported on first use."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -26,19 +26,16 @@ from gekernel_core.folding import (
     expand_definitions,
     infer_shapes,
 )
-from gekernel_onnx._blockers import find_blockers
-from gekernel_onnx._expansions import definition
 from gekernel_onnx._loadability._argument_ranges import nodes_reached, require_arguments_in_range
 from gekernel_onnx._loadability._decided_branches import DecidedBranches
 from gekernel_onnx._loadability._load_errors import LoadError, barrier_notes, find_load_errors
 from gekernel_onnx._ops import has_rule
-from gekernel_onnx._reading._cutting import describe_outputs, plan_cut
 from gekernel_onnx._reading._interface import Interface
 from gekernel_onnx._reading._reader import Reader
-from gekernel_onnx._resizing import Resizing, resize
 from gekernel_onnx._schema import _opsets, _plugin_hints
+from gekernel_onnx._schema._attributes import NodeFields
 from gekernel_onnx._schema._dtypes import DType, to_onnx
-from gekernel_onnx._schema._functions import Functions
+from gekernel_onnx._schema._functions import Functions, count_ops
 from gekernel_onnx._schema._inference import OnnxInference
 from gekernel_onnx._schema._notation import OnnxNotation
 from gekernel_onnx._schema._ports import shared_names
@@ -51,6 +48,8 @@ from gekernel_onnx._writing._writer import Writer, shell_of
 if TYPE_CHECKING:
     from gekernel_core.checking import Runnable
     from gekernel_onnx._check import Edit
+    from gekernel_onnx._reading._cutting import Cut
+    from gekernel_onnx._resizing import Resizing
 
 _TENSOR_HEADER_BYTES = 12
 _PORT_BYTES = 256
@@ -80,20 +79,18 @@ class OnnxModel(Model):
         self._files = Files()
         self._accepted: dict[Node, bool] = {}
         self._rare_kernels: set[tuple[str, DType]] = set()
-        functions = Functions(proto)
-        inlined = functions.census(proto.graph.node)
-        self._ops_before = inlined.ops
+        self._ops: Mapping[str, int] | None = None
         self._why_functions_stay = why_functions_stay
-        if not (options.keep_functions or why_functions_stay):
-            allowance = options.allowance(storage.nbytes)
-            self._why_functions_stay = functions.obstacle(inlined, storage.nbytes, allowance)
+        if proto.functions:
+            functions, allowance = Functions(proto), options.allowance(storage.nbytes)
+            inlined = functions.census(proto.graph.node)
+            self._ops = inlined.ops
+            if not (options.keep_functions or why_functions_stay):
+                self._why_functions_stay = functions.obstacle(inlined, storage.nbytes, allowance)
         if self._why_functions_stay:
             options = replace(options, keep_functions=True)
         self._options = options
-        if options.avoid_ops or options.supported_ops:
-            present = [*inlined.ops, *(f"{f.domain}::{f.name}" for f in proto.functions)]
-            self.target = Target(options, (_opsets.ONNX, "onnx"), _opsets.standard_types(), present)
-        self._cut = cut = plan_cut(proto, options, self._inferred)
+        self._cut = cut = self._plan_cut() if options.inputs or options.outputs else None
         self._source = cut(deepcopy(proto)) if cut else proto
         interface = Interface(self._source, options, proto if cut else None)
         self._shell = shell_of(self._source)
@@ -103,14 +100,29 @@ class OnnxModel(Model):
         self._imports = Imports(self._reader.opsets, registry)
         self.notation = OnnxNotation(self._imports.standard)
         self.graph = self._reader.graph
+        if not (cut or proto.functions):
+            self._ops = count_ops(self.graph)  # The same as the message's, at a tenth of the cost.
+        if options.avoid_ops or options.supported_ops:
+            present = [*self.count_ops(), *(f"{f.domain}::{f.name}" for f in proto.functions)]
+            self.target = Target(options, (_opsets.ONNX, "onnx"), _opsets.standard_types(), present)
         self.nbytes = storage.nbytes
         self.record_bytes = record_bytes(proto.graph)
         self.given_bytes = sum(map(self.size_of, interface.constants))
         self.given_bytes += _PORT_BYTES * len([*cut.inputs, *cut.outputs]) if cut else 0
-        self._resizing = resize(self, interface, registry) if interface.resized else Resizing()
-        self.given_bytes += self._resizing.nbytes
+        self._resizing = self._resize() if interface.resized else None
+        self.given_bytes += self._resizing.nbytes if self._resizing else 0
         self._branches = DecidedBranches(self.graph, conditions or {})
         self._reached = nodes_reached(self.graph, interface.given)
+
+    def _plan_cut(self) -> "Cut | None":
+        from gekernel_onnx._reading._cutting import plan_cut
+
+        return plan_cut(self._proto, self._options, self._inferred)
+
+    def _resize(self) -> "Resizing":
+        from gekernel_onnx._resizing import resize
+
+        return resize(self, self._reader.interface, self._registry)
 
     def _inferred(self, proto: ModelProto, options: Options) -> Graph:
         model = self._for_inference(proto, self._storage, options)
@@ -171,6 +183,8 @@ class OnnxModel(Model):
         return super().lower(node, ge)
 
     def definition(self, node: Node) -> Callable[..., Any]:
+        from gekernel_onnx._expansions import definition
+
         if self._reader.is_call(node) or not (_opsets.standard_type(node) and self.accepts(node)):
             return super().definition(node)
         return definition(node)
@@ -182,7 +196,7 @@ class OnnxModel(Model):
     def spell(self, old: Node, replacement: Graph) -> None:
         for node in replacement.nodes:
             emit(node, old, self._imports.version_for(node, old))
-            self._reader.describe(node)
+            self._reader.describe(node, NodeFields(node.source))
             if not self.accepts(node):
                 raise NotChanged(
                     f"the {node.type} of op set {node.version} has other ports or attributes"
@@ -246,7 +260,10 @@ class OnnxModel(Model):
         self._writer = Writer(
             self._source, self._shell, self._reader, self._storage, errors, self.target
         )
+        self._ops = None
         if self._cut:
+            from gekernel_onnx._reading._cutting import describe_outputs
+
             main = self._writer.output.graph
             describe_outputs(main, self.graph, self._proto.graph.output)
         return self._storage.measure(self._writer.output, target)
@@ -257,9 +274,10 @@ class OnnxModel(Model):
         return self._storage.measure(self._writer.output, target)
 
     def count_ops(self) -> Mapping[str, int]:
-        if self._writer is None:
-            return self._ops_before
-        return Functions(self._proto).census(self._writer.output.graph.node).ops
+        if self._ops is None:
+            model = self._writer.output if self._writer else self._proto
+            self._ops = Functions(self._proto).census(model.graph.node).ops
+        return self._ops
 
     def outline(self) -> Outline:
         return Outline(
@@ -271,11 +289,13 @@ class OnnxModel(Model):
         )
 
     def blockers(self) -> Sequence[Blocker]:
+        from gekernel_onnx._blockers import find_blockers
+
         return find_blockers(self.graph, self._reader.interface.inputs)
 
     def notes(self) -> Sequence[str]:
         notes = [*(self._cut.notes if self._cut else ()), *barrier_notes(self._load_errors)]
-        notes += [*self._reader.interface.notes, *self._resizing.notes]
+        notes += [*self._reader.interface.notes, *(self._resizing.notes if self._resizing else ())]
         if self._why_functions_stay:
             notes.append(f"Functions are kept: {self._why_functions_stay}.")
         if self._writer and (names := self._writer.corrected_outputs):

@@ -1,10 +1,9 @@
 """Maps an ONNX model to the neutral graph, inlining local functions on the way."""
 
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from operator import not_
-from sys import intern
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,7 +26,7 @@ from gekernel_onnx._reading._interface import Interface, is_differentiated
 from gekernel_onnx._schema import _opsets, _ports
 from gekernel_onnx._schema._attributes import (
     Attributes,
-    attributes_of,
+    NodeFields,
     graphs_among,
     literal,
     subgraphs,
@@ -40,6 +39,8 @@ from gekernel_onnx._storage import Storage
 _Scope: TypeAlias = ChainMap[str, Value | None]
 
 _COMPUTING = {"compute", "compute_from_descs"}
+# How many outputs these list, omitted or not, decides what they compute.
+_COUNTS_OUTPUTS = ("Split", "BatchNormalization")
 
 
 @dataclass
@@ -190,48 +191,44 @@ class Reader:
         local = scope.maps[0]
         literals: list[Value] = []
         ambiguous = set()
-        pending: list[tuple[NodeProto, str, Value | list[Value | None]]] = []
-        # Outputs first, so that the nodes may come in any order. Protobuf slices a list twice as
-        # fast as it iterates over one.
-        for proto in protos[:]:
-            op_type, names = proto.op_type, proto.output[:]
-            is_literal = op_type == "Constant" and proto.domain in ("", _opsets.ONNX)
-            if is_literal and not pinned and (constant := literal(proto, names, self._storage)):
+        pending: deque[tuple[NodeFields, Value | None]] = deque()
+        # Outputs first, so that the nodes may come in any order.
+        for node in map(NodeFields, protos[:]):
+            is_literal = node.type == "Constant" and node.domain in ("", _opsets.ONNX)
+            if is_literal and not pinned and (constant := literal(node, self._storage)):
                 first = local.setdefault(constant.name, constant) or constant
                 if first is not constant and _differ(first, constant):
                     if not isinstance(first.source, NodeProto) or first.desc != constant.desc:
                         raise _defined_twice(constant.name)
                     ambiguous.add(first)
                 literals.append(first)
-                pending.append((proto, op_type, first))
+                pending.append((node, first))
                 continue
-            outputs: list[Value | None] = []
-            for name in names:
-                if name and name in local:
+            for name in filter(None, node.outputs):
+                if name in local:
                     raise _defined_twice(name)
-                if name:
-                    local[name] = given.get(name) or Value(name)
-                outputs.append(local[name] if name else None)
-            pending.append((proto, op_type, outputs))
-        for proto, op_type, made in pending:
-            if isinstance(made, Value):
-                if made in ambiguous:
-                    graph.nodes.append(self._redefinition(proto, made, scope))
+                local[name] = given.get(name) or Value(name)
+            pending.append((node, None))
+        while pending:
+            node, constant = pending.popleft()
+            if constant:
+                if constant in ambiguous:
+                    graph.nodes.append(self._redefinition(node, constant, scope))
                 continue
-            inputs = [(n and local.get(n)) or self._lookup(n, scope, proto) for n in proto.input[:]]
-            function = self._functions.callee(proto)
-            if function is not None and not pinned and self._can_inline(proto, function):
-                self._inline(proto, function, inputs, made, graph)
+            inputs = [self._lookup(name, scope, node.proto) for name in node.inputs]
+            outputs = [local[name] if name else None for name in node.outputs]
+            function = self._functions.callee(node.proto)
+            if function is not None and not pinned and self._can_inline(node.proto, function):
+                self._inline(node.proto, function, inputs, outputs, graph)
             else:
-                graph.nodes.append(self._node(proto, op_type, inputs, made, scope, pinned))
+                graph.nodes.append(self._node(node, inputs, outputs, scope, pinned))
         own = (v for v in literals if v.constant and isinstance(v.source, NodeProto))
         graph.constants += dict.fromkeys(own)
 
-    def _redefinition(self, proto: NodeProto, value: Value, scope: _Scope) -> Node:
+    def _redefinition(self, fields: NodeFields, value: Value, scope: _Scope) -> Node:
         """One of several Constant nodes that give one name different values. All of them stay."""
         first, value.constant = value.producer, None
-        reason = "runtimes disagree on a name defined twice"
-        node = self._node(proto, "Constant", [], [value], scope, reason)
+        node = self._node(fields, [], [value], scope, "runtimes disagree on a name defined twice")
         value.producer = first or node
         return node
 
@@ -249,8 +246,7 @@ class Reader:
 
     def _node(
         self,
-        proto: NodeProto,
-        op_type: str,
+        fields: NodeFields,
         inputs: list[Value | None],
         outputs: list[Value | None],
         scope: _Scope,
@@ -258,13 +254,12 @@ class Reader:
     ) -> Node:
         while inputs and inputs[-1] is None:
             inputs.pop()
-        # How many outputs these list, omitted or not, decides what they compute.
-        while outputs and outputs[-1] is None and op_type not in ("Split", "BatchNormalization"):
+        while outputs and outputs[-1] is None and fields.type not in _COUNTS_OUTPUTS:
             outputs.pop()
-        domain = proto.domain or _opsets.ONNX
-        node = Node(intern(op_type), domain, inputs, outputs, proto.name, self.opsets.get(domain))
-        node.source = proto
-        bodies = self.describe(node)
+        domain = fields.domain or _opsets.ONNX
+        node = Node(fields.type, domain, inputs, outputs, fields.name, self.opsets.get(domain))
+        node.source = fields.proto
+        bodies = self.describe(node, fields)
         if pinned:
             node.pinned, node.essential = pinned, True
         if node.type in _opsets.QUANTIZERS:
@@ -288,10 +283,9 @@ class Reader:
         """The standard's definition of the node's op, if it has one."""
         return None if self.is_call(node) else _opsets.schema(node.type, node.domain, node.version)
 
-    def describe(self, node: Node) -> list[GraphProto]:
+    def describe(self, node: Node, fields: NodeFields) -> list[GraphProto]:
         """Set the node's attrs, and what may be done to it, from its message. Gives its graphs."""
-        proto: NodeProto = node.source
-        attributes = attributes_of(proto)
+        attributes = fields.attributes
         bodies = graphs_among(attributes) if attributes else []
         traits: _Traits | None
         if bodies:
@@ -299,14 +293,16 @@ class Reader:
         else:
             # Layers repeat, so a model has few kinds of node.
             encoded = tuple(sorted(map(AttributeProto.SerializeToString, attributes)))
-            key = (node.type, node.domain, proto.overload, encoded, *map(not_, node.outputs))
+            key = (node.type, node.domain, fields.overload, encoded, *map(not_, node.outputs))
             kind = (key, node.version, *map(not_, node.inputs))
             if (traits := self._traits.get(kind)) is None:
                 traits = self._traits[kind] = self._traits_of(node, attributes, key)
         node.domain, node.attrs, node.key, node.pinned, node.essential = traits
         return bodies
 
-    def _traits_of(self, node: Node, attributes: list[AttributeProto], key: Hashable) -> _Traits:
+    def _traits_of(
+        self, node: Node, attributes: Sequence[AttributeProto], key: Hashable
+    ) -> _Traits:
         attrs, pinned = Attributes(attributes, self._storage), ""
         if (definition := self.definition(node)) is None:
             if node.domain == _opsets.ONNX and self._registry.find(node.type, domain=""):
@@ -366,7 +362,7 @@ class Reader:
             inner = self._lookup(name, scope, call)
             if inner is not value:
                 copy = helper.make_node("Identity", [name], [value.name])
-                graph.nodes.append(self._node(copy, "Identity", [inner], [value], scope, ""))
+                graph.nodes.append(self._node(NodeFields(copy), [inner], [value], scope, ""))
 
 
 def _require_one_meaning(node: Node, scope: _Scope) -> None:

@@ -1,7 +1,8 @@
-"""A node's attributes as plain Python values."""
+"""A node's fields and attributes as plain Python values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from gekernel_core import NotChanged, Tensor
 from gekernel_core.folding import Value
 from gekernel_onnx._storage import Storage
 
-_ATTRIBUTE = NodeProto.DESCRIPTOR.fields_by_name["attribute"]
+_TYPE, _DOMAIN, _OVERLOAD, _NAME, _INPUT, _OUTPUT, _ATTRIBUTE = (
+    NodeProto.DESCRIPTOR.fields_by_name[name]
+    for name in ("op_type", "domain", "overload", "name", "input", "output", "attribute")
+)
 _LITERAL_DTYPES = {"int": np.int64, "float": np.float32, "string": object}
 
 
@@ -54,14 +58,22 @@ class Attributes(Mapping[str, Any]):
         return value
 
 
-def attributes_of(node: NodeProto) -> list[AttributeProto]:
-    """A node's attributes."""
-    # Reading `node.attribute` when it is empty ties half a KiB to the node for good.
-    for field, value in node.ListFields():
-        if field is _ATTRIBUTE:
-            found: list[AttributeProto] = value[:]
-            return found
-    return []
+class NodeFields:
+    """The fields of a node's message, read all at once: protobuf is slow to give each by name."""
+
+    __slots__ = ("attributes", "domain", "inputs", "name", "outputs", "overload", "proto", "type")
+
+    def __init__(self, proto: NodeProto) -> None:
+        get: Callable[[Any, Any], Any] = dict(proto.ListFields()).get
+        self.proto = proto
+        self.type: str = intern(get(_TYPE, ""))
+        self.domain: str = get(_DOMAIN, "")
+        self.overload: str = get(_OVERLOAD, "")
+        self.name: str = get(_NAME, "")
+        # Protobuf slices a list twice as fast as it iterates over one.
+        self.inputs: Sequence[str] = get(_INPUT, ())[:]
+        self.outputs: Sequence[str] = get(_OUTPUT, ())[:]
+        self.attributes: Sequence[AttributeProto] = get(_ATTRIBUTE, ())[:]
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -77,15 +89,14 @@ def graphs_among(attributes: Sequence[AttributeProto]) -> list[GraphProto]:
     ]
 
 
-def literal(node: NodeProto, outputs: Sequence[str], storage: Storage) -> Value | None:
+def literal(node: NodeFields, storage: Storage) -> Value | None:
     """The value of a Constant node, unless it is sparse or not understood."""
-    attributes = node.attribute[:]
-    if len(attributes) != 1 or len(outputs) != 1:
+    if len(node.attributes) != 1 or len(node.outputs) != 1:
         return None
-    (attribute,), (name,) = attributes, outputs
+    (attribute,), (name,) = node.attributes, node.outputs
     if attribute.name == "value" and attribute.HasField("t"):
         constant = storage.constant(attribute.t)
-        return None if constant is None else Value.of(constant, name, node)
+        return None if constant is None else Value.of(constant, name, node.proto)
     dtype = _LITERAL_DTYPES.get(attribute.name.removeprefix("value_").removesuffix("s"))
     if dtype is None:
         return None
@@ -93,4 +104,4 @@ def literal(node: NodeProto, outputs: Sequence[str], storage: Storage) -> Value 
         content = np.array(Attributes([attribute], storage)[attribute.name], dtype)
     except (NotChanged, TypeError, ValueError):
         return None
-    return Value.of(content, name, node)
+    return Value.of(content, name, node.proto)

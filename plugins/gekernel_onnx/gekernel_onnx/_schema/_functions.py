@@ -8,6 +8,7 @@ from typing import TypeAlias
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
 
 from gekernel_core import FoldError
+from gekernel_core.folding import Graph
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._storage import raw_size
@@ -90,8 +91,6 @@ class Functions:
 
     def obstacle(self, inlined: Census, nbytes: int, allowance: int) -> str:
         """Why the functions of a model of `nbytes` are too much work to inline, if they are."""
-        if not self._by_key:
-            return ""
         if inlined.subgraph_depth > _DEEPEST_SUBGRAPHS:
             return f"inlined, subgraphs would nest more than {_DEEPEST_SUBGRAPHS} deep"
         if inlined.copies > _MOST_COPIES:
@@ -134,6 +133,15 @@ class Functions:
                 reached.add(_key(function))
                 pending += all_nodes(function.node)
         return reached
+
+
+def count_ops(graph: Graph) -> Counter[str]:
+    """The `Census.ops` of a graph that has no calls."""
+    return Counter(
+        node.type if node.domain in ("", _opsets.ONNX) else f"{node.domain}::{node.type}"
+        for node in graph.all_nodes()
+        if node.type != "Constant" or node.domain not in ("", _opsets.ONNX)
+    )
 
 
 def fits_opsets(function: FunctionProto, opsets: Mapping[str, int]) -> bool:

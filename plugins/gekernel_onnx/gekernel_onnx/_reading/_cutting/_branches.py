@@ -12,8 +12,6 @@ from gekernel_onnx._schema._functions import all_nodes
 
 def enclosing_if(graph: GraphProto, names: list[str]) -> int | None:
     """The position of an If that hides one of these tensors or nodes from the main graph."""
-    if not names:
-        return None
     hidden = set(names) - defined_names(graph) - {node.name for node in graph.node}
     for position, node in enumerate(graph.node if hidden else ()):
         is_if = node.op_type == "If" and node.domain in ("", "ai.onnx") and len(node.input) == 1
