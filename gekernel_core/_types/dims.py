@@ -249,6 +249,20 @@ def is_symbol(x: _Int) -> bool:
     return atom is not None and atom.function is None
 
 
+def next_serial() -> int:
+    """A number above that of every symbol so far, and below that of every later one."""
+    return next(_serials)
+
+
+def is_newer(x: _Int, serial: int) -> bool:
+    """Whether `x` holds a symbol that was made after `next_serial` gave `serial`."""
+    return any(
+        any(is_newer(arg, serial) for arg in atom.args) if atom.function else atom.key[1] > serial
+        for monomial, _ in _terms(x)
+        for atom in monomial
+    )
+
+
 def unknown_like(formula: "_Int | None") -> Dim:
     """A new symbol of any sign, which is spelled as `formula` if there is one."""
     atom = _Atom((-inf, inf))

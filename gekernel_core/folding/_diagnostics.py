@@ -78,7 +78,8 @@ class Diagnostics:
         """Record what a rule made of a node, if the user asked. The last word counts."""
         for name in self._traced:
             if rule is not None and name in names_of(rule):
-                self.outcomes[name, node] = Traced(name, node.label, node.type, str(outcome))
+                said = str(outcome) or "an input is not constant"
+                self.outcomes[name, node] = Traced(name, node.label, node.type, said)
 
     def add(
         self, node: Node, cause: Cause, reason: str, traceback: str = "", install: str = ""
@@ -88,6 +89,10 @@ class Diagnostics:
             self.by_node[node] = Kept(
                 node.label, node.type, node.domain, cause, reason, traceback, install
             )
+
+    def mentions(self, node: Node) -> bool:
+        """Whether inference or evaluation has had something to say of the node."""
+        return node in self.by_node or node in self.declined_shapes or node in self.wanted_plugins
 
     def summary(self, graph: Graph) -> tuple[tuple[Kept, ...], list[str]]:
         """Why the folded graph's nodes stayed, and a note on the failures at nodes that went."""

@@ -22,6 +22,7 @@ class Fuel:
 
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
+        self.is_limited = limit is not None
         self.steps: list[Step] = []
         self._authors: dict[tuple[str, str], list[object]] = {}
 

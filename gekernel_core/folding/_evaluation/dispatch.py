@@ -11,6 +11,7 @@ from gekernel_core.folding._diagnostics import Diagnostics, Failure, call, unles
 from gekernel_core.folding._evaluation.budget import OverBudget, WorkBudget
 from gekernel_core.folding._evaluation.evaluator import BodyRunner, Evaluator, NoKernel, op_fields
 from gekernel_core.folding._evaluation.inference import extend_outputs
+from gekernel_core.folding._evaluation.partial import IndexMaps
 from gekernel_core.folding._fuel import Fuel
 from gekernel_core.folding._ir.graph import Node, NotConstant, Value
 from gekernel_core.folding._model import Model
@@ -33,6 +34,7 @@ class Dispatcher:
         self._diagnostics = diagnostics
         self._budget = budget
         self._fuel = fuel or Fuel(None)
+        self._index_maps: IndexMaps = {}
 
     def evaluate(
         self, node: Node, rules: OpRules, *, computes: bool = True, frame: BodyRunner | None = None
@@ -47,6 +49,7 @@ class Dispatcher:
             frame=frame,
             budget=self._budget,
             outputs=node.results,
+            index_maps=self._index_maps,
         )
         try:
             results, authors = self._results(node, rules, ge)
@@ -56,7 +59,7 @@ class Dispatcher:
         except NotConstant:
             return None
         except NotChanged as error:
-            if frame or all(value.constant is not None for value in node.operands):
+            if frame or node.has_only_constants:
                 self._add_refusal(node, error)
             if isinstance(error, NoKernel) and (
                 frame or error.is_answered or all(map(_is_foldable, node.operands))
@@ -102,7 +105,7 @@ class Dispatcher:
         try:
             results = call(rules.lower, rules.lower.function, node, ge)
         except GekernelError as error:
-            self._diagnostics.trace(rules.lower, node, str(error) or "an input is not constant")
+            self._diagnostics.trace(rules.lower, node, error)
             raise
         self._diagnostics.trace(rules.lower, node)
         if isinstance(results, Value):

@@ -66,8 +66,10 @@ class Evaluator:
         frame: BodyRunner | None = None,
         budget: WorkBudget | None = None,
         outputs: Sequence[Value] = (),
+        index_maps: partial.IndexMaps | None = None,
     ) -> None:
         self._outputs = outputs
+        self._index_maps = {} if index_maps is None else index_maps
         self._registry = registry
         self._compute = (budget or registry).compute
         self._computes = computes
@@ -126,10 +128,11 @@ class Evaluator:
         self, entry: KernelInfo, values: Sequence[Value | None], **fields: Any
     ) -> list[Value]:
         self._used.append(entry)
-        present = [value for value in values if value is not None]
-        if any(value.dtype is None for value in present):
-            raise NotConstant("the dtype of an input is unknown")
-        constant = all(value.constant is not None for value in present)
+        present, constant = [*filter(None, values)], True
+        for each in present:
+            if each.dtype is None:
+                raise NotConstant("the dtype of an input is unknown")
+            constant &= each.constant is not None
 
         def op(described: bool = True) -> OpDesc:
             descs = descs_of(values) if described else None
@@ -145,7 +148,11 @@ class Evaluator:
                 tensors: list[Any] = [value and Tensor(value.array) for value in values]
                 return _constants(outputs_of(self._compute(op(False), tensors)))
             if len(present) == len(values) and partial.applies(entry, present):
-                known = partial.evaluate(self._registry, entry, op(), present)
+                if entry.kernel.moved_inputs is None:
+                    known = partial.map_elements(self._registry, entry, op(), present)
+                else:
+                    maps = self._index_maps
+                    known = partial.move_elements(self._registry, entry, fields, present, maps)
                 if known is not None:
                     return known
         if "can_bypass" in entry.overloads and values and self._may_be_output(values[0]):

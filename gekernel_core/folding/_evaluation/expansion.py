@@ -29,11 +29,11 @@ class ExpandingInference(Inference):
         super().__init__(model, registry, diagnostics)
         self._budget = budget
 
-    def rules(self, node: Node) -> OpRules:
-        rules = super().rules(node)
+    def _look_up(self, op_type: str, domain: str, version: int | None) -> OpRules:
+        rules = super()._look_up(op_type, domain, version)
         if (rule := rules.expand) is None:
             return rules
-        kernel = self._registry.find(node.type, domain=node.domain, version=node.version)
+        kernel = self._registry.find(op_type, domain=domain, version=version)
         methods = kernel.overloads if kernel else frozenset()
         if not (rules.infer or "infer" in methods):
             shapes = _reading(self._shapes, rule.function)

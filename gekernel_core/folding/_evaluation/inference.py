@@ -28,11 +28,17 @@ class Inference:
         self._model = model
         self._registry = registry
         self._diagnostics = diagnostics
+        self._rules: dict[tuple[str, str, int | None], OpRules] = {}
 
     def rules(self, node: Node) -> OpRules:
         """The op rules that apply to the node."""
-        found = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
+        op = node.type, node.domain, node.version
+        if (found := self._rules.get(op)) is None:
+            found = self._rules[op] = self._look_up(*op)
         return found if any(found) and self._model.accepts(node) else _NO_RULES
+
+    def _look_up(self, op_type: str, domain: str, version: int | None) -> OpRules:
+        return self._registry.find_rules(op_type, domain=domain, version=version)
 
     def enter(self, node: Node, rules: OpRules, trial: Callable[[Graph], list[Value]]) -> None:
         """Describe the inputs of the node's bodies."""
@@ -143,7 +149,11 @@ def _entry(dtype: Any, shape: Any) -> tuple[Any, Shape | None]:
 def _shape(dims: Any) -> Shape | None:
     if dims is None:
         return None
-    shape = tuple([d if type(d) is Dim else Dim.size() if d is None else index(d) for d in dims])
-    if any(isinstance(dim, int) and not 0 <= dim < 2**63 for dim in shape):
-        raise ValueError
-    return shape
+    shape = []
+    for dim in dims:
+        if dim is None:
+            dim = Dim.size()
+        elif type(dim) is not Dim and not 0 <= (dim := index(dim)) < 2**63:
+            raise ValueError
+        shape.append(dim)
+    return tuple(shape)

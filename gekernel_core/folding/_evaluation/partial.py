@@ -1,8 +1,8 @@
 """Runs an ordinary kernel on partly known tensors, with stand-ins for the symbols."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from gekernel_core._types.op import OpDesc
 from gekernel_core._types.tensor import Tensor, TensorDesc
 from gekernel_core.folding._diagnostics import Failure
 from gekernel_core.folding._ir.graph import MAX_ELEMENTS, Value
+
+IndexMaps: TypeAlias = dict[Hashable, list[Array]]
+"""Where a kernel has moved the numbers, by its arguments. It is pure, so it would do so again."""
 
 _SIZE_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _EXACT_IN_PYTHON = frozenset(map(np.dtype, "?bhiqBHIQefd"))
@@ -48,45 +51,54 @@ def applies(entry: KernelInfo, values: Sequence[Value]) -> bool:
     )
 
 
-def evaluate(
-    registry: Registry, entry: KernelInfo, op: OpDesc, values: Sequence[Value]
+def move_elements(
+    registry: Registry,
+    entry: KernelInfo,
+    fields: dict[str, Any],
+    values: Sequence[Value],
+    index_maps: IndexMaps,
 ) -> list[Value] | None:
-    """The outputs as far as they are known, or `None` if the kernel will not have stand-ins."""
-    if entry.kernel.moved_inputs is not None:
-        return _move(registry, op, values, entry.kernel.moved_inputs)
-    return _map(registry, entry, op, values)
+    """Number the elements, let the kernel move the numbers, and look the elements up again.
 
-
-def _move(
-    registry: Registry, op: OpDesc, values: Sequence[Value], moved: slice
-) -> list[Value] | None:
-    """Number the elements, let the kernel move the numbers, and look the elements up again."""
-    positions = range(len(values))[moved]
+    It gives `None` if the kernel will not have stand-ins. `fields` are those of the `OpDesc`.
+    """
+    assert entry.kernel.moved_inputs is not None
+    positions = range(len(values))[entry.kernel.moved_inputs]
     dtypes = {values[position].dtype for position in positions}
     if len(dtypes) != 1 or (dtype := dtypes.pop()) is None:
         return None
     # Numbers start at 1, so that a kernel that also pads with zeros is found out.
     pool: list[object] = [None]
-    stand_ins = []
+    arrays = []
     for position, value in enumerate(values):
         if position in positions:
             elements = _elements(value)
             numbers = np.arange(len(pool), len(pool) + elements.size, dtype=np.int64)
-            stand_ins.append(Tensor(numbers.reshape(elements.shape)))
+            arrays.append(numbers.reshape(elements.shape))
             pool.extend(elements.flat)
         elif value.constant is not None:
-            stand_ins.append(Tensor(value.array))
+            arrays.append(value.array)
         else:
             return None
-    outputs = [tensor.array for tensor in _run(registry, op, stand_ins)]
-    for numbers in outputs:
-        if numbers.dtype != np.int64 or not all(0 < n < len(pool) for n in numbers.flat):
-            return None
+    key = id(entry), _frozen(fields), *[(x.dtype, x.shape, x.tobytes()) for x in arrays]
+    if (outputs := index_maps.get(key)) is None:
+        op = OpDesc(entry.type, domain=entry.domain, **fields)
+        outputs = [tensor.array for tensor in _run(registry, op, list(map(Tensor, arrays)))]
+        if not all(x.dtype == np.int64 and ((x > 0) & (x < len(pool))).all() for x in outputs):
+            outputs = []
+        index_maps[key] = outputs
     table = np.array(pool, object)
     return [Value.of_dims(table[numbers], dtype) for numbers in outputs] or None
 
 
-def _map(
+def _frozen(item: object) -> Hashable:
+    """A key for plain attrs. That of anything else equals no other."""
+    if isinstance(item, dict | list | tuple):
+        return tuple(map(_frozen, item.items() if isinstance(item, dict) else item))
+    return (type(item), item) if isinstance(item, int | str) else object()
+
+
+def map_elements(
     registry: Registry, entry: KernelInfo, op: OpDesc, values: Sequence[Value]
 ) -> list[Value] | None:
     """Compute with 1 for each symbol, then ask the kernel about the elements that had one."""

@@ -27,6 +27,14 @@ class NotConstant(NotChanged):
     """A value that is needed is not known before the model runs. This is not reported."""
 
 
+class _Unknown(NotConstant):
+    """Holds a template and a value. Few are ever shown, and the others must not read its name."""
+
+    def __str__(self) -> str:
+        template, value = self.args
+        return str(template.format(value.name))
+
+
 @dataclass(frozen=True)
 class Contents:
     """What is known of a sequence of tensors. `None` stands for not known."""
@@ -78,7 +86,7 @@ class Value:
     def of_dims(cls, dims: "Sequence[int | Dim] | int | Dim | Array", dtype: DType) -> "Value":
         """A vector or scalar of dims: constant if they all are, else partly known."""
         elements = np.array(dims, object)
-        if any(isinstance(element, Dim) for element in elements.flat):
+        if Dim in map(type, elements.flat):
             return cls("", dtype, elements.shape, None, elements)
         return cls.of(elements.astype(dtype))
 
@@ -86,42 +94,41 @@ class Value:
     def array(self) -> Array:
         """The constant's elements. Raises `NotConstant` for any other value."""
         if self.constant is None:
-            raise NotConstant(f"{self.name!r} is not constant")
+            raise _Unknown("{!r} is not constant", self)
         return self.constant.array()
 
     @property
     def dims(self) -> list[int | Dim]:
         """The elements of a short integer tensor, flat. Raises `NotConstant` if there are none."""
         if self.dtype is None or self.dtype.kind not in "iu":
-            raise NotConstant(f"{self.name!r} is not known to hold integers")
+            raise _Unknown("{!r} is not known to hold integers", self)
         if self.elements is not None:
             return list(self.elements.flat)
         if self.constant is None or prod(self.constant.shape) > MAX_ELEMENTS**2:
-            raise NotConstant(f"the elements of {self.name!r} are unknown")
-        dims: list[int | Dim] = self.array.reshape(-1).tolist()
+            raise _Unknown("the elements of {!r} are unknown", self)
+        dims: list[int | Dim] = self.constant.array().ravel().tolist()
         return dims
 
     @property
     def ints(self) -> list[int]:
         """As `dims`, when all of them are known."""
-        dims = self.dims
-        ints = [dim for dim in dims if isinstance(dim, int)]
-        if len(ints) != len(dims):
-            raise NotConstant(f"{self.name!r} is not constant")
-        return ints
+        dims: list[Any] = self.dims
+        if Dim in map(type, dims):
+            raise _Unknown("{!r} is not constant", self)
+        return dims
 
     @property
     def known_dtype(self) -> DType:
         """The dtype. Raises `NotConstant` if it is unknown."""
         if self.dtype is None:
-            raise NotConstant(f"the dtype of {self.name!r} is unknown")
+            raise _Unknown("the dtype of {!r} is unknown", self)
         return self.dtype
 
     @property
     def known_shape(self) -> Shape:
         """The shape. Raises `NotConstant` if not even the rank is known."""
         if self.shape is None:
-            raise NotConstant(f"the rank of {self.name!r} is unknown")
+            raise _Unknown("the rank of {!r} is unknown", self)
         return self.shape
 
     @property
@@ -130,7 +137,7 @@ class Value:
         shape = self.known_shape
         static = tuple([dim for dim in shape if isinstance(dim, int)])
         if len(static) != len(shape):
-            raise NotConstant(f"the shape of {self.name!r} is not static")
+            raise _Unknown("the shape of {!r} is not static", self)
         return static
 
     @property
@@ -201,14 +208,20 @@ class Node(AttrReader):
 
     def input(self, position: int) -> Value:
         """A required input. Declines if it is missing."""
-        value = self.optional(position)
-        if value is None:
+        if position >= len(self.inputs) or (value := self.inputs[position]) is None:
             raise NotChanged(f"input {position} is missing")
         return value
 
     def optional(self, position: int) -> Value | None:
         """An input that may be omitted."""
         return self.inputs[position] if position < len(self.inputs) else None
+
+    def resolve_inputs(self) -> None:
+        """Read the values that stand for the inputs, after merges and bypasses."""
+        for value in self.inputs:
+            if value is not None and value.replacement is not None:
+                self.inputs = [each and each.resolved() for each in self.inputs]
+                return
 
     @property
     def operands(self) -> list[Value]:
@@ -219,6 +232,14 @@ class Node(AttrReader):
     def results(self) -> list[Value]:
         """The outputs that are not omitted."""
         return [*filter(None, self.outputs)]
+
+    @property
+    def has_only_constants(self) -> bool:
+        """Whether every operand is constant."""
+        for value in self.inputs:  # noqa: SIM110  # A generator takes three times as long.
+            if value is not None and value.constant is None:
+                return False
+        return True
 
     @property
     def reads(self) -> Iterator[Value]:

@@ -52,7 +52,7 @@ class Liveness:
                 elif item.constant is not None:
                     pending += item.after
             elif isinstance(item, Node):
-                pending += (*item.operands, *item.after, *item.beside, *item.bodies)
+                pending += (*filter(None, item.inputs), *item.after, *item.beside, *item.bodies)
             else:
                 pending += item.outputs
                 pending += [node for node in self._visited.nodes[item] if node.essential]

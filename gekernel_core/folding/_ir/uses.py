@@ -70,4 +70,4 @@ class Uses:
 
 
 def _reads(node: Node) -> list[Value]:
-    return [value.resolved() for value in (*node.operands, *node.after, *node.beside)]
+    return [value.resolved() for value in (*node.inputs, *node.after, *node.beside) if value]

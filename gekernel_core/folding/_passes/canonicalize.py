@@ -55,29 +55,34 @@ class _Round:
     def revisit_graph(self, graph: Graph) -> None:
         table, visited = self._context.table, self._context.visited.nodes
         stored = set(graph.constants)
+        folded, live = {value.producer for value in stored}, self._uses.graph_of
         with table.scope(graph):
             for value in graph.constants:
                 if value.producer is None:
                     table.intern_constant(value, graph)
             nodes, visited[graph] = visited[graph], []
             for node in nodes:
-                if node not in self._uses.graph_of:
+                if node in live:
+                    if self._revisit(node, graph):
+                        continue
+                elif node in folded:
                     for value in stored.intersection(node.results):
                         table.intern_constant(value, graph)
-                elif self._revisit(node, graph):
-                    continue
                 table.define(node)
                 visited[graph].append(node)
 
     def _revisit(self, node: Node, graph: Graph) -> bool:
         """Whether other nodes have taken this one's place."""
         forward, changed = self._forward, self._changed
-        news = [value for value in node.operands if value.producer in changed or value.replacement]
-        # A change further up may complete a pattern, but gives a kernel nothing new.
-        is_known_better = any(v.replacement or v.constant or v.elements is not None for v in news)
-        if news:
+        has_news = is_known_better = False
+        for x in node.inputs:
+            if x and (x.replacement or x.producer in changed):
+                has_news = True
+                # A change further up may complete a pattern, but gives a kernel nothing new.
+                is_known_better |= bool(x.replacement or x.constant or x.elements is not None)
+        if has_news:
             changed.add(node)
-            node.inputs = [value and value.resolved() for value in node.inputs]
+            node.resolve_inputs()
             self._context.control.follow(node)
         for body in node.bodies:
             self.revisit_graph(body)
@@ -85,7 +90,7 @@ class _Round:
         if not node.bodies and forward.is_free(node):
             if self._context.table.merge(node, ()):
                 node.essential = False
-            elif news or node in forward.rewriter.waiting:
+            elif has_news or node in forward.rewriter.waiting:
                 rules = self._context.inference.rules(node)
                 if not (is_known_better and forward.folder.evaluate(node, rules, graph)):
                     is_replaced = forward.rewrite(node, rules, graph)

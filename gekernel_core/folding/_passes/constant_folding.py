@@ -24,10 +24,16 @@ class ConstantFolder:
 
     def evaluate(self, node: Node, rules: OpRules, graph: Graph) -> bool:
         """Whether the node has become unnecessary."""
+        if is_gone := self.compute(node, rules):
+            self.retire(node, graph)
+        return is_gone
+
+    def compute(self, node: Node, rules: OpRules) -> bool:
+        """Set what is known of the outputs. Whether all are constant, or all are bypassed."""
         if not self._context.may_step("evaluate", node, rules.lower):
             return False
         nbytes = 0
-        if all(value.constant is not None for value in node.operands):
+        if node.has_only_constants:
             nbytes = sum((v.desc and v.desc.nbytes) or 0 for v in node.results)
             if (needed := lazy_bytes(node.operands)) > self._context.budget.operand_bytes:
                 reason = f"its inputs would take {needed:,} bytes, far more than the model holds"
@@ -38,15 +44,11 @@ class ConstantFolder:
         )
         results = self._context.dispatcher.evaluate(node, rules, computes=not large)
         if results is not None and self._bypass(node, results):
-            is_gone = True
-        elif large:
-            is_gone = node not in self._context.diagnostics.by_node and self._defer(
-                node, rules, nbytes, graph
-            )
-        else:
-            is_gone = results is not None and self._record(node, results, graph)
-        node.essential &= not is_gone
-        return is_gone
+            return True
+        if large:
+            is_declined = node in self._context.diagnostics.by_node
+            return not is_declined and self._defer(node, rules, nbytes)
+        return results is not None and self._record(node, results)
 
     def interpret(self, node: Node, rules: OpRules, graph: Graph) -> bool:
         """Evaluate a node with bodies that reads only constants. Whether all outputs are known."""
@@ -80,8 +82,7 @@ class ConstantFolder:
             else:
                 value.constant = self._context.scratch.keep(result.array)
                 value.dtype, value.shape = result.dtype, result.shape
-        self._add_results(node, graph)
-        node.essential = False
+        self.retire(node, graph)
         return True
 
     def _stored(self, sequence: Value, contents: Contents) -> Contents:
@@ -99,16 +100,15 @@ class ConstantFolder:
             value.replacement = original
         return True
 
-    def _defer(self, node: Node, rules: OpRules, nbytes: int, graph: Graph) -> bool:
+    def _defer(self, node: Node, rules: OpRules, nbytes: int) -> bool:
         if nbytes > self._context.budget.result_bytes:
             reason = f"its result would take {nbytes:,} bytes, far more than the model may grow"
             self._context.diagnostics.add(node, Cause.OVER_BUDGET, reason)
             return False
         self._materializer.defer(node, rules)
-        self._add_results(node, graph)
         return True
 
-    def _record(self, node: Node, results: Sequence[Value], graph: Graph) -> bool:
+    def _record(self, node: Node, results: Sequence[Value]) -> bool:
         pairs = [(v, r) for v, r in zip(node.outputs, results, strict=True) if v is not None]
         folded = all(result.constant is not None for _, result in pairs)
         if folded and not self._can_hold(node, pairs):
@@ -125,8 +125,6 @@ class ConstantFolder:
             else:
                 continue
             value.dtype, value.shape = result.dtype, result.shape
-        if folded:
-            self._add_results(node, graph)
         return folded
 
     def _can_hold(self, node: Node, pairs: Sequence[tuple[Value, Value]]) -> bool:
@@ -139,7 +137,9 @@ class ConstantFolder:
             return False
         return True
 
-    def _add_results(self, node: Node, graph: Graph) -> None:
+    def retire(self, node: Node, graph: Graph) -> None:
+        """Let a node go that has become unnecessary, and bring its constants into scope."""
+        node.essential = False
         waits = inherited(node.after, node.operands)
         for value in node.results:
             if value.constant is not None:

@@ -1,11 +1,13 @@
 """Follows control dependencies, so that what is folded or bypassed still waits as it did."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from gekernel_core.folding._ir.graph import Node, Value
 
 # A value that waits for more than this stands for them all, so that no list grows along a chain.
 _MOST_INHERITED = 4
+_AFTER = attrgetter("after")
 
 
 def inherited(after: Iterable[Value], operands: Iterable[Value]) -> tuple[Value, ...]:
@@ -36,7 +38,7 @@ class ControlForwarding:
 
     def follow(self, node: Node) -> None:
         """Work out what the node's outputs wait for."""
-        if not (node.ordered or node.after or [x for x in node.inputs if x and x.after]):
+        if not (node.ordered or node.after or any(map(_AFTER, filter(None, node.inputs)))):
             return
         node.after = inherited(node.after, ())
         if not node.eager:

@@ -35,6 +35,8 @@ class ValueTable:
 
     def rewind(self, mark: int) -> None:
         """Forget what was entered since `mark`."""
+        if not mark:
+            self._first.clear()
         while len(self._first) > mark:
             self._first.popitem()
 
@@ -56,9 +58,10 @@ class ValueTable:
         unlisted = len(first.outputs) - len(node.outputs)
         if unlisted < 0 or (unlisted and not node.open_ended):
             return False
-        if any(value.unique for value in node.results) and first.results[0].constant is not None:
+        results, originals = node.results, first.results
+        if originals and originals[0].constant and any(value.unique for value in results):
             return False
-        for value, earlier in zip(node.results, first.results, strict=not unlisted):
+        for value, earlier in zip(results, originals, strict=not unlisted):
             value.replacement = earlier.resolved()
         return True
 

@@ -18,10 +18,10 @@ def eliminate_dead_code(
     live = liveness.live
     for graph in filter(live.__contains__, visited.nodes):
         graph.outputs = [value.resolved() for value in graph.outputs]
-        graph.nodes = [node for node in visited.nodes[graph] if node in live]
+        graph.nodes = [*filter(live.__contains__, visited.nodes[graph])]
         graph.constants = []
         for node in graph.nodes:
-            node.inputs = [value and value.resolved() for value in node.inputs]
+            node.resolve_inputs()
             node.after = _resolved(node.after)
     stored = [v for v in visited.constant_scope if v in live and v.producer not in live]
     for value in stored:

@@ -5,6 +5,7 @@ from gekernel_core.folding._context import FoldContext
 from gekernel_core.folding._ir.cloning import clone
 from gekernel_core.folding._ir.graph import Graph, Node, Value
 from gekernel_core.folding._passes.constant_folding import ConstantFolder
+from gekernel_core.folding._passes.memo import Memo
 from gekernel_core.folding._report import Cause
 from gekernel_core.folding._rewriting.driver import Rewriter
 
@@ -20,6 +21,7 @@ class ForwardPass:
         self._context = context
         self.rewriter = Rewriter(context)
         self.folder = ConstantFolder(context, self.rewriter)
+        self._memo = Memo(context)
 
     def visit_graph(self, graph: Graph) -> None:
         context = self._context
@@ -29,7 +31,7 @@ class ForwardPass:
             context.visited.nodes[graph] = []
             for done, node in enumerate(graph.nodes, 1):
                 self._visit(node, graph)
-                if graph is context.model.graph and (len(graph.nodes) - done) % _PROGRESS_STEP == 0:
+                if (len(graph.nodes) - done) % _PROGRESS_STEP == 0 and graph is context.model.graph:
                     context.options.progress("folding", done, len(graph.nodes))
 
     def is_free(self, node: Node) -> bool:
@@ -39,7 +41,7 @@ class ForwardPass:
         )
         if not (skipped or node.pinned):
             return True
-        if all(value.constant is not None for value in node.operands):
+        if node.has_only_constants:
             cause = Cause.SKIPPED if skipped else Cause.PINNED
             self._context.diagnostics.add(
                 node, cause, "named by --skip-op" if skipped else node.pinned
@@ -48,36 +50,31 @@ class ForwardPass:
 
     def rewrite(self, node: Node, rules: OpRules, graph: Graph) -> bool:
         """Whether a rewrite has replaced the node. The new nodes are visited in its place."""
+        return self.rewriter.rewrite(node, rules, graph, self._splice)
+
+    def _splice(self, node: Node, graph: Graph, replacement: Graph) -> list[Node]:
         nodes = self._context.visited.nodes[graph]
-        count, mark = len(nodes), self._context.table.mark()
-
-        def visit(replacement: Graph) -> list[Node]:
-            before = len(nodes)
-            read = {value for each in replacement.all_nodes() for value in each.operands}
-            read.update(replacement.outputs)
-            for value in replacement.constants:
-                if value in read or node.bodies:
-                    self.folder.add_constant(value, graph)
-            for each in replacement.nodes:
-                self._visit(each, graph)
-            return nodes[before:]
-
-        def undo() -> None:
-            del nodes[count:]
-            self._context.table.rewind(mark)
-
-        return self.rewriter.rewrite(node, rules, visit, undo)
+        before = len(nodes)
+        read = {value for each in replacement.all_nodes() for value in each.inputs}
+        read.update(replacement.outputs)
+        for value in replacement.constants:
+            if value in read or node.bodies:
+                self.folder.add_constant(value, graph)
+        for each in replacement.nodes:
+            self._visit(each, graph)
+        return nodes[before:]
 
     def _visit(self, node: Node, graph: Graph) -> None:
-        node.inputs = [value and value.resolved() for value in node.inputs]
+        context = self._context
+        node.resolve_inputs()
         free = self.is_free(node)
-        self._context.control.follow(node)
-        if free and not node.bodies and self._context.table.merge(node, self.rewriter.under_way):
+        context.control.follow(node)
+        if free and not node.bodies and context.table.merge(node, self.rewriter.under_way):
             node.essential = False
         elif self._simplify(node, graph, free):
             return
-        self._context.table.define(node)
-        self._context.visited.nodes[graph].append(node)
+        context.table.define(node)
+        context.visited.nodes[graph].append(node)
 
     def _simplify(self, node: Node, graph: Graph, free: bool) -> bool:
         """Whether other nodes have taken this one's place."""
@@ -90,17 +87,23 @@ class ForwardPass:
                 self._context.inference.enter(node, rules, self._trial)
             for body in node.bodies:
                 self.visit_graph(body)
-        self._infer(node, rules)
         if free and not node.bodies:
-            if self.folder.evaluate(node, rules, graph):
+            if self._memo.fold(node, rules, self._infer_and_evaluate):
+                self.folder.retire(node, graph)
                 return False
             if self.rewrite(node, rules, graph):
                 return True
-        elif free and not self._context.trial_depth and self.folder.interpret(node, rules, graph):
-            return False
+        else:
+            self._infer(node, rules)
+            if free and not self._context.trial_depth and self.folder.interpret(node, rules, graph):
+                return False
         for value in node.results:
             self._context.table.number(value)
         return False
+
+    def _infer_and_evaluate(self, node: Node, rules: OpRules) -> bool:
+        self._infer(node, rules)
+        return self.folder.compute(node, rules)
 
     def _infer(self, node: Node, rules: OpRules) -> None:
         if self._context.may_step("infer", node, rules.infer):

@@ -243,7 +243,7 @@ class Builder:
     def _may_change(self, node: Node) -> bool:
         if node.pinned or node.type in self._context.options.skip_ops:
             return False
-        devices = {value.device for value in (*node.results, *self._old.results)}
+        devices = {value.device for value in node.outputs + self._old.outputs if value}
         return len(devices) == 1 and self._context.model.accepts(node)
 
     def _is_only_read_once(self, value: Value, producer: Node) -> bool:

@@ -24,8 +24,10 @@ from gekernel_core.folding._rewriting.termination import Chain, Nontermination
 from gekernel_core.folding._rewriting.unrolling import Unrolling
 from gekernel_core.folding._sizing.growth import GrowthMeter
 
+_Splice: TypeAlias = Callable[[Node, Graph, Graph], list[Node]]
+"""Folds into a node's graph its replacement, and gives the nodes that this has added."""
 _Visit: TypeAlias = Callable[[Graph], list[Node]]
-"""Folds a replacement into the graph, and gives the nodes that this has added."""
+"""The same, for the node at hand."""
 
 
 class _Unfit(NotChanged):
@@ -46,29 +48,27 @@ class Rewriter:
         groups = context.options.groups
         self._fusions = Fusions(context, context.registry.rules if groups else (), groups)
         self._diagnostics = context.diagnostics
+        self._is_debugged = bool(context.options.trace) or context.fuel.is_limited
         self._unrollings: list[Unrolling | None] = [None]
         self._chains: dict[Node, Chain] = {}
         inputs = context.model.graph.inputs
         self._input_dims = {dim for value in inputs for dim in value.shape or () if is_symbol(dim)}
 
-    def rewrite(self, node: Node, rules: OpRules, visit: _Visit, undo: Callable[[], None]) -> bool:
-        """Whether the node was replaced. `undo` takes back all that `visit` has done."""
-        disabled, claims = self._context.disabled, self._context.claims
+    def rewrite(self, node: Node, rules: OpRules, graph: Graph, splice: _Splice) -> bool:
+        """Whether the node was replaced. If not, all that `splice` has done is taken back."""
+        context, claims = self._context, self._context.claims
         if claims.enclosing(node) in claims.undecided:
             self.waiting.add(node)
             return False
         claims.release(node)
-        candidates = [rule for rule in rules.rewrites if rule.group in self._groups]
+        nodes, visit = context.visited.nodes[graph], partial(splice, node, graph)
+        count, mark, applied = len(nodes), context.table.mark(), len(context.applied)
         expansions = self.legalizer.expansions(node, rules, self.under_way)
-        for rule in (*self._fusions.at(node), *candidates, None, *expansions):
-            if disabled and (verdict := disabled.get(RewriteSite.of(rule, node))):
-                self._diagnostics.add(node, *verdict)
-                self._diagnostics.trace(rule, node, verdict.reason)
+        for rule in (*self._fusions.at(node), *rules.rewrites, None, *expansions):
+            if rule is not None and rule.group not in self._groups:
                 continue
-            if not self._context.fuel.spend("rewrite", node, rule):
-                return False
-            self._diagnostics.trace(rule, node, "it gave no replacement, and no reason")
-            applied = len(self._context.applied)
+            if (self._is_debugged or context.disabled) and not self._may_try(rule, node):
+                continue
             try:
                 if rule is not None and (node.bodies or rule.group == "unroll"):
                     if self._unroll(rule, node, visit):
@@ -97,9 +97,19 @@ class Rewriter:
                 if error.chain.depth:
                     raise
                 self._disable(error, node)
-            undo()
-            del self._context.applied[applied:]
+            del nodes[count:], context.applied[applied:]
+            context.table.rewind(mark)
         return False
+
+    def _may_try(self, rule: RuleInfo | None, node: Node) -> bool:
+        """Whether the rule is enabled here, and there is fuel for it."""
+        if verdict := self._context.disabled.get(RewriteSite.of(rule, node)):
+            self._diagnostics.add(node, *verdict)
+            self._diagnostics.trace(rule, node, verdict.reason)
+            return False
+        if has_fuel := self._context.fuel.spend("rewrite", node, rule):
+            self._diagnostics.trace(rule, node, "it gave no replacement, and no reason")
+        return has_fuel
 
     def report_nontermination(self, last_round: Sequence[Rewrite]) -> None:
         """Report the rules that, after many rounds, still rewrite what they have made."""

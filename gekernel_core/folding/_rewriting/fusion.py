@@ -41,8 +41,9 @@ class Fusions:
 
     def at(self, node: Node) -> list[RuleInfo]:
         """Those that may match. Most arithmetic is no match, which a short walk shows."""
-        found = self._by_root.get((node.domain, node.type), [])
-        if not found or self._is_traced:
+        if not (found := self._by_root.get((node.domain, node.type))):
+            return []
+        if self._is_traced:
             return [each.rule for each in found]
         nearby = _types_before(node, found[0].pattern.symbols)
         return [each.rule for each in found if each.pattern.landmarks <= nearby]

@@ -40,7 +40,7 @@ class _Step(NamedTuple):
 def _broadcast_implicitly(node: Node, build: Builder) -> Value | None:
     """Read what an Expand, Tile or ConstantOfShape repeats, if the op broadcasts it anyway."""
     for operand in node.operands if (node.version or 0) >= _FIRST_WITH_EXPAND else ():
-        steps = _steps_from_repeat(_Step(node, operand))
+        steps = _steps_from_repeat(node, operand)
         x = _repeated(steps[0].repeated, build) if steps else None
         if x is not None and _can_do_without(steps, x, build):
             for step in steps:
@@ -49,17 +49,18 @@ def _broadcast_implicitly(node: Node, build: Builder) -> Value | None:
     return None
 
 
-def _steps_from_repeat(last: _Step) -> list[_Step]:
+def _steps_from_repeat(reader: Node, value: Value) -> list[_Step]:
     """The way from a repeat to a node, through ops whose other operands are single elements."""
-    steps = [last]
-    while (node := steps[0].repeated.producer) and node.type not in _REPEATS:
-        if node.type not in _STEPS or len(steps) > _MOST_STEPS or steps[0].repeated.constant:
+    steps = [(reader, value)]
+    while (node := value.producer) and node.type not in _REPEATS:
+        if node.type not in _STEPS or len(steps) > _MOST_STEPS or value.constant:
             return []
         large = [x for x in node.operands if not is_single(x, len(x.shape or ()))]
         if len(large) != 1:
             return []
-        steps.insert(0, _Step(node, large[0]))
-    return steps if node else []
+        (value,) = large
+        steps.append((node, value))
+    return [_Step(*step) for step in reversed(steps)] if node else []
 
 
 def _repeated(value: Value, build: Builder) -> Value | None:

@@ -29,9 +29,10 @@ class _Span(NamedTuple):
 def _slices_to_split(node: Node, build: Builder) -> Value | None:
     """Slices that tile an axis are the outputs of one Split."""
     x = node.input(0)
-    span = _sliced_span(node)
     # Shape vectors have rules of their own, and runtimes match what follows a quantized op.
-    if span is None or x.elements is not None or (x.producer and x.producer.pinned):
+    if x.elements is not None or (x.producer and x.producer.pinned):
+        return None
+    if (span := _sliced_span(node)) is None:
         return None
     if build.use_count(x) > _MOST_READERS:
         return None
@@ -40,7 +41,8 @@ def _slices_to_split(node: Node, build: Builder) -> Value | None:
         # The first of the Slices has made it, and the copy is merged with it.
         if span in (spans := _spans(split, split.results)):
             return build.copy(split, *split.inputs)[spans.index(span)]
-    parts = {each: _sliced_span(each) for each in cuts if each.type == "Slice"}
+    slices = [each for each in cuts if each.type == "Slice"]
+    parts = {each: span if each is node else _sliced_span(each) for each in slices}
     spans = sorted(each for each in parts.values() if each and each.axis == span.axis)
     if [0, *(each.stop for each in spans)] != [*(s.start for s in spans), x.known_shape[span.axis]]:
         return None

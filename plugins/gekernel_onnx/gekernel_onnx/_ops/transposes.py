@@ -77,7 +77,7 @@ def _hoist_transpose(node: Node, build: Builder) -> Value | None:
 @ops.rewrite("Concat", *BROADCASTING)
 def _sink_transposes(node: Node, build: Builder) -> Value | None:
     """Inputs that are transposed alike give way to one Transpose of the result."""
-    transposed = {x for x in node.operands if x.producer and x.producer.type == "Transpose"}
+    transposed = {x for x in node.inputs if x and x.producer and x.producer.type == "Transpose"}
     if len(transposed) < 2:
         return None
     shape, region = node.results[0].known_shape, Region([node])
