@@ -92,7 +92,7 @@ def received(gekernel, monkeypatch):
     def call(*args):
         seen = []
 
-        def fold(source, target, *, registry, progress, dry_run, **options):
+        def fold(source, target, *, registry, progress, dry_run, find_blockers, **options):
             assert (source, target) == (Path("model.onnx"), Path("out.onnx"))
             seen.append(Options(**options))
             return core.Report({}, {}, 1, 1, 0.0)

@@ -49,7 +49,7 @@ def test_unknown_ops_stay_even_if_named_like_a_standard_one_or_unused(fold):
             y = Add(a, b)
         }"""
     folded = fold(parse(text, domains=["com.acme"]))
-    assert folded.ops == {"Neg": 2, "Log": 1, "Add": 1}
+    assert folded.ops == {"com.acme::Neg": 2, "Log": 1, "Add": 1}
     assert folded.constant("n").tolist() == [-1, -2]
     assert folded.causes == {"Neg": "no_kernel"}
     assert "com.acme::Neg" in folded.report.kept[0].reason

@@ -95,5 +95,7 @@ def fold(model, folder, registry, *, valid=True, **options):
     if valid:
         onnx.checker.check_model(target, full_check=True)
     repeated = {k: v for k, v in options.items() if k not in _ONCE}
-    assert core.fold(target, again, registry=registry, **repeated).ops_after == report.ops_after
+    second = core.fold(target, again, registry=registry, **repeated)
+    assert second.ops_after == second.ops_before
+    assert second.nodes_before == report.nodes_after
     return Folded(model, written, report)
