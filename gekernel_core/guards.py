@@ -68,7 +68,7 @@ def dtype(
     """
     found: DType = x.array.dtype if isinstance(x, Tensor) else x.dtype
     if not _is_among(found, allowed):
-        raise error(f"{name} must be {' or '.join(map(_spelled, allowed))}, got {found}")
+        raise error(f"{name} must be {' or '.join(map(_dtype_name, allowed))}, got {found}")
     return found
 
 
@@ -159,10 +159,10 @@ def broadcast(first: _Shape, second: _Shape, *, error: _Error = NotChanged) -> _
 
 @cache  # A dtype's name is slow to ask for, and a kernel asks the same on every call.
 def _is_among(found: DType, allowed: tuple[DTypeLike, ...]) -> bool:
-    return not {kind(found), found.name}.isdisjoint(map(_spelled, allowed))
+    return not {kind(found), found.name}.isdisjoint(map(_dtype_name, allowed))
 
 
-def _spelled(allowed: DTypeLike) -> str:
+def _dtype_name(allowed: DTypeLike) -> str:
     """The name of a kind or of a dtype."""
     if not isinstance(allowed, str):
         return as_dtype(allowed).name

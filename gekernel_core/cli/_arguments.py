@@ -32,25 +32,25 @@ class ListsCommand(click.Command):
         options = [p for p in self.params if isinstance(p, click.Option) and not p.is_flag]
         by_flag = {flag: option for option in options for flag in option.opts}
         awaited = sum(isinstance(param, click.Argument) for param in self.params)
-        spelt: list[str] = []
+        repeated: list[str] = []
         option = None
         words = iter(args)
         for word in words:
             if word == "--":
-                spelt += [word, *words]
+                repeated += [word, *words]
             elif not awaited and option and _continues(option, word):
-                spelt[-1] += f" {word}"
+                repeated[-1] += f" {word}"
             elif word.startswith("-"):
-                spelt.append(word)
+                repeated.append(word)
                 option = by_flag.get(word.partition("=")[0])
                 if word in by_flag and (value := next(words, None)) is not None:
-                    spelt.append(value)
+                    repeated.append(value)
             elif awaited or option is None or not option.multiple:
-                spelt.append(word)
+                repeated.append(word)
                 awaited, option = max(awaited - 1, 0), None
             else:
-                spelt += [option.opts[0], word]
-        return super().parse_args(ctx, spelt)
+                repeated += [option.opts[0], word]
+        return super().parse_args(ctx, repeated)
 
 
 def _continues(option: click.Option, word: str) -> bool:

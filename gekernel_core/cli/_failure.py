@@ -30,15 +30,15 @@ def _show_crash(error: BaseException, model: Path, registry: core.Registry, verb
     from traceback import format_exception, walk_tb
 
     by_package = {_package(type(each).__module__): each.name for each in registry.frontends}
-    culprit = "gekernel"
+    author = "gekernel"
     for frame, _ in walk_tb(error.__traceback__):
         if name := by_package.get(_package(frame.f_globals.get("__name__", ""))):
-            culprit = f"the {name} front end"
+            author = f"the {name} front end"
     if isinstance(error, MemoryError):
         terminal.error(f"out of memory while folding {model}; free some, or lower --max-growth")
     else:
         remedy = "report this to its authors" if verbose else "--verbose shows the traceback"
-        terminal.error(f"{culprit} failed on {model} with {describe(error)}; {remedy}")
+        terminal.error(f"{author} failed on {model} with {describe(error)}; {remedy}")
     if verbose:
         terminal.traceback("".join(format_exception(error)))
 

@@ -1,6 +1,7 @@
 """`gekernel fold`."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,12 @@ from gekernel_core.cli._listing import warning_of_problems
 if TYPE_CHECKING:
     from gekernel_core.folding import Report
 
+_flag = partial(click.option, is_flag=True)
+_file = partial(click.option, metavar="FILE", type=arguments.PATH)
+_list = partial(click.option, metavar="NAME", multiple=True)
+_names = partial(_list, callback=arguments.names)
+_types = partial(_names, metavar="TYPE")
+
 
 @click.command(cls=arguments.ListsCommand, options_metavar="-o FILE [OPTIONS]")
 @click.argument("model", type=arguments.PATH)
@@ -25,115 +32,57 @@ if TYPE_CHECKING:
     callback=arguments.file_to_write,
     help="Where to write the folded model. It may be MODEL itself.",
 )
-@click.option(
-    "--output",
-    "outputs",
-    metavar="NAME",
-    multiple=True,
-    help="Keep only these tensors, as the outputs, and what they need.",
-)
-@click.option(
-    "--input",
-    "inputs",
-    metavar="NAME",
-    multiple=True,
-    help="Make these tensors inputs, and cut off what computed them.",
-)
-@click.option(
+@_list("--output", "outputs", help="Keep only these tensors, as the outputs, and what they need.")
+@_list("--input", "inputs", help="Make these tensors inputs, and cut off what computed them.")
+@_list(
     "--set",
     "values",
     metavar="NAME=VALUE",
-    multiple=True,
     callback=arguments.values,
     help="Make an input a constant, such as false, 1,2,3 or @FILE.npy.",
 )
-@click.option(
+@_list(
     "--input-shape",
     "input_shapes",
     metavar="NAME=1,3,224,224",
-    multiple=True,
     callback=arguments.shapes,
-    help="Pin an input's shape. -1, ? or a name keeps a dim dynamic.",
+    help="Pin or change an input's shape. -1, ? or a name keeps a dim dynamic.",
 )
-@click.option(
+@_list(
     "--dim",
     "dims",
     metavar="NAME=SIZE",
-    multiple=True,
     callback=arguments.dims,
     help="Pin a named dim, as in batch=1, or bound it, as in seq=1..512.",
 )
-@click.option(
-    "--trust-shapes", is_flag=True, help="Believe dim names, and the shapes of unknown ops."
-)
+@_flag("--trust-shapes", help="Believe dim names, and the shapes of unknown ops.")
 @click.option(
     "--no-shapes", "write_shapes", flag_value=False, default=True, help="Record no tensor's shape."
 )
-@click.option("--formulas", is_flag=True, help="Record dims as formulas, such as past + seq.")
+@_flag("--formulas", help="Record dims as formulas, such as past + seq.")
 @click.option(
     "--max-growth",
     metavar="SIZE",
     callback=arguments.size,
     help="How much the model may grow, such as 0 or 10MB.  [default: 1% + 64 KiB]",
 )
-@click.option("--freeze-defaults", is_flag=True, help="Treat inputs with a default as constants.")
-@click.option("--keep-functions", is_flag=True, help="Do not inline local functions.")
-@click.option("--fuse", is_flag=True, help="Also fuse arithmetic, which may change rounding.")
-@click.option("--unroll-loops", is_flag=True, help="Unroll the loops of a known trip count.")
-@click.option("--assume-finite", is_flag=True, help="Remove guards against NaN activations.")
-@click.option(
-    "--group",
-    "groups",
-    metavar="NAME",
-    multiple=True,
-    callback=arguments.names,
-    help="Also run a plugin's optional rewrites of this group.",
-)
-@click.option(
-    "--avoid-op",
-    "avoid_ops",
-    metavar="TYPE",
-    multiple=True,
-    callback=arguments.names,
-    help="Expand these ops, which the target lacks, into others.",
-)
-@click.option(
-    "--supported-ops",
-    metavar="FILE",
-    type=arguments.PATH,
-    callback=arguments.op_list,
-    help="Use only the ops that this file lists.",
-)
-@click.option(
-    "--skip-op",
-    "skip_ops",
-    metavar="TYPE",
-    multiple=True,
-    callback=arguments.names,
-    help="Leave the nodes of these op types as they are.",
-)
-@click.option(
-    "--skip-rule",
-    "skip_rules",
-    metavar="NAME",
-    multiple=True,
-    callback=arguments.names,
-    help="Do without a rewrite, shape rule or lowering.",
-)
-@click.option("--strict", is_flag=True, help="Stop at a malformed node or a plugin that fails.")
-@click.option("--external-data", is_flag=True, help="Write the weights to a file beside the model.")
-@click.option("--check", is_flag=True, help="Run both models, and write only if they agree.")
-@click.option("--feeds", metavar="FILE.npz", type=arguments.PATH, help="Check on these inputs.")
+@_flag("--freeze-defaults", help="Treat inputs with a default as constants.")
+@_flag("--keep-functions", help="Do not inline local functions.")
+@_flag("--fuse", help="Also fuse arithmetic, which may change rounding.")
+@_flag("--unroll-loops", help="Unroll the loops of a known trip count.")
+@_flag("--assume-finite", help="Remove guards against NaN activations.")
+@_names("--group", "groups", help="Also run a plugin's optional rewrites of this group.")
+@_types("--avoid-op", "avoid_ops", help="Expand these ops, which the target lacks, into others.")
+@_file("--supported-ops", callback=arguments.op_list, help="Use only the ops that this file lists.")
+@_types("--skip-op", "skip_ops", help="Leave the nodes of these op types as they are.")
+@_names("--skip-rule", "skip_rules", help="Do without a rewrite, shape rule or lowering.")
+@_flag("--strict", help="Stop at a malformed node or a plugin that fails.")
+@_flag("--external-data", help="Write the weights to a file beside the model.")
+@_flag("--check", help="Run both models, and write only if they agree.")
+@_file("--feeds", metavar="FILE.npz", help="Check on these inputs.")
 @click.option("--rtol", metavar="NUMBER", type=float, help="Check with this relative tolerance.")
 @click.option("--atol", metavar="NUMBER", type=float, help="Check with this absolute tolerance.")
-@click.option(
-    "--check-library",
-    "check_libraries",
-    metavar="FILE",
-    type=arguments.PATH,
-    multiple=True,
-    help="Check with this custom op library loaded.",
-)
+@_file("--check-library", "check_libraries", multiple=True, help="Check with this op library.")
 @click.option(
     "--check-timeout",
     metavar="SECONDS",
@@ -141,26 +90,12 @@ if TYPE_CHECKING:
     default=60,
     help="How long the check waits for each load or run.  [default: 60]",
 )
-@click.option(
-    "--dry-run", is_flag=True, help="Print the summary and write no model. It needs no -o."
-)
-@click.option("--explain", is_flag=True, help="Say why nodes stayed, and what blocks a compiler.")
-@click.option(
-    "--trace",
-    metavar="NAME",
-    multiple=True,
-    callback=arguments.names,
-    help="Say what a rule made of each node that it tried.",
-)
-@click.option(
-    "--report",
-    "report_path",
-    metavar="FILE.json",
-    type=arguments.PATH,
-    help="Save the report as JSON.",
-)
-@click.option("-q", "--quiet", is_flag=True, help="Print no summary and no progress.")
-@click.option("-v", "--verbose", is_flag=True, help="Show tracebacks, and explain every node.")
+@_flag("--dry-run", help="Print the summary and write no model. It needs no -o.")
+@_flag("--explain", help="Say why nodes stayed, and what blocks a compiler.")
+@_names("--trace", help="Say what a rule made of each node that it tried.")
+@_file("--report", "report_path", metavar="FILE.json", help="Save the report as JSON.")
+@_flag("-q", "--quiet", help="Print no summary and no progress.")
+@_flag("-v", "--verbose", help="Show tracebacks, and explain every node.")
 @arguments.plugin_choice
 def fold(
     model: Path,

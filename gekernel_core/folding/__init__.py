@@ -17,6 +17,7 @@ from gekernel_core.folding._inspection import (
 from gekernel_core.folding._ir.constants import Constant, FileConstant
 from gekernel_core.folding._ir.graph import Contents, Graph, Node, NotConstant, Value
 from gekernel_core.folding._ir.names import Names
+from gekernel_core.folding._ir.walks import reachable
 from gekernel_core.folding._model import Model, Outline
 from gekernel_core.folding._notation import Notation
 from gekernel_core.folding._options import Options
@@ -72,6 +73,7 @@ __all__ = [
     "fold_model",
     "infer_shapes",
     "inspect",
+    "reachable",
     "replacing",
     "shapes",
     "suggestion",

@@ -177,9 +177,9 @@ def _largest_first(counts: Mapping[str, int]) -> dict[str, int]:
 
 
 def _port(
-    name: str, value: Value, spell: Callable[[Dim], int | str], has_default: bool = False
+    name: str, value: Value, name_of: Callable[[Dim], int | str], has_default: bool = False
 ) -> Port:
-    dims = (dim if isinstance(dim, int) else spell(dim) or None for dim in value.shape or ())
+    dims = (dim if isinstance(dim, int) else name_of(dim) or None for dim in value.shape or ())
     return Port(name, _dtype(value), None if value.shape is None else tuple(dims), has_default)
 
 

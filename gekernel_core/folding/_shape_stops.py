@@ -22,7 +22,7 @@ def shape_stops(
         read = [*node.operands, *(value for body in node.bodies for value in body.outputs)]
         if stop := next((blamed[value] for value in read if value in blamed), None):
             waiting[stop] += 1
-            lost = [v for v in node.results if _is_shapeless(v) or _may_spell_any_rank(v)]
+            lost = [v for v in node.results if _is_shapeless(v) or _may_hold_any_rank(v)]
             blamed.update(dict.fromkeys(lost, stop))
         elif not any(map(_is_shapeless, read)):
             blamed.update(dict.fromkeys(filter(_is_shapeless, node.results), node))
@@ -43,7 +43,7 @@ def _is_shapeless(value: Value | None) -> bool:
     return value is not None and value.shape is None and value.contents is None
 
 
-def _may_spell_any_rank(value: Value) -> bool:
+def _may_hold_any_rank(value: Value) -> bool:
     """Whether it is a vector of unknown length, as is the shape of a tensor of unknown rank."""
     shape = value.shape or ()
     return len(shape) == 1 and not isinstance(shape[0], int)

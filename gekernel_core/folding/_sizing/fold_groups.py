@@ -1,11 +1,12 @@
 """What it would add to the model to fold the nodes that the minimum cut keeps."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 
 from gekernel_core.folding._ir.graph import Node, Value
+from gekernel_core.folding._ir.walks import reachable
 
 # Each bound that is tried on a group is at most this share of the last, so there are few.
 _NEXT_BOUND = 0.75
@@ -49,7 +50,7 @@ class KeptNodes:
         grouped: set[Node] = set()
         for first in self._reads:
             if first not in grouped:
-                nodes = self._connected(first)
+                nodes = reachable([first], self._neighbours)
                 grouped.update(nodes)
                 yield self._priced(nodes)
 
@@ -95,26 +96,16 @@ class KeptNodes:
 
     def _end(self, group: Group, bound: int) -> set[Node]:
         """The nodes that must stay if no result of more than `bound` bytes is stored."""
-        end: set[Node] = set()
-        pending = [value for node in group.nodes for value in node.results if value in self._wanted]
-        while pending:
-            value = pending.pop()
-            node = value.producer
-            if node in self._reads and node not in end and self._size(value) > bound:
-                end.add(node)
-                pending += self._reads[node]
-        return end
 
-    def _connected(self, first: Node) -> dict[Node, None]:
-        """The nodes that feed or are fed by `first`, at any remove."""
-        found = {first: None}
-        pending = [first]
-        while pending:
-            node = pending.pop()
-            before = [value.producer for value in self._reads[node]]
-            after = [reader for value in node.results for reader in self._readers[value]]
-            for neighbour in (*before, *after):
-                if neighbour in self._reads and neighbour not in found:
-                    found[neighbour] = None
-                    pending.append(neighbour)
-        return found
+        def large(values: Iterable[Value]) -> list[Node]:
+            folded = (value for value in values if value.producer in self._reads)
+            return [x.producer for x in folded if x.producer and self._size(x) > bound]
+
+        wanted = (value for node in group.nodes for value in node.results if value in self._wanted)
+        return set(reachable(large(wanted), lambda node: large(self._reads[node])))
+
+    def _neighbours(self, node: Node) -> list[Node]:
+        """The nodes that feed it or that it feeds."""
+        before = [value.producer for value in self._reads[node]]
+        after = [reader for value in node.results for reader in self._readers[value]]
+        return [each for each in (*before, *after) if each and each in self._reads]

@@ -57,7 +57,7 @@ class _Relabel(Kernel):
                 raise NotChanged(f"cannot turn {x.dtype} into {y.dtype}")
             if (shape := y.static_shape) is not None:
                 if (source := x.static_shape) is not None and prod(source) != prod(shape):
-                    raise _misfit(source, shape)
+                    raise _mismatch(source, shape)
                 return shape
         return self.derive(op, x, inputs)
 
@@ -81,7 +81,7 @@ class Reshape(_Relabel):
             rest = total // -prod(filter(None, wanted))
             shape = [rest if dim == -1 else dim for dim in wanted]
         if prod(shape) != prod(source):
-            raise _misfit(source, wanted)
+            raise _mismatch(source, wanted)
         return shape
 
 
@@ -130,5 +130,5 @@ def _ranked(x: TensorDesc) -> list[int | None]:
     return list(x.shape)
 
 
-def _misfit(source: Sequence[int], shape: Sequence[int]) -> ParamInvalid:
+def _mismatch(source: Sequence[int], shape: Sequence[int]) -> ParamInvalid:
     return ParamInvalid(f"the {prod(source)} elements of {list(source)} do not fit {list(shape)}")

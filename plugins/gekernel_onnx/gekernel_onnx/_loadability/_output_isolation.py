@@ -11,7 +11,7 @@ from functools import cached_property
 from onnx import ValueInfoProto
 
 from gekernel_core import Dim
-from gekernel_core.folding import Graph, Node, Value
+from gekernel_core.folding import Graph, Node, Value, reachable
 from gekernel_onnx._schema._ports import static_size, symbol_name
 
 
@@ -45,7 +45,7 @@ class Declarations:
             return True
         if sizes_are_proved:
             return False
-        descendants = self._descendants(value)
+        descendants = reachable(self._successors(value), self._successors).keys()
         # A size that the fold found may complete the claim to a static shape, which is acted on.
         if descendants and any(map(_has_a_size, (value, *descendants))):
             return True
@@ -83,14 +83,8 @@ class Declarations:
             return dims <= self._input_dims[name]
         return len(dims) < 2
 
-    def _descendants(self, value: Value) -> set[Value]:
-        found: set[Value] = set()
-        pending = [value]
-        while pending:
-            results = {each for node in self._readers[pending.pop()] for each in node.results}
-            pending += results - found
-            found |= results
-        return found
+    def _successors(self, value: Value) -> list[Value]:
+        return [each for node in self._readers[value] for each in node.results]
 
     @cached_property
     def _returned(self) -> set[Value]:

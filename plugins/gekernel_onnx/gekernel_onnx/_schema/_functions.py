@@ -8,7 +8,7 @@ from typing import TypeAlias
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Graph
+from gekernel_core.folding import Graph, reachable
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._storage import raw_size
@@ -125,14 +125,10 @@ class Functions:
         return [self._by_key[key] for key in sorted(self._reached(nodes))]
 
     def _reached(self, nodes: Iterable[NodeProto]) -> set[_Key]:
-        reached = set()
-        pending = list(all_nodes(nodes))
-        while pending:
-            function = self.callee(pending.pop())
-            if function is not None and _key(function) not in reached:
-                reached.add(_key(function))
-                pending += all_nodes(function.node)
-        return reached
+        def callees(nodes: Iterable[NodeProto]) -> Iterable[_Key]:
+            return map(_key, filter(None, map(self.callee, all_nodes(nodes))))
+
+        return set(reachable(callees(nodes), lambda key: callees(self._by_key[key].node)))
 
 
 def count_ops(graph: Graph) -> Counter[str]:

@@ -51,14 +51,14 @@ def identity_takes(kind: TypeProto, version: int | None) -> bool:
     if identity is None or is_rare(to_numpy(kind.tensor_type.elem_type)):
         return False
     is_open = kind.WhichOneof("value") in (None, "tensor_type") and not kind.tensor_type.elem_type
-    return is_open or _spelled(kind) in identity.type_constraints[0].allowed_type_strs
+    return is_open or _type_string(kind) in identity.type_constraints[0].allowed_type_strs
 
 
-def _spelled(kind: TypeProto) -> str:
+def _type_string(kind: TypeProto) -> str:
     if kind.HasField("sequence_type"):
-        return f"seq({_spelled(kind.sequence_type.elem_type)})"
+        return f"seq({_type_string(kind.sequence_type.elem_type)})"
     if kind.HasField("optional_type"):
-        return f"optional({_spelled(kind.optional_type.elem_type)})"
+        return f"optional({_type_string(kind.optional_type.elem_type)})"
     number = kind.tensor_type.elem_type
     name = TensorProto.DataType.Name(number) if number in TensorProto.DataType.values() else ""
     return f"tensor({name.lower()})"

@@ -116,8 +116,8 @@ class ValueInfoWriter:
         _ports.restate_rank(port.type.tensor_type, len(shape))
         for dim, size in zip(port.type.tensor_type.shape.dim, shape, strict=True):
             if _ports.static_size(dim) is None and _PLACEHOLDER.fullmatch(_ports.symbol_name(dim)):
-                spelled = self._format(size)
-                setattr(dim, "dim_value" if isinstance(spelled, int) else "dim_param", spelled)
+                written = self._format(size)
+                setattr(dim, "dim_value" if isinstance(written, int) else "dim_param", written)
 
     def _shape(self, value: Value) -> Shape | None:
         return value.shape if all(map(_fits_int64, value.shape or ())) else None

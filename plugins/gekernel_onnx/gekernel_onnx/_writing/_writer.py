@@ -88,8 +88,8 @@ class Writer:
         made = (node for node in reader.graph.all_nodes() if node.origin and node.version)
         opsets = {node.domain or _opsets.ONNX: node.version for node in made} | reader.opsets
         for domain in sorted(opsets.keys() - _opsets.versions(model.opset_import).keys()):
-            spelled = "" if domain == _opsets.ONNX else domain
-            self.output.opset_import.add(domain=spelled, version=opsets[domain])
+            written = "" if domain == _opsets.ONNX else domain
+            self.output.opset_import.add(domain=written, version=opsets[domain])
 
     def unsupported_extras(self) -> Iterator[Unsupported]:
         """The nodes that the target lacks, and that the reader's graph does not show."""
