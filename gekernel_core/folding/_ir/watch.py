@@ -9,22 +9,24 @@ _OP = "type domain version attrs key inputs outputs bodies open_ended after"
 _FACTS = "dtype shape constant elements contents declared device after replacement"
 
 
-def _with_tripwires(plain: Any, allowed: str) -> type:
-    """A subclass whose instances turn `plain` again when any other field is read."""
+def _with_tripwires(plain: Any, allowed: str, *methods: str) -> type:
+    """A subclass whose instances turn `plain` again at these methods, and at any other field."""
 
     def tripwire(slot: Any) -> property:
         def read(item: object) -> object:
             item.__class__ = plain
             return slot.__get__(item)
 
-        return property(read, slot.__set__)
+        return property(read, getattr(slot, "__set__", None))
 
     names = {field.name for field in fields(plain)}.difference(allowed.split())
-    wires = {name: tripwire(getattr(plain, name)) for name in names}
+    wires = {name: tripwire(getattr(plain, name)) for name in (*names, *methods)}
     return type(plain.__name__, (plain,), {"__slots__": (), **wires})
 
 
-_WatchedNode, _WatchedValue = _with_tripwires(Node, _OP), _with_tripwires(Value, _FACTS)
+_WatchedNode = _with_tripwires(Node, _OP)
+# A rule that hashes a value may keep a table of its own.
+_WatchedValue = _with_tripwires(Value, _FACTS, "__hash__")
 
 
 class Watch:
