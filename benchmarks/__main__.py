@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from pathlib import Path
 from statistics import median
 from subprocess import CalledProcessError
 
+from benchmarks.consumers import CONSUMERS
 from benchmarks.peers import BARE, PEERS
 from benchmarks.process import GEKERNEL, ROOT, Command, Cost, answer, cost, python, race
 
@@ -18,11 +20,12 @@ WORK = ROOT / "benchmarks/work"
 OUTPUT = WORK / "output/folded.onnx"
 EXPORTS = sorted(ROOT.glob("benchmarks/exports/*.onnx"))
 PACKAGES = ("numpy", "onnx", "onnxruntime", "onnxscript", "onnxsim", "onnxslim", "polygraphy")
+PACKAGES += ("tract", "openvino", "opencv-python-headless")
 
 
 def model(*recipe: str) -> Path:
     """The file that a command of `benchmarks.models` makes. It is kept for the next run."""
-    path = WORK / f"{recipe[-1]}.onnx"
+    path = WORK / f"{'-'.join(recipe).removeprefix('fetch-')}.onnx"
     if not path.exists():
         cost(python("models", *recipe, path))
     return path
@@ -64,14 +67,16 @@ def time_and_memory(rounds: int) -> None:
 
 
 def scale(rounds: int) -> None:
-    rows: list[list[object]] = []
+    tools = ("gekernel", "onnxruntime basic", BARE)
+    costs = compare(model("llama", "128"), tools, rounds)
+    rows: list[list[object]] = [["A Llama of 128 small layers", *costs.values()]]
+    # onnxruntime takes minutes on the longer chain, and protobuf cannot save 3 GiB as one file.
     for length in (10_000, 100_000):
-        costs = compare(model("chain", str(length)), ("gekernel", BARE), rounds)
-        rows.append([f"A chain of {length:,} shape nodes", *costs.values()])
-    # Protobuf cannot save 3 GiB as one file.
+        ours, bare = compare(model("chain", str(length)), ("gekernel", BARE), rounds).values()
+        rows.append([f"A chain of {length:,} shape nodes", ours, "", bare])
     ours = compare(model("weights"), ["gekernel"], 1)["gekernel"]
-    rows.append(["3 GiB of external weights, every eighth transposed", ours, ""])
-    table(("Model", "gekernel", BARE), rows)
+    rows.append(["3 GiB of external weights, every eighth transposed", ours, "", ""])
+    table(("Model", *tools), rows)
 
 
 def nodes_left(tool: str, source: Path) -> int | str:
@@ -105,6 +110,39 @@ def nodes(rounds: int) -> None:
     )
 
 
+def succeeds(command: Command) -> bool:
+    try:
+        cost(command)
+    except CalledProcessError:
+        return False
+    return True
+
+
+def importers(source: Path, command: Command) -> set[str]:
+    """The runtimes that run what the command makes of a model, with the right outputs."""
+    clear_output()
+    if not succeeds(command):
+        return set()
+    return {each for each in CONSUMERS if succeeds(python("consumers", each, source, OUTPUT))}
+
+
+def imports(rounds: int) -> None:
+    found: defaultdict[str, list[set[str]]] = defaultdict(list)
+    for source in EXPORTS:
+        pins = answer(python("models", "pins", source))
+        commands = {
+            tool: folding(tool, source) for tool in (BARE, "onnxsim", "onnxslim", "gekernel")
+        }
+        commands["gekernel, with pinned inputs"] = [*commands["gekernel"], "--input-shape", *pins]
+        for tool, command in commands.items():
+            found[tool].append(importers(source, command))
+    rows = []
+    for tool, sets in found.items():
+        lost = sum(len(before - after) for before, after in zip(found[BARE], sets, strict=True))
+        rows.append([tool, *(sum(name in each for each in sets) for name in CONSUMERS), lost])
+    table((f"Of {len(EXPORTS)} exports, after", *CONSUMERS, "Lost"), rows)
+
+
 def downstream(rounds: int) -> None:
     dynamic = [source for source in EXPORTS if answer(python("models", "is_dynamic", source))]
     rows, shares = [], []
@@ -120,7 +158,7 @@ def downstream(rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (time_and_memory, scale, nodes, downstream)}
+    parts = {part.__name__: part for part in (time_and_memory, scale, nodes, imports, downstream)}
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="a table to measure")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each command")

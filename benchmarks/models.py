@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ _INPUTS = {
 }
 _SIDE = 4096  # A square of float32 this wide is 64 MiB.
 _LAYERS = 48
+_LAYER_BOUNDS = ("layers.1/", "/model/norm/")
 _SWAP_DIMS = """
     shape{n} = Shape(x{n})
     first{n} = Gather(shape{n}, zero)
@@ -61,6 +63,39 @@ def chain(nodes: str, target: str) -> None:
             {"".join(_SWAP_DIMS.format(n=n, next=n + 1) for n in range(blocks))}
         }}""")
     _save(graph, target)
+
+
+def llama(layers: str, target: str) -> None:
+    """The exported Llama, with more copies of its last layer. Each has its weights and cache."""
+    model = onnx.load(Path(__file__).with_name("exports") / "llama_kvcache_ts17_dyn.onnx")
+    graph, names = model.graph, [node.name for node in model.graph.node]
+    first, end = (next(i for i, n in enumerate(names) if mark in n) for mark in _LAYER_BOUNDS)
+    layer, head = deepcopy(graph.node[first:end]), deepcopy(graph.node[end:])
+    fields = (graph.initializer, graph.input, graph.output)
+    parts = [(field, deepcopy(each)) for field in fields for each in field if ".1." in each.name]
+    own = {each.name for _, each in parts} | {name for node in layer for name in node.output}
+    entering, leaving = layer[0].input[0], head[0].input[0]
+    random, hidden = np.random.default_rng(0), leaving
+    del graph.node[end:]
+    for number in range(2, int(layers)):
+        renamed = {name: f"{name}@{number}" for name in own} | {entering: hidden}
+        graph.node.extend(_renamed(node, renamed, f"@{number}") for node in layer)
+        for field, each in parts:
+            field.append(each)
+            field[-1].name = renamed[each.name]
+            if isinstance(each, TensorProto):  # Equal weights would merge.
+                field[-1].raw_data = (random.random(each.dims, np.float32) / 64).tobytes()
+        hidden = renamed[leaving]
+    graph.node.extend(_renamed(node, {leaving: hidden}, "") for node in head)
+    onnx.save(model, target)
+
+
+def _renamed(node: NodeProto, names: dict[str, str], suffix: str) -> NodeProto:
+    copy = deepcopy(node)
+    copy.name += suffix
+    for ports in (copy.input, copy.output):
+        ports[:] = [names.get(name, name) for name in ports]
+    return copy
 
 
 def weights(target: str) -> None:
@@ -107,6 +142,12 @@ def is_dynamic(path: str) -> None:
     inputs = onnx.load(path, load_external_data=False).graph.input
     dims = [dim for port in inputs for dim in port.type.tensor_type.shape.dim]
     print(json.dumps(not all(dim.dim_value for dim in dims)))
+
+
+def pins(path: str) -> None:
+    """Print the values of --input-shape that pin the inputs to the arrays beside the model."""
+    arrays = np.load(Path(path).with_suffix(".npz"))
+    print(json.dumps([f"{name}={list(array.shape)}" for name, array in arrays.items()]))
 
 
 def _save(graph: GraphProto, target: str) -> None:

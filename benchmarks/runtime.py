@@ -18,21 +18,23 @@ _RUNS_PER_ROUND = 20
 
 
 def agree(original: str, folded: str) -> bool:
-    """Whether the outputs agree, within what a fusion may change."""
-    feeds = _feeds(original)
+    feeds = feeds_of(original)
+    return are_close(*(session(path).run(None, feeds) for path in (folded, original)))
+
+
+def are_close(got: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> bool:
+    """Whether outputs agree, within what a fusion may change."""
     return all(
         new.shape == old.shape and np.allclose(new, old, *[_tolerance(old)] * 2, equal_nan=True)
-        for old, new in zip(
-            *(_session(path).run(None, feeds) for path in (original, folded)), strict=True
-        )
+        for new, old in zip(got, expected, strict=True)
     )
 
 
 def times(original: str, folded: str, rounds: str) -> list[list[float]]:
     """The seconds to load each model, and to run each."""
-    paths, feeds = (original, folded), _feeds(original)
-    loads = _medians([partial(_session, path) for path in paths], int(rounds))
-    runs = [partial(_session(path).run, None, feeds) for path in paths]
+    paths, feeds = (original, folded), feeds_of(original)
+    loads = _medians([partial(session, path) for path in paths], int(rounds))
+    runs = [partial(session(path).run, None, feeds) for path in paths]
     return [loads, _medians(runs, _RUNS_PER_ROUND * int(rounds))]
 
 
@@ -42,7 +44,7 @@ def _medians(jobs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
     return [median(each) for each in zip(*turns[1:], strict=True)]
 
 
-def _session(path: str) -> onnxruntime.InferenceSession:
+def session(path: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # The idle threads of one session would spin while the other runs.
@@ -50,7 +52,7 @@ def _session(path: str) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _feeds(model: str) -> dict[str, np.ndarray]:
+def feeds_of(model: str) -> dict[str, np.ndarray]:
     return dict(np.load(Path(model).with_suffix(".npz")))
 
 
