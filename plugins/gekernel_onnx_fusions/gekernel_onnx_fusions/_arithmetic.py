@@ -29,7 +29,7 @@ _MOST_BYTES_TO_COMPUTE = 2**18
 
 
 def remove_add_of_zeros(node: Node, build: Builder) -> Value | None:
-    """`x + 0` is `x`, except that the sum turns -0.0 into 0.0."""
+    """Remove an Add or Sub of zeros, although the sum would turn -0.0 into 0.0."""
     first, second = node.operands
     for x, term in [(first, second), (second, first)][: 1 + (node.type == "Add")]:
         if broadcasts_to(term, x) and _is_zeros(term, build):
@@ -50,7 +50,7 @@ def _is_zeros(value: Value, build: Builder) -> bool:
 
 
 def fuse_reciprocal_into_div(node: Node, build: Builder) -> Value | None:
-    """`x * (1 / y)` is `x / y`."""
+    """Replace `x * (1 / y)` by `x / y`."""
     first, second = node.operands
     for x, factor in ((first, second), (second, first)):
         inverse = build.match(factor, "Reciprocal", "Div")
@@ -71,12 +71,12 @@ def _is_one(value: Value, beside: Value) -> bool:
 
 
 def merge_constant_factors(node: Node, build: Builder) -> Value:
-    """`(x * a) * b` is `x * (a * b)`, and likewise with Div."""
+    """Replace `(x * a) * b` by `x * (a * b)` for constants `a` and `b`, and likewise with Div."""
     return _merge(node, build, "Mul", "Div", _check_product)
 
 
 def merge_constant_terms(node: Node, build: Builder) -> Value:
-    """`(x + a) + b` is `x + (a + b)`, and likewise with Sub."""
+    """Replace `(x + a) + b` by `x + (a + b)` for constants `a` and `b`, and likewise with Sub."""
     return _merge(node, build, "Add", "Sub", _check_sum)
 
 

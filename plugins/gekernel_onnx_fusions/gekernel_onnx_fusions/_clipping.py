@@ -28,7 +28,7 @@ class _Clip(NamedTuple):
 
 
 def merge_clips(node: Node, build: Builder) -> Value | None:
-    """Two ops that bound a value by scalars are one, with the bounds that both leave."""
+    """Merge two of Relu, Min, Max and Clip in a row, whose bounds are scalars, into one."""
     earlier = next(filter(None, (build.match(x, *CLIPS) for x in node.operands)), None)
     if earlier is None or node.results[0].known_dtype not in _DTYPES:
         return None

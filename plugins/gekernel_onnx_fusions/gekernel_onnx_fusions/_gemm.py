@@ -11,7 +11,7 @@ _DEQUANTIZERS = ("DequantizeLinear", "DequantizePacked")
 
 
 def fuse_matmul_and_add(node: Node, build: Builder) -> Value | None:
-    """`a @ b + c` is `Gemm(a, b, c)`. A Gemm that has no `c` yet takes it too."""
+    """Replace `a @ b + c` by `Gemm(a, b, c)`, or give `c` to a Gemm that has none."""
     first, second = node.operands
     for product, addend in ((first, second), (second, first)):
         matmul = build.match(product, "MatMul", "Gemm")

@@ -31,7 +31,7 @@ _DEFAULT_EPSILON = float(np.float32(1e-5))
 
 
 def fuse_batch_normalization(node: Node, build: Builder) -> Value | None:
-    """Outside training, it is `(y - mean) / sqrt(variance + epsilon) * gamma + beta`."""
+    """Merge a BatchNormalization into the weights and bias of the layer before it."""
     _require_inference(node)
     y, views = behind_views(node.input(0), build)
     layer, parameters = _find_layer(y, build), node.operands[1:]
@@ -48,7 +48,10 @@ def fuse_batch_normalization(node: Node, build: Builder) -> Value | None:
 
 
 def fuse_scale_into_weights(node: Node, build: Builder) -> Value | None:
-    """A Mul or Div by a constant. A single factor also passes Reshapes and Transposes."""
+    """Merge a Mul or Div by a constant into the weights and bias of the layer before it.
+
+    A single factor also passes Reshapes and Transposes.
+    """
     step = Step.of(node)
     if step.x_sign < 0:
         return None
@@ -66,7 +69,7 @@ def fuse_scale_into_weights(node: Node, build: Builder) -> Value | None:
 
 
 def fuse_shift_into_bias(node: Node, build: Builder) -> Value:
-    """An Add or Sub of a constant."""
+    """Merge an Add or Sub of a constant into the bias of the layer before it."""
     step = Step.of(node)
     layer = _find_layer(step.x, build)
     if layer.needs_add:

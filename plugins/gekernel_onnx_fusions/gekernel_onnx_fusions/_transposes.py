@@ -16,7 +16,7 @@ _SOFTMAX_HAS_ONE_AXIS = 13
 
 
 def reduce_before_transpose(node: Node, build: Builder) -> Value | None:
-    """Reduce the axes where they were, and transpose only what is left."""
+    """Move a reduction before a Transpose, which then goes or moves only what is left."""
     found = _untransposed(node.input(0), build)
     if found is None:
         return None
@@ -40,7 +40,7 @@ def reduce_before_transpose(node: Node, build: Builder) -> Value | None:
 
 
 def softmax_between_transposes(node: Node, build: Builder) -> Value | None:
-    """A Softmax takes the axis where it was, so that the Transposes around it meet."""
+    """Move a Transpose through a Softmax or LogSoftmax, to merge it with the one behind."""
     softmax = build.match(node.input(0), "LogSoftmax", "Softmax")
     if softmax is None or (node.version or 0) < _SOFTMAX_HAS_ONE_AXIS:
         return None
@@ -55,7 +55,7 @@ def softmax_between_transposes(node: Node, build: Builder) -> Value | None:
 
 
 def fuse_transpose_into_gemm(node: Node, build: Builder) -> Value | None:
-    """A Gemm transposes its operands itself."""
+    """Merge the Transpose of a Gemm's operand into its `transA` or `transB`."""
     for position, name in enumerate(("transA", "transB")):
         operand = node.input(position)
         transpose = build.match(operand, "Transpose")

@@ -38,7 +38,7 @@ class _Step(NamedTuple):
 
 @ops.rewrite(*_BROADCASTING)
 def _broadcast_implicitly(node: Node, build: Builder) -> Value | None:
-    """Read what an Expand, Tile or ConstantOfShape repeats, if the op broadcasts it anyway."""
+    """Remove an Expand, Tile or ConstantOfShape before an op that broadcasts anyway."""
     for operand in node.operands if (node.version or 0) >= _FIRST_WITH_EXPAND else ():
         steps = _steps_from_repeat(node, operand)
         x = _repeated(steps[0].repeated, build) if steps else None
@@ -138,7 +138,7 @@ def _is_small(value: Value) -> bool:
 
 @ops.rewrite("And", "Or")
 def _drop_neutral_mask(node: Node, build: Builder) -> Value | None:
-    """`And(arange(n) >= 0, x)` is `x`, expanded if the mask that is all true enlarges it."""
+    """Remove an And or Or whose mask changes nothing, such as `arange(n) >= 0`."""
     for mask, x in (node.operands, node.operands[::-1]):
         if x.constant is not None or not _is_all(mask, node.type == "And", build):
             continue

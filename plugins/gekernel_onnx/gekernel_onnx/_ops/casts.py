@@ -78,7 +78,7 @@ def _chain_before(value: Value, is_link: Callable[[Value], bool]) -> Iterator[No
 
 @ops.rewrite("Where")
 def _cast_only_chosen(node: Node, build: Builder) -> Value | None:
-    """An infinity that is cast to an integer, and then discarded by a Where, may as well be 0."""
+    """Fold a constant's cast to integers, if a Where discards its infinities and NaNs."""
     condition = node.input(0)
     for side in (1, 2) if condition.constant else ():
         chain = list(_chain_before(node.input(side), lambda value: value.constant is None))
@@ -106,7 +106,7 @@ def _cast_only_chosen(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Cast")
 def _cancel_casts(node: Node, build: Builder) -> Value | None:
-    """A cast there and back, through a type that holds every value."""
+    """Remove a Cast there and back, through a type that holds every value."""
     earlier = build.match(node.input(0), "Cast")
     if earlier is None:
         return None
@@ -124,7 +124,7 @@ def _cancel_casts(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("CastLike")
 def _resolve_cast_like(node: Node, build: Builder) -> Value | None:
-    """A Cast lets go of the input that only lent its type."""
+    """Replace a CastLike by a Cast, which lets go of the input that only lent its type."""
     target = to_onnx(node.input(1).dtype)
     if not target:
         return None

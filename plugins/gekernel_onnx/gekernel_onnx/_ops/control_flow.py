@@ -44,6 +44,7 @@ def _run_taken_branch(node: Node, ge: Evaluator) -> list[Value]:
 
 @ops.rewrite("If")
 def _inline_taken_branch(node: Node, build: Builder) -> list[Value] | None:
+    """Replace an If whose condition is known by the branch that runs."""
     branch = _taken_branch(node)
     if len(branch.outputs) != len(node.outputs):
         return None

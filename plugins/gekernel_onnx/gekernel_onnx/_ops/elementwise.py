@@ -158,7 +158,7 @@ def _where(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Where")
 def _swap_where_branches(node: Node, build: Builder) -> Value | None:
-    """Swap the choices, and do without the Not of the condition."""
+    """Replace `Where(Not(c), a, b)` by `Where(c, b, a)`."""
     condition, first, second = node.operands
     negation = build.match(condition, "Not") if condition.constant is None else None
     # onnxruntime keeps the sign of a zero from only one of the two.
@@ -177,7 +177,7 @@ def may_hold_negative_zero(value: Value) -> bool:
 
 @ops.rewrite("Where")
 def _skip_decided_where(node: Node, build: Builder) -> Value | None:
-    """A choice that is itself a Where on the same condition always takes the same side."""
+    """Bypass a Where that is a choice of another Where on the same condition."""
     for side in (1, 2):
         inner = build.match(node.input(side), "Where")
         if inner is not None and inner.input(0) is node.input(0):
@@ -190,13 +190,14 @@ def _skip_decided_where(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Not")
 def _cancel_nots(node: Node, build: Builder) -> Value | None:
+    """Remove two Nots in a row."""
     earlier = build.match(node.input(0), "Not")
     return earlier.input(0) if earlier else None
 
 
 @ops.rewrite("Mul")
 def _put_norm_weight_last(node: Node, build: Builder) -> Value | None:
-    """`w * (x / sqrt(v))` becomes `(x / sqrt(v)) * w`: OpenCV takes the second for the weight."""
+    """Turn `w * (x / sqrt(v))` into `(x / sqrt(v)) * w`, the order that OpenCV expects."""
     weight, normalized = node.operands
     if weight.constant is None or normalized.constant is not None:
         return None

@@ -39,7 +39,7 @@ class _Span(NamedTuple):
 
 @ops.rewrite("Gather")
 def _gather_range(node: Node, build: Builder) -> Value | None:
-    """A Gather of consecutive indices is a Slice, and of all of them a view."""
+    """Replace a Gather of consecutive indices by a Slice, or by a view if it takes them all."""
     x, indices = node.operands
     axis = guards.axis(node.attrs.get("axis", 0), len(x.known_shape))
     size, lengths = x.known_shape[axis], without_ones(indices.known_shape)
@@ -74,7 +74,7 @@ def _unravelled(index: Affine, shape: Shape) -> list[_Span] | None:
 
 @ops.rewrite("GatherND")
 def _gather_nd_range(node: Node, build: Builder) -> Value | None:
-    """A GatherND of a block is a Slice, and of the whole tensor a view."""
+    """Replace a GatherND of a block by a Slice, or by a view if it takes the whole tensor."""
     x, indices = node.operands
     spans = None if node.attrs.get("batch_dims") else _block(x, indices, build)
     if not spans or (indices.constant and not all(span.is_whole for span in spans)):
@@ -84,7 +84,7 @@ def _gather_nd_range(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("ScatterND")
 def _scatter_range(node: Node, build: Builder) -> Value | None:
-    """`x[..., a:b] = v` is a Concat of `v` and what lies before and after it."""
+    """Replace the ScatterND of `x[..., a:b] = v` by a Concat of `v` and the rest of `x`."""
     x, indices, updates = node.operands
     spans = _block(x, indices, build) if node.attrs.get("reduction", "none") == "none" else None
     if not spans:

@@ -164,7 +164,7 @@ def _slice(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Slice")
 def _merge_slices(node: Node, build: Builder) -> Value | None:
-    """Slices along different axes."""
+    """Merge two Slices in a row that cut different axes."""
     earlier = build.match(node.input(0), "Slice")
     if earlier is None or "starts" in node.attrs:
         return None

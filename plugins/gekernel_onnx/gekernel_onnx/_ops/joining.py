@@ -39,7 +39,10 @@ def _concat(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Concat")
 def _drop_empty_parts(node: Node, build: Builder) -> Value | None:
-    """Drop the empty parts. Their other dims may be wrong, which runs only while it is unknown."""
+    """Remove the empty inputs of a Concat.
+
+    Their other dims may be wrong, which runs only while it is unknown.
+    """
     shape, axis = node.results[0].known_shape, node.attrs["axis"]
     parts = [part for part in node.operands if part.known_shape[axis] != 0]
     if not 0 < len(parts) < len(node.operands):
@@ -50,7 +53,7 @@ def _drop_empty_parts(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Concat")
 def _flatten_concats(node: Node, build: Builder) -> Value | None:
-    """Take over the parts of the Concats along the same axis that only this one reads."""
+    """Merge nested Concats along one axis."""
     if not any(_inner_concat(part, node, build) for part in node.operands):
         return None
     # The outermost takes all at once, or a chain would cost the square of its length.

@@ -75,7 +75,7 @@ def _spread(node: Node, size: int | Dim, window: Window | None, extra: int) -> i
 
 @ops.rewrite("BatchNormalization")
 def _normalize_constant_batch(node: Node, build: Builder) -> list[Value] | None:
-    """In training, a constant is normalized by its own statistics. Nothing may read the others."""
+    """Fold a training BatchNormalization of constants, if nothing reads its statistics."""
     is_training = node.attrs.get("training_mode", (node.version or 0) < _HAS_TRAINING_MODE) == 1
     if not is_training or len(node.outputs) == 1 or node.attrs.get("spatial", 1) != 1:
         return None
@@ -96,7 +96,7 @@ def _normalize_constant_batch(node: Node, build: Builder) -> list[Value] | None:
 
 @ops.rewrite(*RECURRENT)
 def _omit_zero_states(node: Node, build: Builder) -> list[Value | None] | None:
-    """Omit the zeros with which exporters start a recurrent op, and so the nodes that size them."""
+    """Omit a recurrent op's initial states of zeros, and so the nodes that size them."""
     inputs = [
         None if value and position in _INITIAL_STATES and _is_zeros(value, build) else value
         for position, value in enumerate(node.inputs)
@@ -120,7 +120,10 @@ def _is_zeros(value: Value, build: Builder) -> bool:
 
 @ops.rewrite("Attention")
 def _add_present_outputs(node: Node, build: Builder) -> list[Value] | None:
-    """Without them, ONNX's inference leaves the past out of the scores' length."""
+    """Give an Attention that has a past and outputs its scores the present outputs too.
+
+    Without them, ONNX's inference leaves the past out of the scores' length.
+    """
     if not misinfers_scores(node):
         return None
     return build.node_with_outputs("Attention", len(node.outputs), *node.inputs, **node.attrs)
@@ -142,7 +145,7 @@ def _dropout(node: Node, ge: Evaluator) -> list[Value]:
 
 @ops.rewrite("Dropout")
 def _remove_dropout(node: Node, build: Builder) -> list[Value] | None:
-    """Outside training it is a no-op, once a mask that nothing reads is out of the way."""
+    """Remove a Dropout that is not in training, if nothing reads its mask."""
     training = node.optional(2)
     if len(node.results) != 2 or (training is not None and training.array.any()):
         return None

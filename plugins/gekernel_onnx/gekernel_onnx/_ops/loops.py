@@ -230,7 +230,10 @@ class _Unrolling:
 
 @ops.rewrite("Loop")
 def _skip_loop_of_no_trips(node: Node, build: Builder) -> list[Value] | None:
-    """Only if it carries plain tensors and stacks nothing, as a shape barrier does."""
+    """Replace a Loop of no trips by its initial values.
+
+    It must carry plain tensors and stack nothing, as a shape barrier does.
+    """
     initial = [node.input(position) for position in range(2, len(node.inputs))]
     if len(initial) != len(node.outputs) or any(x.dtype is None for x in initial):
         return None
@@ -240,6 +243,7 @@ def _skip_loop_of_no_trips(node: Node, build: Builder) -> list[Value] | None:
 
 @ops.rewrite("Loop", "Scan", group="unroll")
 def _unroll(node: Node, build: Builder) -> list[Value]:
+    """Replace a Loop or Scan of a known number of trips by copies of its body."""
     _require_copyable(node)
     outputs = _run(node, _Unrolling(build, node.version or 0))
     if node.version == 13:

@@ -12,7 +12,7 @@ ops = standard_ops()
 
 @ops.rewrite("Where", group="finite")
 def _drop_nan_guard(node: Node, build: Builder) -> Value | None:
-    """`Where(IsNaN(x), 0, x)` becomes `x`. PyTorch puts it behind each attention's Softmax."""
+    """Replace `Where(IsNaN(x), 0, x)`, which PyTorch puts behind attention's Softmax, by `x`."""
     condition, kept, dropped = node.input(0), node.input(2), node.input(1)
     while negation := build.match(condition, "Not"):
         condition, kept, dropped = negation.input(0), dropped, kept

@@ -49,7 +49,7 @@ def _pad(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("AveragePool", "Conv", "LpPool", "MaxPool")
 def _absorb_pad(node: Node, build: Builder) -> list[Value | None] | None:
-    """Add a Pad to the op's own pads, if it fills in what the op would."""
+    """Merge a Pad into the pads of a Conv or a pooling, if it fills in what that op would."""
     pad = build.match(node.input(0), "Pad")
     if pad is None or pad.attrs.get("mode", "constant") != "constant":
         return None

@@ -27,7 +27,7 @@ class _Span(NamedTuple):
 
 @ops.rewrite("Slice")
 def _slices_to_split(node: Node, build: Builder) -> Value | None:
-    """Slices that tile an axis are the outputs of one Split."""
+    """Replace the Slices that tile an axis by one Split, except in a rotary embedding."""
     x = node.input(0)
     # Shape vectors have rules of their own, and runtimes match what follows a quantized op.
     if x.elements is not None or (x.producer and x.producer.pinned):
@@ -69,7 +69,7 @@ def _is_rotated(cut: Node, build: Builder) -> bool:
 
 @ops.rewrite("Gather", "Slice", "Split")
 def _take_joined_parts(node: Node, build: Builder) -> list[Value] | None:
-    """What is cut from a Concat where it was joined is an input of that Concat."""
+    """Replace what a Gather, Slice or Split cuts from a Concat by the input that it was."""
     x = node.input(0)
     concat = build.match(x, "Concat")
     if concat is None or x.elements is not None:

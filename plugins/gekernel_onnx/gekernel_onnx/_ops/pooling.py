@@ -25,7 +25,7 @@ def _pooled(node: Node) -> Shape:
 
 @ops.rewrite("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 def _remove_unit_pool(node: Node, build: Builder) -> Value | None:
-    """A pooling that has one window for each element, with that alone in it, is a no-op."""
+    """Remove a pooling whose windows are the single elements of its input."""
     x, attrs = node.input(0), node.attrs
     kernel = attrs.get("kernel_shape") or x.known_shape[_FIRST_SPATIAL_AXIS:]
     is_unit = {*kernel, *attrs.get("strides", ())} == {1} and not any(attrs.get("pads", ()))
@@ -34,9 +34,10 @@ def _remove_unit_pool(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite(*_POOLS)
 def _resolve_ceil_mode(node: Node, build: Builder) -> list[Value | None] | None:
-    """Do without a last window that would start beyond the input.
+    """Respell a pooling in `ceil_mode` whose last window would start beyond the input.
 
-    Runtimes drop it, but inference before op set 22 counts it, and optimisers fold that size.
+    Runtimes drop that window, but inference before op set 22 counts it, and optimisers fold
+    that size.
     """
     if node.attrs.get("ceil_mode") != 1:
         return None

@@ -13,7 +13,7 @@ ops = standard_ops()
 
 @ops.rewrite(*VIEWS)
 def _cancel_reshapes(node: Node, build: Builder) -> Value | None:
-    """Compute elementwise ops in the shape that their inputs had, and that their result gets."""
+    """Remove the reshapes around elementwise ops, where the second undoes the first."""
     if not follows_elementwise(node):
         return None
     outer, inner = node.results[0].known_shape, node.input(0).known_shape
@@ -80,7 +80,7 @@ def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
 
 @ops.rewrite(*VIEWS)
 def _transpose_without_reshapes(node: Node, build: Builder) -> Value | None:
-    """Axes that are merged, transposed and split again can be transposed as they are."""
+    """Replace a Transpose between a merge of axes and their split by one Transpose."""
     transpose = build.match(node.input(0), "Transpose")
     merge = transpose and build.match(transpose.input(0), *VIEWS)
     if transpose is None or merge is None:

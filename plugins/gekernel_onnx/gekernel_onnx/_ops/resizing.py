@@ -31,7 +31,10 @@ def _resized(node: Node) -> Shape:
 
 @ops.rewrite("Resize", "Upsample")
 def _remove_unit_resize(node: Node, build: Builder) -> Value | None:
-    """At scale 1 every element is sampled where it is. A scale of 1.1 may keep the size too."""
+    """Remove a Resize or Upsample at scale 1.
+
+    The shape alone does not tell, since a scale of 1.1 may keep it too.
+    """
     x = node.input(0)
     if node.results[0].shape != x.known_shape:
         return None

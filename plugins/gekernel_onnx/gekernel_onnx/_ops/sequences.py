@@ -113,6 +113,7 @@ def _joined(node: Node) -> Shape | None:
 
 @ops.rewrite("SequenceAt")
 def _take_item(node: Node, build: Builder) -> Value:
+    """Replace a SequenceAt of a known sequence by the item."""
     known = contents(node.input(0)).items or ()
     return known[position(node.input(1), len(known))].resolved()
 
@@ -122,11 +123,13 @@ ops.infer("SequenceLength")(lambda node: [(INT64, ())])
 
 @ops.rewrite("SequenceLength")
 def _count_items(node: Node, build: Builder) -> Value:
+    """Replace the SequenceLength of a known sequence by a constant."""
     return build.constant(len(items(node.input(0))))
 
 
 @ops.rewrite("ConcatFromSequence")
 def _concat_items(node: Node, build: Builder) -> Value | None:
+    """Replace a ConcatFromSequence of a known sequence by a Concat of the items."""
     parts, axis = items(node.input(0)), node.attrs["axis"]
     if not parts:
         return None
@@ -138,7 +141,10 @@ def _concat_items(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("ConcatFromSequence", group="unroll")
 def _stack_items(node: Node, build: Builder) -> Value | None:
-    """A compiler that has no Loop has no sequences either."""
+    """Replace a ConcatFromSequence that stacks known items by Unsqueezes and a Concat.
+
+    That may add nodes, but a compiler that has no Loop has no sequences either.
+    """
     parts = items(node.input(0))
     return stack(build, parts, node.attrs["axis"]) if parts and flag(node, "new_axis") else None
 
@@ -164,7 +170,7 @@ def _parts(node: Node) -> list[Contents]:
 
 @ops.rewrite("SplitToSequence")
 def _split_into_items(node: Node, build: Builder) -> Value | None:
-    """Put a Split beside the node, so that readers of the sequence can take its parts."""
+    """Put a Split beside a SplitToSequence, so that readers of the sequence can take its parts."""
     x, argument = node.input(0), node.optional(1)
     if contents(node.results[0]).items is not None:
         return None
@@ -191,11 +197,13 @@ def _split_into_items(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("OptionalHasElement")
 def _test_optional(node: Node, build: Builder) -> Value:
+    """Replace an OptionalHasElement whose answer is known by a constant."""
     return build.constant(_content(node, build) is not None)
 
 
 @ops.rewrite("OptionalGetElement")
 def _unwrap_optional(node: Node, build: Builder) -> Value | None:
+    """Replace an OptionalGetElement of a known content by that content."""
     return _content(node, build)
 
 

@@ -41,7 +41,10 @@ def _shape(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Shape")
 def _skip_cast(node: Node, build: Builder) -> Value | None:
-    """onnxruntime does this too, and can break the graph if an Identity reads the same value."""
+    """Take the Shape of a Cast's input, and not of its result.
+
+    onnxruntime does this too, and can break the graph if an Identity reads the same value.
+    """
     cast = build.match(node.input(0), "Cast")
     return None if cast is None else build.node("Shape", cast.input(0), **node.attrs)
 

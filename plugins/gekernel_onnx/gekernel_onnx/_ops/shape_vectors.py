@@ -20,7 +20,7 @@ _SHAPE_TAKES_A_RANGE = 15
 
 @ops.rewrite(*VIEWS)
 def _gather_as_vector(node: Node, build: Builder) -> Value | None:
-    """Gather by a vector of one, where a scalar index drops an axis that a view puts back."""
+    """Merge a Gather of a scalar index with the view that puts the axis back."""
     gather = build.match(node.input(0), "Gather")
     if gather is None or gather.input(1).shape != ():
         return None
@@ -34,7 +34,7 @@ def _gather_as_vector(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite(*VIEWS)
 def _compute_as_vector(node: Node, build: Builder) -> Value | None:
-    """Do arithmetic on vectors of one dim, where it was done on scalars and then wrapped."""
+    """Do arithmetic on dims as vectors of one, where it was done on scalars and then wrapped."""
     if node.results[0].shape != (1,) or node.input(0).shape != () or not follows_elementwise(node):
         return None
 
@@ -59,7 +59,7 @@ def _compute_as_vector(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite(*MOVERS)
 def _rebuild_shape_vector(node: Node, build: Builder) -> Value | None:
-    """Join a vector from the pieces that an input was joined from, so that the input can go."""
+    """Replace what is picked from a joined shape vector by the pieces that were joined."""
     result = node.results[0]
     if result.elements is None or result.dtype != INT64 or len(result.known_shape) != 1:
         return None
@@ -91,7 +91,7 @@ def _pieces(node: Node, build: Builder) -> dict[int | Dim, Value]:
 
 @ops.rewrite(*_TAKERS)
 def _read_dims_directly(node: Node, build: Builder) -> Value | None:
-    """Where a shape is only cut into runs of dims, a Shape with a start and an end gives each."""
+    """Replace the Gathers and Slices of a Shape by Shapes with a start and an end."""
     whole = node.input(0)
     if (node.version or 0) < _SHAPE_TAKES_A_RANGE or whole.elements is None:
         return None
@@ -126,7 +126,7 @@ def _read_run(x: Value, dims: list[int | Dim], build: Builder) -> Value | None:
 
 @ops.rewrite("Concat")
 def _join_dims_at_once(node: Node, build: Builder) -> Value | None:
-    """Take neighbouring parts from a vector that has them already, or read them with one node."""
+    """Replace neighbouring dims in a Concat by one vector, Shape or Gather that has them all."""
     if not _is_vector(node.results[0]):
         return None
     parts: list[Value] = []

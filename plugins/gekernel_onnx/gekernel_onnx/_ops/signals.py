@@ -63,7 +63,7 @@ def _spectrogram(node: Node) -> Shape:
 
 @ops.rewrite("STFT")
 def _add_signal_axis(node: Node, build: Builder) -> Value | None:
-    """PyTorch exports a real signal without its last axis, which shape inference refuses."""
+    """Give an STFT's real signal the last axis that PyTorch omits and shape inference needs."""
     signal, *others = node.inputs
     if signal is None or len(signal.known_shape) != 2:
         return None

@@ -39,6 +39,7 @@ def _transpose(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Transpose")
 def _merge_transposes(node: Node, build: Builder) -> Value | None:
+    """Merge two Transposes in a row."""
     earlier = build.match(node.input(0), "Transpose")
     if earlier is None or not node.results[0].shape:
         return None
@@ -50,7 +51,7 @@ def _merge_transposes(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Transpose")
 def _hoist_transpose(node: Node, build: Builder) -> Value | None:
-    """Transpose the inputs of some ops and not their result, if fewer Transposes remain."""
+    """Move a Transpose up through elementwise ops, Pad, Concat and Split, if fewer remain."""
     last = node.input(0).producer
     if last is None or last.type == "Split" or not passes_transposes(last):
         return None
@@ -76,7 +77,7 @@ def _hoist_transpose(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Concat", *BROADCASTING)
 def _sink_transposes(node: Node, build: Builder) -> Value | None:
-    """Inputs that are transposed alike give way to one Transpose of the result."""
+    """Replace equal Transposes of an op's inputs by one Transpose of its result."""
     transposed = {x for x in node.inputs if x and x.producer and x.producer.type == "Transpose"}
     if len(transposed) < 2:
         return None
@@ -99,7 +100,7 @@ def _sink_transposes(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Split")
 def _split_before_transpose(node: Node, build: Builder) -> list[Value | None] | None:
-    """Transpose the parts and not the whole, if most of them are transposed back."""
+    """Move a Transpose behind a Split, if at least half of the parts are transposed back."""
     order = _order_of(node.input(0), build)
     if not order:
         return None

@@ -115,7 +115,7 @@ def _unsqueeze(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite(*VIEWS)
 def _simplify_views(node: Node, build: Builder) -> Value | None:
-    """Skip the views before this one, and make its target as plain as it can be."""
+    """Merge a chain of views into one, and give a Reshape a constant target where one will do."""
     chain = [node.input(0)]
     while len(chain) < _LONGEST_CHAIN and (earlier := build.match(chain[-1], *VIEWS)):
         chain.append(earlier.input(0))
@@ -124,7 +124,7 @@ def _simplify_views(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Transpose", *VIEWS)
 def _merge_unit_transpose(node: Node, build: Builder) -> Value | None:
-    """A Transpose that moves only axes of size 1 is a view, and joins the view beside it."""
+    """Merge a Transpose that moves only axes of size 1 into the view beside it."""
     is_transpose = node.type == "Transpose"
     earlier = build.match(node.input(0), *(VIEWS if is_transpose else ["Transpose"]))
     if earlier is None:
@@ -241,7 +241,10 @@ def _expand(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Expand")
 def _slice_to_nothing(node: Node, build: Builder) -> Value | None:
-    """Replace an Expand that only empties axes: onnxruntime would take it for a no-op."""
+    """Replace an Expand that only empties axes by a Slice.
+
+    onnxruntime would take the Expand for a no-op.
+    """
     x = node.input(0)
     old, shape = x.known_shape, node.results[0].known_shape
     if len(old) != len(shape):
@@ -257,7 +260,7 @@ def _slice_to_nothing(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite("Expand")
 def _fix_expand_target(node: Node, build: Builder) -> Value | None:
-    """Replace a computed target by a constant, with 1 for each dim that the input already has."""
+    """Replace an Expand's computed target by a constant, with 1 for each dim that stays."""
     x, target = node.operands
     if target.constant is not None:
         return None
