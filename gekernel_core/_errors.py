@@ -34,6 +34,12 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
+def listing(items: Iterable[object], most: int = 3) -> str:
+    """The first few items between commas, and how many more there are."""
+    texts = [*map(str, items)]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if texts[most:] else "")
+
+
 def describe(error: BaseException) -> str:
     """The type and message of an exception from a plugin."""
     from traceback import format_exception_only

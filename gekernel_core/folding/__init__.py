@@ -1,6 +1,6 @@
 """The folder, and what a front end needs in order to bring a model format to it."""
 
-from gekernel_core._errors import suggestion
+from gekernel_core._errors import listing, suggestion
 from gekernel_core._types.dim_names import DimNames, symbols_in
 from gekernel_core._types.dim_range import DimRange
 from gekernel_core.folding import shapes
@@ -73,6 +73,7 @@ __all__ = [
     "fold_model",
     "infer_shapes",
     "inspect",
+    "listing",
     "reachable",
     "replacing",
     "shapes",

@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from gekernel_core._errors import FoldError, suggestion
+from gekernel_core._errors import FoldError, listing, suggestion
 from gekernel_core._types.dim_range import DimRange
 
 _Dim: TypeAlias = int | str | None
 Declared: TypeAlias = Sequence[_Dim] | None
 """Sizes, names and `None` for unnamed dims; or `None` for an unknown rank."""
-
-_NAMES_SHOWN = 3
 
 
 class Pins:
@@ -41,15 +39,15 @@ class Pins:
     def notes(self) -> Iterator[str]:
         """What the typed shapes did, or could not do, to the other inputs."""
         for dim in self._given:
-            names = [name for name, shape in self._others.items() if dim in (shape or ())]
+            names = [repr(name) for name, shape in self._others.items() if dim in (shape or ())]
             if not names or dim in self._dims:
                 continue
             if isinstance(size := self._following(dim), int):
-                yield f"--input-shape also pins the dim {dim!r} to {size} in {_some(names)}."
+                yield f"--input-shape also pins the dim {dim!r} to {size} in {listing(names)}."
             elif len(self._given[dim]) > 1:
                 yield (
                     f"--input-shape gives the dim {dim!r} different sizes, so it stays dynamic in "
-                    f"{_some(names)}. To pin it there, give those shapes too."
+                    f"{listing(names)}. To pin it there, give those shapes too."
                 )
 
     def _typed(self, own: _Dim, given: _Dim) -> _Dim:
@@ -75,7 +73,7 @@ class Pins:
 
     def _require_effect(self, name: str, inputs: Mapping[str, Declared]) -> None:
         if name not in self._given:
-            raise FoldError(f"--dim: no input has a dim named {name!r}; {_listing(inputs)}")
+            raise FoldError(f"--dim: no input has a dim named {name!r}; {_known_inputs(inputs)}")
         wanted, given = self._dims[name], self._given[name]
         if isinstance(wanted, DimRange):
             if not any(size is None or wanted.admits(size) for size in given):
@@ -89,30 +87,24 @@ def _require_fit(inputs: Mapping[str, Declared], typed: Mapping[str, Sequence[_D
     for name, shape in typed.items():
         if name not in inputs:
             raise FoldError(
-                f"--input-shape: there is no input {name!r}; {_listing(inputs)}."
+                f"--input-shape: there is no input {name!r}; {_known_inputs(inputs)}."
                 + suggestion(name, inputs)
             )
         declared, misfit = inputs[name], f"--input-shape: {_formatted(name, shape)} does not fit"
         if declared is not None and len(declared) != len(shape):
-            raise FoldError(f"{misfit}: it takes {len(declared)} dim(s); {_listing(inputs)}")
+            raise FoldError(f"{misfit}: it takes {len(declared)} dim(s); {_known_inputs(inputs)}")
         for axis, (dim, size) in enumerate(zip(declared or (), shape, strict=False)):
             if isinstance(dim, int) and dim != size:
                 raise FoldError(
-                    f"{misfit}: a node may have the size {dim} built in for dim {axis}, and only "
-                    "an ONNX model's fed inputs are followed to find out; keep that size or "
-                    "export the model again; " + _listing(inputs)
+                    f"{misfit}: its dim {axis} is static, and can change only where an ONNX model "
+                    f"is still fed that input; keep the size {dim}; {_known_inputs(inputs)}"
                 )
 
 
-def _listing(inputs: Mapping[str, Declared]) -> str:
+def _known_inputs(inputs: Mapping[str, Declared]) -> str:
     return "the inputs are " + (", ".join(map(_formatted, inputs, inputs.values())) or "none")
 
 
 def _formatted(name: str, shape: Declared) -> str:
     dims = ["..."] if shape is None else ["?" if dim is None else str(dim) for dim in shape]
     return f"{name!r} [{', '.join(dims)}]"
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + (f" and {rest} more" if rest > 0 else "")

@@ -4,12 +4,10 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from gekernel_core._errors import FoldError, suggestion
+from gekernel_core._errors import FoldError, listing
 from gekernel_core._plugins.registry import Registry
 from gekernel_core.folding._ir.graph import Node
 from gekernel_core.folding._options import Options
-
-_MOST_LISTED = 8
 
 
 class Unsupported(NamedTuple):
@@ -88,13 +86,12 @@ class Target:
         for name in self._options.avoid_ops:
             key = self._key(name)
             if key not in known and key.rpartition("::")[0] in domains:
-                nearest = [known[each] for each in get_close_matches(key, known, n=1)]
-                hint = suggestion(nearest[0], nearest) if nearest else " Check its spelling."
-                raise FoldError(f"--avoid-op {name}: no op of that name is known.{hint}")
-        unknown = list(self._unknown_supported(known))
-        more = f" and {len(unknown) - _MOST_LISTED} more" if unknown[_MOST_LISTED:] else ""
-        listed = ", ".join(sorted(unknown, key=lambda each: "?" not in each)[:_MOST_LISTED])
-        return [f"--supported-ops names ops that are not known: {listed}{more}."] if unknown else []
+                nearest = get_close_matches(key, known, n=1)
+                hint = f"Did you mean {known[nearest[0]]!r}?" if nearest else "Check its spelling."
+                raise FoldError(f"--avoid-op {name}: no op of that name is known. {hint}")
+        # The likely misspellings come first.
+        unknown = listing(sorted(self._unknown_supported(known), key=lambda x: "?" not in x), 8)
+        return [f"--supported-ops names ops that are not known: {unknown}."] if unknown else []
 
     def _unknown_supported(self, known: dict[str, str]) -> Iterator[str]:
         unlisted = [key for key in known if key not in self._supported]

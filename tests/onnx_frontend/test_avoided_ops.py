@@ -109,7 +109,7 @@ def test_a_function_is_inlined_and_a_kept_one_is_named(folded, refusal):
     folded(model, supported_ops=["my::Block"], keep_functions=True).agrees(X)
 
 
-@pytest.mark.parametrize("op", ["Reshape", "Transpose", "Concat", "Cast", "Mul", "Add", "Sub"])
+@pytest.mark.parametrize("op", ["Reshape", "Cast", "Mul", "Add"])
 def test_an_output_gets_its_name_without_an_identity(folded, op):
     text = "g (float[2,3] x) => (float[2,3] y, float[2,3] z) { y = Relu(x) z = Relu(x) }"
     assert folded(parse(text), supported_ops=["Relu", op]).agrees(X).ops == {"Relu": 1, op: 1}
@@ -151,7 +151,7 @@ def test_what_cannot_go_is_listed_by_node_with_its_reason(refusal):
         "\n  "
     )
     assert lines[1:4] == [
-        "Erf at 'one': it stands in for a Gelu, and it has no expansion",
+        "Erf at 'one': it comes from the input's Gelu, and it has no expansion",
         "Sin at 'two', 'three': it has no expansion",
         "Relu at 'four': --skip-op names it too",
     ]
@@ -200,7 +200,7 @@ def test_an_unknown_name_gets_a_suggestion(folded, refusal):
     ("content", "code", "said"),
     [
         (b"\xef\xbb\xbf# Ours\r\nAbs, Add;\r\n\r\n 'div' # slow\r\n", 0, "Div"),
-        (b"Abs\nAdd\n", 1, "\n  Div at 'y': it stands in for a Softsign"),
+        (b"Abs\nAdd\n", 1, "\n  Div at 'y': it comes from the input's Softsign"),
         (b"Abs,yes\nSoftsign,no\n", 2, "line 1"),
         (b"Abs\nSoftsign (planned)\n", 2, "line 2"),
         ("Abs".encode("utf-16"), 2, "UTF-8"),

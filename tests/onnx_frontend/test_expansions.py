@@ -198,14 +198,30 @@ def test_a_function_with_a_split_and_one_with_omitted_ports(registry):
     assert_agrees(registry, "y = Attention<is_causal=1>(q, k, v)", 23, **feed)
 
 
+@pytest.mark.parametrize(
+    ("call", "supported"),
+    [
+        ("LayerNormalization(x, x)", "ReduceMean Sub Mul Add Sqrt Div"),
+        ('Gelu<approximate="tanh">(x)', "Tanh Mul Add"),
+        ("HardSwish(x)", "Clip Mul Add"),
+        ("HardSwish(x)", "Min Max Mul Add"),
+    ],
+)
+def test_a_short_list_of_ops_suffices(registry, call, supported):
+    model, feed = parse(f"g (float[9] x) => (y) {{ y = {call} }}"), {"x": noise(9) * 4}
+    folded = gekernel_onnx.fold(model, registry=registry, supported_ops=supported.split())
+    assert_same(session(folded).run(None, feed), session(model).run(None, feed))
+
+
 @st.composite
 def einsums(draw):
     sizes = {label: draw(st.integers(1, 3)) for label in "abcdE"}
-    labels = st.lists(st.sampled_from("abcdE"), unique=True, max_size=4)
+    labels = st.lists(st.sampled_from("abcdE"), max_size=4)
     terms, arrays = [], []
     for seed in range(draw(st.integers(1, 2))):
         own, hidden = draw(labels), draw(st.sampled_from([(), (), (2,), (3, 1), (3, 2)]))
-        shape = [draw(st.sampled_from([sizes[label]] * 5 + [1])) for label in own]
+        own_sizes = {label: draw(st.sampled_from([sizes[label]] * 5 + [1])) for label in own}
+        shape = [own_sizes[label] for label in own]
         terms.append("..." * bool(hidden) + "".join(own))
         arrays.append(noise(*hidden, *shape, seed=seed))
     equation = ", ".join(terms)
@@ -234,8 +250,9 @@ def test_an_einsum_of_dynamic_dims(registry, equation):
 @pytest.mark.parametrize(
     ("call", "opset", "reason"),
     [
-        ('y = Einsum<equation="ii->i">(x)', 13, "diagonal"),
+        ('y = Einsum<equation="ii->i">(x)', 13, "a diagonal needs static sizes"),
         ('y = Einsum<equation="ij,jk,kl">(x, x, x)', 13, "one or two operands"),
+        ("y = Pow(x, x)", 13, "only a square or a cube"),
         ("y = Bernoulli(x)", 15, "random"),
         ("y = LeakyRelu(x)", 8, "op set 8 has no Where"),
         ("y = Relu(x)", 7, "does not broadcast"),

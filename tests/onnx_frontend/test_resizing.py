@@ -151,7 +151,7 @@ BRANCH = """If(c) <then_branch = t () => (float[1,4] p) { p = Sin(x) },
         (one_node("Reshape(x, t)", "2,3", t=[3, 2]), "splits the batch"),
         (one_node("Flatten<axis=0>(x)"), "no axis for the batch"),
         (one_node("RandomNormalLike(x)"), "other numbers for each row"),
-        (one_node("acme.Op(x)", result="1,4"), "no dim is followed through"),
+        (one_node("acme.Op(x)", result="1,4"), "not known to work at another size"),
         (one_node(BRANCH, c=True), "If a plain fold removes the If"),
     ],
 )
@@ -179,7 +179,7 @@ def test_a_cut_follows_the_batch_of_the_inputs_that_it_keeps(fold):
     original, shapes = model(HEADS, **TARGETS), {"x": [3, 6, 8]}
     folded = fold(original, outputs=["u"], input_shapes=shapes)
     assert dims(folded.model.graph.output[0]) == [3, 2, 6, 4]
-    with pytest.raises(FoldError, match="size 1 built in for dim 0"):
+    with pytest.raises(FoldError, match="its dim 0 is static"):
         fold(original, inputs=["b"], input_shapes=shapes)
 
 
@@ -216,11 +216,80 @@ def test_another_image_size_is_what_an_export_at_that_size_gives(fold, shape):
         ("AveragePool<kernel_shape=[8]>(x)", {}),
         ("Reshape(x, t)", {"t": [2, 2, 4]}),
         ("Resize(x, , , s)", {"s": [1, 2, 16]}),
+        ("Concat<axis=2>(x, c)", {"c": np.zeros((1, 2, 8), np.float32)}),
+        ("Reshape(x, t)", {"t": [2, -1, 8]}),
     ],
 )
 def test_a_node_that_has_a_size_built_in_is_named(fold, call, weights, size):
     with pytest.raises(FoldError, match=r"dim 2 of 'x' from 8 to .*node 'it'.*export the model"):
         fold(one_node(call, "1,2,8", "?,?,?", **weights), input_shapes={"x": [1, 2, size]})
+
+
+def group_norm(height, width):
+    text = f"""g (float[1,4,{height},{width}] x) => (float[1,4,{height},{width}] y) {{
+        a = Reshape(x, groups)  b = InstanceNormalization(a, w, w)  y = Reshape(b, image) }}"""
+    return model(text, groups=[1, 2, -1], w=noise(2), image=[1, 4, height, width])
+
+
+def tokens(height, width):
+    text = f"""g (float[1,3,{height},{width}] x) => (float[1,3,{height},{width}] y) {{
+        t = Transpose<perm=[0,3,2,1]>(x)  a = Reshape(t, flat)  b = CumSum(a, one)
+        c = Reshape(b, image)  y = Transpose<perm=[0,3,2,1]>(c) }}"""
+    return model(text, flat=[1, height * width, 3], one=1, image=[1, width, height, 3])
+
+
+def image_pooling(height, width):
+    text = f"""g (float[1,3,{height},{width}] x) => (float[1,3,{height},{width}] y) {{
+        a = GlobalAveragePool(x)  y = Resize(a, , , sizes) }}"""
+    return model(text, sizes=[1, 3, height, width])
+
+
+@pytest.mark.parametrize("size", [(4, 10), (6, 10), ("h", "w")])
+@pytest.mark.parametrize("export", [group_norm, tokens, image_pooling])
+def test_a_target_follows_the_image_that_it_restores(fold, export, size):
+    original = export(4, 4)
+    channels = dims(original.graph.input[0])[1]
+    folded = fold(original, input_shapes={"x": [1, channels, *size]})
+    height = 4 if size[0] == 4 else 6
+    feed, twin = {"x": noise(1, channels, height, 10)}, export(height, 10)
+    assert_same(session(folded.model).run(None, feed), session(twin).run(None, feed))
+
+
+@pytest.mark.parametrize(
+    ("shape", "target"), [("1,4,4,3", [1, 1, 4, 1, 4, 3]), ("1,4,8,1", [1, 8, 4])]
+)
+def test_a_target_that_could_mean_two_things_is_refused(fold, shape, target):
+    original = one_node("Reshape(x, t)", shape, ",".join("?" * len(target)), t=target)
+    with pytest.raises(FoldError, match="could mean several things"):
+        fold(original, input_shapes={"x": [1, 8, 8, int(shape[-1])]})
+
+
+@pytest.mark.parametrize(
+    ("nodes", "number"),
+    [
+        ("s = ReduceSum(x, axes) [it] y = Div(s, n)", np.float32(24)),
+        ("s = ReduceSum(x, axes) t = Flatten(s) [it] y = Mul(n, t)", np.float32(1 / 23)),
+        ("f = Flatten(x) i = ArgMax<axis=1>(f) [it] y = Mod(i, n)", 6),
+    ],
+)
+def test_a_size_that_a_number_stands_for_is_refused(registry, nodes, number):
+    def resized(n):
+        original = model(f"g (float[1,4,6] x) => (y) {{ {nodes} }}", axes=[1, 2], n=n)
+        return gekernel_onnx.fold(original, registry=registry, input_shapes={"x": [1, 8, 10]})
+
+    with pytest.raises(FoldError, match="node 'it' has the old size built in"):
+        resized(number)
+    resized(number * 7)
+
+
+@pytest.mark.parametrize("shape", [(9, 1, 3), (9, 4, 3), ("t", "n", 3)])
+def test_the_first_dim_of_an_rnn_is_its_length(fold, shape):
+    original = model(LSTM % "", h=noise(1, 1, 2), **GATES)
+    folded = fold(original, input_shapes={"x": shape})
+    twin = model((LSTM % "").replace("[5,", "[9,"), h=noise(1, 1, 2), **GATES)
+    x = noise(9, 1 if shape[1] == 1 else 4, 3)
+    rows = [session(twin).run(["y"], {"x": row})[0] for row in np.split(x, x.shape[1], 1)]
+    assert_same(session(folded.model).run(["y"], {"x": x}), [np.concatenate(rows, 2)])
 
 
 def checked(registry, original, shape):

@@ -8,7 +8,7 @@ a rewrite brought in, the next attempt does without that rewrite at that node.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from gekernel_core._errors import ListingError, NotChanged
+from gekernel_core._errors import ListingError, NotChanged, listing
 from gekernel_core._plugins.definition import Definition
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.rulebook import OpRules
@@ -22,7 +22,6 @@ from gekernel_core.folding._target import Unsupported
 _MOST_REFITS = 4
 """After so many attempts, a rewrite is refused as soon as it brings in an op that must go."""
 _MOST_REASONS = 20
-_MOST_NODES = 5
 
 
 class Legalizer:
@@ -114,10 +113,7 @@ def require_legal(context: FoldContext, unfolded: Mapping[Node, str], notes: Seq
         labels[op, reason].append(repr(label))
     if not labels:
         return
-    lines = []
-    for (op, reason), nodes in labels.items():
-        more = f" and {len(nodes) - _MOST_NODES:,} more" if nodes[_MOST_NODES:] else ""
-        lines.append(f"{op} at {', '.join(nodes[:_MOST_NODES])}{more}: {reason}")
+    lines = [f"{op} at {listing(nodes, 5)}: {reason}" for (op, reason), nodes in labels.items()]
     if lines[_MOST_REASONS:]:
         lines[_MOST_REASONS:] = [f"and {len(lines) - _MOST_REASONS:,} more kinds"]
     ops = ", ".join(sorted({op for op, _ in labels}))
@@ -135,7 +131,7 @@ def _unsupported(
     for node in filter(target.lacks, graph.all_nodes()):
         origin, reason = node.origin or node, _reason(context, node, unfolded)
         if origin.type != node.type:
-            reason = f"it stands in for a {target.name(origin)}, and {reason}"
+            reason = f"it comes from the input's {target.name(origin)}, and {reason}"
         yield Unsupported(target.name(node), origin.label, reason)
 
 

@@ -1,4 +1,4 @@
-"""An Einsum of one or two operands, as Transpose, ReduceSum and MatMul."""
+"""An Einsum of one or two operands, mostly as Transpose, ReduceSum and MatMul."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -40,13 +40,22 @@ class _Operand:
         self.term = self.op.Reshape(self.arranged([*rest, *labels]), [*[0] * len(rest), size])
         self.sizes = {**rest, labels[0]: size}
 
+    def take_diagonal(self, label: str, twin: str) -> None:
+        size = self.sizes[label]
+        if not (isinstance(size, int) and 0 < size == self.sizes[twin]):
+            raise NotChanged("a diagonal needs static sizes")
+        self.merge([label, twin], size * size)
+        places = [*range(0, size * size, size + 1)]
+        self.term = self.op.Gather(self.term, places, axis=len(self.sizes) - 1)
+        self.sizes[label] = size
+
 
 def einsum(op: Any, node: Node, *terms: Term, equation: str) -> Term:
     left, arrow, right = equation.replace(" ", "").partition("->")
     if not len(terms) == len(left.split(",")) <= 2:
         raise NotChanged("only an Einsum of one or two operands is expanded")
     operands = [
-        _Operand(op, term, _sizes(text, value))
+        _operand(op, term, text, value)
         for term, text, value in zip(terms, left.split(","), node.operands, strict=True)
     ]
     labels = {label for each in operands for label in each.sizes}
@@ -89,12 +98,17 @@ def _product(op: Any, a: _Operand, b: _Operand, output: list[str]) -> Term:
     return result.arranged(output)
 
 
-def _sizes(text: str, value: Value) -> dict[str, int | Dim]:
+def _operand(op: Any, term: Term, text: str, value: Value) -> _Operand:
     shape = value.known_shape
     labels = _labels(text, len(shape) - len(text.replace("...", "")))
-    if not len(shape) == len(labels) == len(set(labels)):
-        raise NotChanged(f"the term {text!r} takes a diagonal, or does not fit its operand")
-    return dict(zip(labels, shape, strict=True))
+    if len(shape) != len(labels):
+        raise NotChanged(f"the term {text!r} does not fit its operand")
+    primed = [label + "'" * labels[:axis].count(label) for axis, label in enumerate(labels)]
+    operand = _Operand(op, term, dict(zip(primed, shape, strict=True)))
+    for label, twin in zip(labels, primed, strict=True):
+        if twin != label:
+            operand.take_diagonal(label, twin)
+    return operand
 
 
 def _labels(text: str, hidden: int) -> list[str]:

@@ -13,6 +13,7 @@ from onnx import TensorProto
 
 from gekernel_core import NotChanged, guards
 from gekernel_core.folding import Node
+from gekernel_onnx._ops.regions import is_single
 
 Term: TypeAlias = Any
 """What a definition computes with, in place of a tensor."""
@@ -50,7 +51,7 @@ def _moments(op: Any, x: Term, axes: Iterable[int]) -> tuple[Term, Term, Term]:
     """The mean, what is left without it, and the variance. `E[x*x] - E[x]**2` would cancel."""
     mean = op.ReduceMean(x, axes=list(axes))
     centred = x - mean
-    return mean, centred, op.ReduceMean(centred**2, axes=list(axes))
+    return mean, centred, op.ReduceMean(centred * centred, axes=list(axes))
 
 
 @_defines("LayerNormalization")
@@ -116,6 +117,21 @@ def _softplus(op: Any, node: Node, x: Term) -> Term:
 @_defines("Celu")
 def _celu(op: Any, node: Node, x: Term, alpha: float) -> Term:
     return op.Where(op.Less(x, 0), (op.Exp(x / alpha) - 1) * alpha, x)
+
+
+@_defines("HardSigmoid")
+def _hard_sigmoid(op: Any, node: Node, x: Term, alpha: float, beta: float) -> Term:
+    # The standard's function has Min and Max, which fewer targets have than Clip.
+    return op.Clip(x * alpha + beta, 0, 1)
+
+
+@_defines("Pow")
+def _pow(op: Any, node: Node, x: Term, exponent: Term) -> Term:
+    given = node.input(1)
+    is_scalar = given.constant and is_single(given, len(node.input(0).shape or ()))
+    if not is_scalar or given.array.item() not in (2, 3):
+        raise NotChanged("only a square or a cube is expanded")
+    return x * x if given.array.item() == 2 else x * x * x
 
 
 @_defines("Clip")

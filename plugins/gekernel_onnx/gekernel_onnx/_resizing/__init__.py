@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gekernel_core import FoldError, NotChanged, Registry
-from gekernel_core.folding import Model, Probe, shapes
+from gekernel_core.folding import Model, Probe, listing, shapes
 from gekernel_onnx._reading._interface import Interface
 from gekernel_onnx._reading._resized import Resized, without_sizes
 from gekernel_onnx._resizing._batch import BatchWalk
 from gekernel_onnx._resizing._sizes import SizeWalk
 from gekernel_onnx._resizing._walk import Walk
+from gekernel_onnx._schema._opsets import RECURRENT
 
 __all__ = ["Resizing", "resize"]
-
-_NAMES_SHOWN = 3
 
 
 @dataclass
@@ -31,7 +30,9 @@ class Resizing:
 
 def resize(model: Model, interface: Interface, registry: Registry) -> Resizing:
     """Edit `model.graph`, and the declarations of `interface.outputs`, or raise `FoldError`."""
-    done = Resizing(*_batch_and_sizes(interface.resized))
+    recurrent = (node for node in model.graph.nodes if node.type in RECURRENT)
+    time_first = {x.name for n in recurrent if not n.attrs.get("layout") for x in n.operands[:1]}
+    done = Resizing(*_batch_and_sizes(interface.resized, time_first))
     outputs = list(enumerate(model.graph.outputs[: len(interface.outputs)]))
     walks: list[Walk] = []
 
@@ -66,14 +67,20 @@ def resize(model: Model, interface: Interface, registry: Registry) -> Resizing:
     return done
 
 
-def _batch_and_sizes(dims: Sequence[Resized]) -> tuple[list[Resized], list[Resized]]:
-    """A first dim is taken for the batch. So is a 1, for which no target has a place to follow."""
+def _batch_and_sizes(
+    dims: Sequence[Resized], time_first: set[str]
+) -> tuple[list[Resized], list[Resized]]:
+    """The first dim is taken for the batch, or the second in the tensors that an RNN reads.
+
+    So is a 1, for which no target has a place to follow.
+    """
     for dim in dims:
         if 0 in (dim.old, dim.new):
             raise FoldError(f"--input-shape cannot change {dim}; only sizes from 1 up can change")
-    rows = sorted((d for d in dims if d.axis == 0 or d.old == 1), key=lambda dim: dim.axis)
+    ordered = sorted(dims, key=lambda dim: dim.axis)
+    rows = [d for d in ordered if d.axis == int(d.input in time_first) or d.old == 1]
     batch: dict[str, Resized] = {}
-    for dim in sorted(dims, key=lambda dim: dim.axis):
+    for dim in (*rows, *ordered):
         if rows and (dim.old, dim.new) == (rows[0].old, rows[0].new):
             batch.setdefault(dim.input, dim)
     if other := next((dim for dim in rows if dim not in batch.values()), None):
@@ -86,20 +93,15 @@ def _batch_and_sizes(dims: Sequence[Resized]) -> tuple[list[Resized], list[Resiz
 
 def _summary(walk: Walk) -> str:
     what = "the batch: " if isinstance(walk, BatchWalk) else ""
-    summary = f"--input-shape changes {what}{_some([*map(str, walk.dims)])}."
+    summary = f"--input-shape changes {what}{listing(walk.dims)}."
     if labels := [*dict.fromkeys(f"{node.type} {node.label!r}" for node in walk.followed)]:
-        summary += f" These nodes follow: {_some(labels)}."
+        summary += f" These nodes follow: {listing(labels)}."
     if not what:
-        summary += " A size that only a number stands for, such as a divisor, stays as it was."
+        summary += " Numbers that were computed from the old size, such as paddings, stay."
     return summary
 
 
 def _shared_inputs(interface: Interface, batch: Sequence[Resized]) -> Iterator[str]:
     changed = {dim.input for dim in batch}
     if batch and (names := [repr(p.name) for p in interface.inputs if p.name not in changed]):
-        yield f"All rows of the batch share the input(s) {_some(names)}."
-
-
-def _some(items: Sequence[str]) -> str:
-    rest = len(items) - _NAMES_SHOWN
-    return ", ".join(items[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+        yield f"All rows of the batch share the input(s) {listing(names)}."

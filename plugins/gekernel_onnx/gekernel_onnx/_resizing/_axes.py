@@ -46,7 +46,7 @@ _RULES: dict[str, _Rule] = {}
 def axes_of(node: Node) -> Axes:
     """Raises `NotChanged` if they are not known. The node's ports must have been inferred."""
     if not _opsets.is_well_formed(node) or node.type not in _RULES or "broadcast" in node.attrs:
-        raise NotChanged("is an op that no dim is followed through")
+        raise NotChanged("is not known to work at another size")
     return _RULES[node.type](node)
 
 
@@ -145,8 +145,11 @@ def _unsqueeze(node: Node) -> Axes:
 @_rule("Concat")
 def _concat(node: Node) -> Axes:
     joined, labels = _axis(node), range(_rank(node))
-    parts = range(len(node.inputs))
-    return Axes([[f"part {n}" if axis == joined else axis for axis in labels] for n in parts])
+    sizes = [x.known_shape[joined] for x in node.operands]
+    # A constant as long as another part may be meant to match it, as `zeros_like` does.
+    fixed = {size for size, x in zip(sizes, node.operands, strict=True) if x.constant}
+    parts = [f"size {size}" if size in fixed else f"part {n}" for n, size in enumerate(sizes)]
+    return Axes([[part if axis == joined else axis for axis in labels] for part in parts])
 
 
 @_rule("Split SplitToSequence")

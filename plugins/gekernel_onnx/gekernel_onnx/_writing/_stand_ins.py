@@ -7,7 +7,6 @@ import numpy as np
 from onnx import GraphProto, helper, numpy_helper
 
 from gekernel_core.folding import Names, Target, Value
-from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._dtypes import Array, to_onnx
 
 
@@ -23,9 +22,9 @@ def append_copy(
 
     `names` gives a name to a constant that it reads. It is `None` if the graph can have none.
     """
-    for op_type, constant, attrs in _no_ops(value):
-        schema = _opsets.schema(op_type, _opsets.ONNX, version)
-        if target.lacks(op_type) or schema is None or schema.since_version < _SINCE.get(op_type, 0):
+    # Before op set 7, these ops have other forms.
+    for op_type, constant, attrs in _no_ops(value) if (version or 0) >= 7 else ():
+        if target.lacks(op_type):
             continue
         inputs = [ports[0]]
         if constant is not None:
@@ -38,9 +37,6 @@ def append_copy(
     return False
 
 
-_SINCE = {"Add": 7, "Cast": 6, "Div": 7, "Mul": 7, "Reshape": 5, "Sub": 7}
-
-
 def _no_ops(value: Value) -> Iterator[tuple[str, Array | None, dict[str, Any]]]:
     """Each is an op type, its second input and its attributes."""
     dtype, rank = value.dtype, len(value.shape or ())
@@ -48,10 +44,7 @@ def _no_ops(value: Value) -> Iterator[tuple[str, Array | None, dict[str, Any]]]:
         return
     if rank:
         yield "Reshape", np.zeros(rank, np.int64), {}
-        yield "Transpose", None, {"perm": list(range(rank))}
-        yield "Concat", None, {"axis": 0}
     yield "Cast", None, {"to": to_onnx(dtype)}
     if dtype.kind == "f" or (dtype.kind == "i" and dtype.itemsize >= 4):
-        # Adding -0.0 keeps the sign of a zero.
-        for op_type, neutral in (("Mul", 1), ("Add", -0.0), ("Sub", 0), ("Div", 1)):
-            yield op_type, np.array(neutral).astype(dtype), {}
+        yield "Mul", np.ones((), dtype), {}
+        yield "Add", -np.zeros((), dtype), {}  # Adding -0.0 keeps the sign of a zero.
