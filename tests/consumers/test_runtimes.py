@@ -8,23 +8,12 @@ import pytest
 
 import gekernel_core as core
 from support.folded import noise, parse, session
+from support.runtimes import in_opencv, in_tract
 
-tract = pytest.importorskip("tract")
-cv2 = pytest.importorskip("cv2")
+pytest.importorskip("tract")
+pytest.importorskip("cv2")
 
 EXPORTS = Path(__file__).parents[2] / "benchmarks" / "exports"
-
-
-def in_tract(path, feed, names):
-    runnable = tract.onnx().load(str(path)).into_model().into_runnable()
-    return [output.to_numpy() for output in runnable.run(list(feed.values()))]
-
-
-def in_opencv(path, feed, names):
-    net = cv2.dnn.readNetFromONNX(str(path))
-    for name, array in feed.items():
-        net.setInput(array, name)
-    return net.forward(names)
 
 
 @pytest.fixture(params=[in_tract, in_opencv])
