@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 import click
 
@@ -84,7 +85,7 @@ def op_list(ctx: click.Context, param: click.Parameter, path: Path | None) -> li
     if path is None:
         return None
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        lines = normalize("NFKC", path.read_text("utf-8-sig")).splitlines()
     except OSError as error:
         raise click.BadParameter(f"cannot read {path}: {error.strerror}; name a file") from None
     except UnicodeDecodeError:
@@ -98,7 +99,7 @@ def op_list(ctx: click.Context, param: click.Parameter, path: Path | None) -> li
                     f"line {number} of {path} has {word!r:.40}, which is no op's name; list only "
                     "the supported ops, and put # before any other text"
                 )
-            found.append(word)
+            found.append(word.removesuffix("."))
     return found
 
 

@@ -200,6 +200,7 @@ def test_an_unknown_name_gets_a_suggestion(folded, refusal):
     ("content", "code", "said"),
     [
         (b"\xef\xbb\xbf# Ours\r\nAbs, Add;\r\n\r\n 'div' # slow\r\n", 0, "Div"),
+        ("Abs\uff0cAdd, Div.".encode(), 0, "Div"),
         (b"Abs\nAdd\n", 1, "\n  Div at 'y': it comes from the input's Softsign"),
         (b"Abs,yes\nSoftsign,no\n", 2, "line 1"),
         (b"Abs\nSoftsign (planned)\n", 2, "line 2"),
