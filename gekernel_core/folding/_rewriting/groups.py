@@ -1,5 +1,6 @@
 """Optional groups of rewrites: whether those asked for exist, and whether others would help."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -18,6 +19,8 @@ from gekernel_core.folding._rewriting.fusion import Fusions
 
 _FLAGS = {"fuse": "--fuse", "unroll": "--unroll-loops", "finite": "--assume-finite"}
 _CAVEATS = {"fuse": "It may change rounding.", "finite": "A fully masked row then gives NaN."}
+_MOST_MISSES = 64
+"""Advice is not worth a search for a pattern that has failed to match so often."""
 
 
 def require_groups(model: Model, registry: Registry, options: Options) -> list[str]:
@@ -60,7 +63,7 @@ def _first_rewritten(context: FoldContext, group: str) -> Node | None:
     rewriter, uses = Rewriter(context), cache(lambda: Uses(model.graph))
     standard = registry._rulebook.all(model.notation.domain) if model.notation else ()
     patterns = Fusions(context, standard, [group])
-    refused: set[str] = set()
+    misses = Counter[str]()
 
     def applies(rule: RuleInfo, node: Node) -> bool:
         with suppress(Failure, NotChanged, ParamInvalid):
@@ -69,14 +72,15 @@ def _first_rewritten(context: FoldContext, group: str) -> Node | None:
             except NeedsUses:
                 with context.using(uses()):
                     proposal = rewriter.propose(rule, node)
+            misses[rule.name] += 1
             return proposal is not None and not any(map(model.target.lacks, proposal[1]))
         # It matched in vain, so the model most likely lacks the op, and will at every other match.
-        refused.add(rule.name)
+        misses[rule.name] = _MOST_MISSES
         return False
 
     for node in model.graph.all_nodes():
         rules = registry.find_rules(node.type, domain=node.domain, version=node.version).rewrites
-        offered = [rule for rule in patterns.at(node) if rule.name not in refused]
+        offered = [rule for rule in patterns.at(node) if misses[rule.name] < _MOST_MISSES]
         offered += [rule for rule in rules if rule.group == group]
         is_open = offered and not node.pinned and node.type not in options.skip_ops
         if is_open and model.accepts(node) and any(applies(rule, node) for rule in offered):
