@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -119,24 +119,28 @@ def infer_shapes(model: Model, registry: Registry, options: Options) -> None:
     _propagate(model, registry, options)
 
 
-def expand_definitions(model: Model, registry: Registry, options: Options) -> dict[Node, Graph]:
+def expand_definitions(
+    model: Model, registry: Registry, options: Options
+) -> dict[Node, Graph | str]:
     """The expansion of each node of a defined op, for a front end's check to run in its place.
 
-    An expansion reads the node's `inputs`, and constants that have no producer. As with
-    `infer_shapes`, the model is unfit to be folded or saved afterwards.
+    An expansion reads the node's `inputs`, and constants that have no producer. A node that has
+    none gets the reason. As with `infer_shapes`, the model is unfit to be folded afterwards.
     """
     nodes = list(model.graph.all_nodes())
     for node in nodes:
         if node.bodies:
             node.pinned = "a runtime loads even the bodies that never run"
     inference = _propagate(model, registry, options).inference
-    expansions = {}
+    expansions: dict[Node, Graph | str] = {}
     for node in nodes:
         if rule := inference.rules(node).expand:
             # Inputs that were found equal are kept apart, since that finding is to be checked.
             node.inputs = [value and replace(value) for value in node.inputs]
-            with suppress(GekernelError):  # The node stays, and the runtime has the last word.
+            try:
                 expansions[node] = call(rule, inference.expansion, rule.function, node)
+            except GekernelError as error:
+                expansions[node] = f"{rule} does not serve the node {node.label!r}: {error}"
     return expansions
 
 

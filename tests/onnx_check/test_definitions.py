@@ -63,6 +63,18 @@ def test_a_malformed_call_leaves_the_model_unchecked(check, ops):
     assert not check(model("y = local.f<b = 2.0>(x, x, x)", more=FUNCTION), loaded(ops)).passed
 
 
+def test_a_node_that_does_not_fit_its_definition_says_so(check, ops):
+    outcome = check(model("y = com.acme.Swish<beta = 2.0, core = 1>(x)"), loaded(ops))
+    assert not outcome.passed and "unexpected keyword argument 'core'" in outcome.detail
+
+
+def test_a_new_op_without_a_definition_asks_for_one(check):
+    ops = core.OpSet("com.acme")
+    ops.fusion("Silu", group="acme")(lambda op, x: x * op.Sigmoid(x))
+    with pytest.raises(core.FoldError, match=r"define the op in a plugin, or .* --check-library"):
+        check(model("s = Sigmoid(x) y = Mul(x, s)"), loaded(ops), groups=["acme"])
+
+
 def test_a_cut_model(check, ops):
     original = model("s = Sin(x) t = com.acme.Swish<beta = 2.0>(s) y = com.acme.Unknown(t)")
     assert check(original, loaded(ops), inputs=["s"], outputs=["t"]).passed

@@ -368,7 +368,7 @@ class OnnxModel(Model):
         options = Options(keep_functions=True, trust_shapes=self._options.trust_shapes)
         proto, storage = open_model(saved_as, options) if saved_as else (proto, self._storage)
 
-        def expand(inlined: ModelProto) -> Mapping[Node, Graph]:
+        def expand(inlined: ModelProto) -> Mapping[Node, Graph | str]:
             model = self._for_inference(inlined, storage, options)
             return expand_definitions(model, registry, options)
 

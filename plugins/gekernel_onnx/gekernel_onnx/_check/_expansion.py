@@ -23,6 +23,8 @@ class Expansion:
     """By a node's position among all nodes, once the functions are inlined."""
     version: int
     """Of the default domain, which the model may not import."""
+    obstacle: str
+    """Why a node of a defined op stays, if one does. The runtime may still have the op."""
 
     def __call__(self, model: ModelProto) -> ModelProto:
         model = _inlined(model)
@@ -48,20 +50,22 @@ def has_defined_ops(model: ModelProto, registry: Registry) -> bool:
 
 
 def plan_expansion(
-    model: ModelProto, expand: Callable[[ModelProto], Mapping[Node, Graph]]
+    model: ModelProto, expand: Callable[[ModelProto], Mapping[Node, Graph | str]]
 ) -> Expansion:
     """`expand` reads a message, and gives the expansions of its defined ops."""
     model = _inlined(model)
     protos = list(all_nodes(model.graph.node))
     positions = {id(proto): position for position, proto in enumerate(protos)}
-    replacements, version = {}, _opsets.NEWEST
+    replacements, version, obstacle = {}, _opsets.NEWEST, ""
     for node, expansion in expand(model).items():
+        if isinstance(expansion, str):
+            obstacle = expansion
         # The runtime's own version of a standard op is the better judge.
-        if _opsets.schema(node.type, node.domain, node.version) is None:
+        elif _opsets.schema(node.type, node.domain, node.version) is None:
             position = positions[id(node.source)]
             replacements[position] = _protos(node, expansion, f"gekernel/expanded/{position}")
             version = next((each.version for each in expansion.nodes if each.version), version)
-    return Expansion(replacements, version)
+    return Expansion(replacements, version, obstacle)
 
 
 def _inlined(model: ModelProto) -> ModelProto:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ Edit: TypeAlias = Callable[[ModelProto], ModelProto]
 be picklable, as a `partial` of a module's function is."""
 
 _FATAL_ONLY = 4
+_UNKNOWN_OP = re.compile(r"\S+ is not a registered function/op|No Op registered for \S+")
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
@@ -59,9 +61,16 @@ class OnnxRunnable(Runnable):
             addition = shape_outputs(names := self.shapes)
             source = _merged(source, addition)
             fetched = dict.fromkeys(port.name for port in addition.graph.output)
-        session = runtime.InferenceSession(
-            source, options, ["CPUExecutionProvider"], enable_fallback=False
-        )
+        try:
+            session = runtime.InferenceSession(
+                source, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # The runtime's errors share no narrower base.
+            if not (unknown := _UNKNOWN_OP.search(str(error))):
+                raise
+            remedy = "define the op in a plugin, or give its library to --check-library"
+            cause = getattr(self.expansion, "obstacle", "") or remedy
+            raise RuntimeError(f"{unknown[0]}; {cause}") from None
         return lambda feed: dict(zip(names, self._run(session, fetched, feed), strict=True))
 
     def _session_options(self, runtime: Any, mode: Mode) -> Any:
