@@ -1,6 +1,6 @@
 """An op as an expression in a format's own ops, traced from a Python function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -28,22 +28,37 @@ class Term:
     __truediv__, __rtruediv__ = _operator("/")
     __pow__, __rpow__ = _operator("**")
 
+    @property
+    def terms(self) -> "list[Term]":
+        """Those that it reads."""
+        return []
+
     def __neg__(self) -> "Term":
         return Call("neg", (self,))
 
-    def __bool__(self) -> bool:
-        raise TypeError("a definition cannot branch on a tensor, or on an attr that it captures")
+    def __bool__(self, other: object = None) -> bool:
+        raise TypeError(
+            "a definition cannot branch on a tensor or a captured attr, or compare one; "
+            "use ops such as op.Where and op.Equal"
+        )
+
+    # By default `x == 0` would be False, and the definition would mean something else.
+    __eq__ = __lt__ = __gt__ = __le__ = __ge__ = __bool__
+    __hash__ = object.__hash__
 
 
 @dataclass(eq=False)
-class Input(Term):
+class Argument(Term):
     name: str
-    default: float | None = None
+    default: Any = Parameter.empty
 
 
-@dataclass(eq=False)
-class Attr(Term):
-    name: str
+class Input(Argument):
+    """A positional parameter of a definition."""
+
+
+class Attr(Argument):
+    """A keyword parameter, which a fusion captures."""
 
 
 @dataclass(eq=False)
@@ -62,13 +77,25 @@ class Call(Term):
 
     @property
     def terms(self) -> list[Term]:
-        return [each for each in (*self.inputs, *self.attrs.values()) if isinstance(each, Term)]
+        arguments = (*self.inputs, *self.attrs.values())
+        listed = [attr for each in arguments for attr in attrs_in(each)]
+        return [each for each in arguments if isinstance(each, Term)] + listed
 
 
 @dataclass(eq=False)
 class Output(Term):
     call: Call
     position: int
+
+    @property
+    def terms(self) -> list[Term]:
+        return [self.call]
+
+
+def attrs_in(argument: Any) -> list[Attr]:
+    """Those in a list, as in `axes=[axis]`."""
+    items = argument if isinstance(argument, list | tuple) else ()
+    return [each for each in items if isinstance(each, Attr)]
 
 
 class _Ops:
@@ -84,6 +111,7 @@ class Definition:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._signature = signature(function)
+        _, *self.parameters = self._signature.parameters.values()
         self.__name__, self.__module__ = function.__name__, function.__module__
 
     def __call__(self, node: "Node", build: "Builder") -> "list[Value]":
@@ -91,8 +119,7 @@ class Definition:
 
     def trace(self, inputs: Sequence[Input | None], attrs: Mapping[str, Any]) -> list[Term]:
         """The outputs. Declines unless the function takes these arguments."""
-        _, *declared = self._signature.parameters.values()
-        defaults = [each.default for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        defaults = [p.default for p in self.parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         given = [
             defaults[i] if x is None and i < len(defaults) else x for i, x in enumerate(inputs)
         ]
@@ -108,16 +135,6 @@ class Definition:
             raise TypeError(f"{self.__name__} must return what it computes from its inputs")
         return outputs
 
-    def parameters(self) -> tuple[list[Input], list[Attr]]:
-        """A term for each input and each attr."""
-        _, *declared = self._signature.parameters.values()
-        inputs = [
-            Input(each.name, None if each.default is Parameter.empty else each.default)
-            for each in declared
-            if each.kind is not Parameter.KEYWORD_ONLY
-        ]
-        return inputs, [Attr(each.name) for each in declared[len(inputs) :]]
-
 
 class Fusion:
     """A definition to be read backwards. The folder makes a rewrite of it."""
@@ -130,26 +147,42 @@ class Fusion:
         attrs: "AttrsRule | None",
     ) -> None:
         self.__name__, self.__module__ = op_type, definition.__module__
-        self.when, self.attrs_of = when, attrs
-        self.inputs, self.attrs = definition.parameters()
+        self.definition, self.when, self.attrs_of = definition, when, attrs
+        declared = definition.parameters
+        if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in declared):
+            raise TypeError(f"{op_type}: to be fused, it must name each input and attr")
+        self.inputs = [Input(p.name, p.default) for p in declared if p.kind is not p.KEYWORD_ONLY]
+        self.attrs = [Attr(p.name, p.default) for p in declared if p.kind is p.KEYWORD_ONLY]
         self.outputs = definition.trace(self.inputs, {each.name: each for each in self.attrs})
         self.root = max(self.outputs, key=lambda output: len(subterms(output)))
         """The output that is computed last."""
         self.terms = subterms(self.root)
-        parameters: list[Input | Attr] = [*self.inputs, *self.attrs]
-        if unused := [each.name for each in parameters if each not in self.terms]:
-            raise TypeError(f"{op_type}: no match could tell {unused[0]!r}, which is not used")
-        calls = {each for each in self.outputs if isinstance(each, Call) and each in self.terms}
-        if len(calls) < len(self.outputs):
-            raise TypeError(f"{op_type}: to be fused, one output must be computed from the others")
+        if obstacle := next(self._obstacles(), None):
+            raise TypeError(f"{op_type}: {obstacle}")
+
+    def _obstacles(self) -> Iterator[str]:
+        """Why the pattern could never match."""
+        for each in (*self.inputs, *self.attrs):
+            if each not in self.terms:
+                yield f"no match could tell {each.name!r}, which is not used"
+        calls = {each for each in self.terms if isinstance(each, Call)}
+        if any(call.output_count > 1 for call in calls):
+            yield "to be fused, it may use only ops of one output"
+        if len(calls.intersection(self.outputs)) < len(self.outputs):
+            yield "to be fused, one output must be computed from the others"
+        for call in calls:
+            if call.op[0].isupper() and subterms(call).isdisjoint(self.inputs):
+                yield f"op.{call.op} reads no input, so a model has a constant there; write that"
 
     def __call__(self, node: "Node", build: "Builder") -> None:
         raise NotChanged("a fusion runs at the root of its pattern, not at a node of its op")
 
 
-def subterms(root: Term) -> list[Term]:
-    """A term and all that it is computed from, each once."""
-    found = [root]
-    for term in found:
-        found += [*dict.fromkeys(t for t in getattr(term, "terms", ()) if t not in found)]
+def subterms(root: Term) -> set[Term]:
+    """A term and all that it is computed from."""
+    found, pending = set(), [root]
+    while pending:
+        if (term := pending.pop()) not in found:
+            found.add(term)
+            pending += term.terms
     return found

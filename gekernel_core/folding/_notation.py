@@ -13,7 +13,7 @@ class Notation(ABC):
     domain: str
     """That of a definition's `op.Type`."""
     operators: Mapping[str, str]
-    """The op type of each of "+", "-", "*", "/", "**", "neg" and "reciprocal"."""
+    """The op type of each of "+", "-", "*", "/", "**", "neg", "reciprocal" and "sqrt"."""
 
     @abstractmethod
     def write(
@@ -25,11 +25,11 @@ class Notation(ABC):
         """
 
     @abstractmethod
-    def arguments(
+    def pair_arguments(
         self, node: Node, inputs: Sequence[Any], attrs: Mapping[str, Any]
-    ) -> dict[Any, Any]:
-        """These inputs and attrs by name, with defaults, in one spelling for each meaning.
+    ) -> list[tuple[Any, Any]]:
+        """Each input or attr that a definition wrote, with the node's own, or `None` for neither.
 
-        They are the node's own, or those of a definition that the node is compared with. What is
-        neither a `Value` nor plain data stays as it is. It may decline.
+        Both have their defaults, and one spelling for each meaning. What is neither a `Value` nor
+        plain data stays as it is. It may decline.
         """

@@ -139,6 +139,19 @@ def test_an_inner_output_with_an_earlier_reader_is_declined(run):
     assert "AddCentre" not in folded.ops
 
 
+def test_an_inner_output_that_an_earlier_body_returns_is_declined(run):
+    early = """s = ReduceSum<keepdims = 0>(x) b = Less(s, half) r = If(b) <
+        then_branch = a () => (float[N,4] u) { u = Identity(t) },
+        else_branch = e () => (float[N,4] v) { v = Neg(x) }>"""
+    assert "AddCentre" not in run(CENTRE.format(early=early, late=""), groups=["acme"]).ops
+
+
+def test_an_output_that_the_model_does_not_compute_is_declined(run, ops):
+    ops.define("MayAdd", fuse="other")(lambda op, x, skip=0: add_and_centre(op, x, skip))
+    folded = run("t = Relu(x) m = ReduceMean(t, last) y = Sub(t, m)", groups=["other"])
+    assert "MayAdd" not in folded.ops
+
+
 def test_a_rewrite_may_make_a_plugins_op_of_the_default_domain(run):
     ops = core.OpSet("ai.onnx")
     ops.define("SwishPlugin", fuse="engine")(swish)
@@ -152,7 +165,12 @@ def test_a_rewrite_may_make_a_plugins_op_of_the_default_domain(run):
         (lambda op, x, y: op.Neg(x), "no match could tell 'y'"),
         (lambda op, x: (op.Sin(x), op.Cos(x)), "one output must be computed from the others"),
         (lambda op, x, *, k: op.Sin(x) if k else x, "cannot branch"),
+        (lambda op, x, *, k: x * k if k == 2 else x / k, "cannot branch"),
+        (lambda op, x: op.Where(x != 0, x, 1), "or compare one"),
         (lambda op, x: None, "must return"),
+        (lambda op, x, **attrs: op.Elu(x, **attrs), "must name each input and attr"),
+        (lambda op, x: x / op.Sqrt(2.0), "op.Sqrt reads no input"),
+        (lambda op, x: op.Mul(*op.Split(x).outputs(2)), "only ops of one output"),
     ],
 )
 def test_a_definition_that_cannot_be_fused_is_refused(function, message):

@@ -96,8 +96,11 @@ class Exporter:
     def normalized(self, x, count):
         variance = self.mean(self.power(x, 2), count)
         epsilon = self.store(np.array(self.pick(1e-5, 0.25), self.dtype))
-        root = self.node("Sqrt", self.chain("Add", variance, epsilon))
+        total = self.chain("Add", variance, epsilon)
         scale = [self.weight(count)] if count > 1 or self.pick(True, True, False) else []
+        if self.pick(True, False, False):
+            return self.chain("Mul", x, self.node("Pow", total, self.number(-0.5)), *scale)
+        root = self.node("Sqrt", total)
         if self.pick(True, False):
             return self.chain("Mul", self.node("Div", x, root), *scale)
         return self.chain("Mul", x, self.node("Reciprocal", root), *scale)

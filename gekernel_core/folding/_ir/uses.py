@@ -32,6 +32,13 @@ class Uses:
         """How often the value is used. A node that reads it twice counts twice."""
         return sum(self._users.get(value, {}).values())
 
+    def is_confined(self, value: Value, graph: Graph) -> bool:
+        """Whether only this graph reads the value: no body does, not even as its output."""
+        users = self._users.get(value, {})
+        own_outputs = sum(y.resolved() is value for y in graph.outputs) if None in users else 0
+        graphs = {self.graph_of.get(user) for user in users if user}
+        return graphs <= {graph} and users.get(None, 0) == own_outputs
+
     def replace(self, node: Node, graph: Graph) -> None:
         """Move the uses of those of the node's outputs that now have a replacement."""
         for old in node.results:

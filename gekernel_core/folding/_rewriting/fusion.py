@@ -94,33 +94,37 @@ class _Rewrite:
         """The node that would stand for a match, with the outputs that it would replace."""
         fusion, bound = self.fusion, match.bound
         inputs = [bound[each] for each in fusion.inputs]
-        attrs = {each.name: bound[each] for each in fusion.attrs}
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        attrs = {each.name: bound[each] for each in fusion.attrs if bound[each] is not None}
         fused = Node(self.rule.type, self.rule.domain, inputs, [], attrs=attrs)
         fused.outputs = [bound[each] for each in self.pattern.outputs]
-        if inner := next((x for x in inputs if x.producer in match.nodes), None):
+        if inner := next((x for x in fused.operands if x.producer in match.nodes), None):
             raise NotChanged(f"its input {inner.name!r} is computed within the pattern")
+        if len({y for y in fused.results if y.producer in match.nodes}) < len(fused.results):
+            raise NotChanged("an operand is missing, so the model does not compute each output")
         if fusion.when and not fusion.when(fused, build):
-            given = ", ".join(str(x.desc or "a tensor of unknown dtype") for x in inputs)
+            given = ", ".join(str(x.desc or "a tensor of unknown dtype") for x in fused.operands)
             raise NotChanged(f"the pattern is there, but its condition does not hold for {given}")
         for node in match.nodes:
+            if not build.is_local(node):
+                raise NotChanged(f"the {node.type} node {node.label!r} is outside the body")
             if node.outputs[0] not in fused.outputs and not build.goes_with(node, match.nodes):
                 raise NotChanged(f"the {node.type} node {node.label!r} has other readers")
-        for value in fused.results:
-            if value is not bound[self.pattern.root] and self._is_read_early(value, match, build):
+        uses, root = build._uses(), bound[self.pattern.root]
+        # The op will stand at the root, so no reader of another output may come before that.
+        for value in (y for y in fused.results if y is not root):
+            others = [node for node in build.readers(value) if node not in match.nodes]
+            if not uses.is_confined(value, uses.graph_of[root.producer]):
+                raise NotChanged(f"{value.name!r} is read within a body")
+            if any(self._context.table.has(y) for node in others for y in node.results):
                 raise NotChanged(f"{value.name!r} is read before the pattern ends")
         return fused
-
-    def _is_read_early(self, output: Value, match: Match, build: Builder) -> bool:
-        """Whether a reader of an inner output may come before the root, where the op will stand."""
-        graph_of, table = build._uses().graph_of, self._context.table
-        others = [node for node in build.readers(output) if node not in match.nodes]
-        graphs = {graph_of.get(node) for node in (*others, *match.nodes)}
-        return len(graphs) > 1 or any(table.has(y) for node in others for y in node.results)
 
     def _built(self, fused: Node, root: Node, build: Builder) -> Value:
         attrs = self.fusion.attrs_of(fused) if self.fusion.attrs_of else fused.attrs
         inputs = [
-            build.constant(x.array, x.name) if isinstance(x, Default) else x for x in fused.operands
+            build.constant(x.array, x.name) if isinstance(x, Default) else x for x in fused.inputs
         ]
         op_type = f"{fused.domain}::{fused.type}"
         outputs = build.node_with_outputs(op_type, len(fused.outputs), *inputs, **attrs)

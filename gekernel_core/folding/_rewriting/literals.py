@@ -11,6 +11,7 @@ from gekernel_core._types.dtypes import DType, kind
 from gekernel_core.folding._ir.graph import MAX_ELEMENTS, Value
 
 _SIX_DIGITS = 5e-6
+_LARGEST_COUNT = 2**24
 # Formats keep a real attr in this.
 _FLOAT32 = np.dtype(np.float32)
 
@@ -49,27 +50,37 @@ def agrees(wanted: Any, found: Any) -> bool:
     return is_close(data, wanted, dtype if are_reals else None)
 
 
-def is_close(found: Any, wanted: Any, dtype: DType | None, roundings: int = 1) -> bool:
+def is_close(
+    found: Any, wanted: Any, dtype: DType | None, roundings: int = 1, is_factor: bool = False
+) -> bool:
     """Whether `found` is `wanted`, rounded to the dtype or to six digits."""
     if not is_float(dtype):
         return bool(np.array_equal(found, wanted))
-    tolerance = _SIX_DIGITS + roundings * float(ml_dtypes.finfo(dtype).eps) / 2
-    return bool(np.allclose(found, wanted, tolerance, 0))
+    found, wanted = np.asarray(found, float), np.asarray(wanted, float)
+    with np.errstate(all="ignore"):
+        # An offset or a bound that is nearly whole, as 1 - 1e-6 is, is so on purpose.
+        is_whole = ((found % 1 == 0) | (wanted % 1 == 0)) & (abs(wanted) < _LARGEST_COUNT)
+        tolerance = roundings * float(ml_dtypes.finfo(dtype).eps) / 2
+        tolerance += _SIX_DIGITS * (is_factor | ~is_whole)
+        is_near = abs(found - wanted) < tolerance * abs(wanted)
+        return bool(np.all(is_near | (found == wanted.astype(dtype))))
 
 
 def fits_attr(data: Any) -> bool:
     if data is None or isinstance(data, Value):
         return False
     array = np.asarray(data)
+    if array.ndim > 1 or not array.size:
+        return False
     with np.errstate(all="ignore"):
-        return array.dtype.kind != "f" or is_close(array.astype(_FLOAT32), array, _FLOAT32)
+        return array.dtype.kind != "f" or np.allclose(array.astype(_FLOAT32), array, _SIX_DIGITS, 0)
 
 
-def shown(thing: object) -> str:
+def shown(thing: object, digits: int = 6) -> str:
     if isinstance(thing, Value) and thing.shape in ((), (1,)):
         thing = plain(thing)
     if isinstance(thing, Value):
         return f"the constant {thing.desc}" if thing.constant else repr(thing.name)
     if isinstance(thing, float):
-        return f"{thing:.6g}"
+        return f"{thing:.{digits}g}"
     return "nothing" if thing is None else str(thing)

@@ -1,28 +1,35 @@
 """A definition in the form in which it is matched: sums and products have no order or grouping."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from math import ceil
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from gekernel_core._plugins.definition import Call, Fusion, Input, Term
 from gekernel_core.folding._notation import Notation
 
 _T = TypeVar("_T")
-Signed: TypeAlias = tuple[_T, int]
-"""An operand, with -1 if it is subtracted or divided by."""
+Signed: TypeAlias = tuple[_T, float]
+"""An operand with its sign in a sum, or its exponent in a product: 1, -1, 0.5 or -0.5."""
 
-SUM, PRODUCT = ("+", "-"), ("*", "/", "**", "neg", "reciprocal")
-_POWERS = (-2, -1, 2, 3, 4)
+SUM, PRODUCT = ("+", "-"), ("*", "/", "**", "neg", "reciprocal", "sqrt")
+_UNARY = ("neg", "reciprocal", "sqrt")
+_POWERS = (-2, -1, -0.5, 0.5, 2, 3, 4)
+_TERMS: dict[float, str] = {1: "an addition", -1: "a subtraction"}
+_FACTORS = {1: "a factor", -1: "a divisor", 0.5: "a square root", -0.5: "an inverse square root"}
 
 
 @dataclass(eq=False)
 class Chain(Term):
     """A sum or a product of any length."""
 
-    op: str
-    """The op type that the definition ends it with."""
+    source: Call
+    """The operator that the definition ends it with."""
     symbols: tuple[str, ...]
     operands: list[Signed[Any]] = field(default_factory=list)
     numbers: list[Signed[float]] = field(default_factory=list)
@@ -35,9 +42,12 @@ class Chain(Term):
     def neutral(self) -> int:
         return 1 if self.is_product else 0
 
-    @property
-    def divides(self) -> bool:
-        return self.is_product and any(sign < 0 for _, sign in (*self.operands, *self.numbers))
+    def rounds_integers(self, operands: Iterable[Signed[Any]]) -> bool:
+        """Whether it divides or takes a root, so that only floats can be regrouped."""
+        return self.is_product and any(sign != 1 for _, sign in operands)
+
+    def role(self, sign: float) -> str:
+        return (_FACTORS if self.is_product else _TERMS)[sign]
 
     def total(self, numbers: list[Signed[float]]) -> float:
         total: float = self.neutral
@@ -47,19 +57,20 @@ class Chain(Term):
 
     def may_lack(self, operand: Any) -> bool:
         """Whether the operand is an input whose default changes nothing."""
-        return isinstance(operand, Input) and operand.default == self.neutral
+        return isinstance(operand, Input) and np.array_equal(operand.default, self.neutral)
 
 
-def opened(symbol: str, operands: list[Any], power: object) -> list[Signed[Any]]:
+def opened(symbol: str, operands: Sequence[Any], power: Any) -> list[Signed[Any]]:
     """An operator's operands as those of a chain. `power` is the second, if that is a number."""
+    if len(operands) != (1 if symbol in _UNARY else 2):
+        return []
     first = operands[0]
-    if symbol == "**":
-        times = next((each for each in _POWERS if each == power), 0)
-        return [(first, 1 if times > 0 else -1)] * abs(times)
     if symbol == "neg":
         return [(first, 1), (-1, 1)]
-    if symbol == "reciprocal":
-        return [(first, -1)]
+    if symbol in ("**", "reciprocal", "sqrt"):
+        power = {"reciprocal": -1, "sqrt": 0.5}.get(symbol, power)
+        times = ceil(abs(power)) if power in _POWERS else 0
+        return [(first, power / times) for _ in range(times)]
     return [(first, 1), (operands[1], -1 if symbol in ("-", "/") else 1)]
 
 
@@ -69,44 +80,50 @@ class Pattern:
     def __init__(self, fusion: Fusion, notation: Notation) -> None:
         self.notation = notation
         self.symbols = {op_type: symbol for symbol, op_type in notation.operators.items()}
-        self._uses = Counter(t for call in fusion.terms for t in getattr(call, "terms", ()))
+        self._uses = Counter(t for call in fusion.terms for t in call.terms)
         self._uses.update(fusion.outputs)
         self._compiled = cache(self._compile)
-        self.root = self._compiled(fusion.root)
-        self.outputs = list(map(self._compiled, fusion.outputs))
+        self.root = self._argument(fusion.root)
+        self.outputs = list(map(self._argument, fusion.outputs))
         self.root_types = self._types(self.root)
         """The op types that a match may end in."""
         self.landmarks = _landmarks(self.root)
         """The ops that only arithmetic parts from the root. A match has them all."""
 
-    def _compile(self, term: Term) -> Term:
-        if not isinstance(term, Call):
-            return term
-        op_type = self.notation.operators.get(term.op, term.op)
+    def op_type(self, call: Call) -> str:
+        return self.notation.operators.get(call.op, call.op)
+
+    def ungrouped(self, call: Call) -> Call:
+        """The call with its operands in the order in which they were written."""
+        attrs = {name: self._argument(each) for name, each in call.attrs.items()}
+        return Call(self.op_type(call), tuple(map(self._argument, call.inputs)), attrs)
+
+    def _compile(self, call: Call) -> Term:
         for symbols in (SUM, PRODUCT):
-            if operands := self._opened(term, symbols):
-                chain = Chain(op_type, symbols)
+            if operands := self._opened(call, symbols):
+                chain = Chain(call, symbols)
                 self._extend(chain, operands)
                 # Those that say least about a node are tried last.
                 chain.operands.sort(key=lambda each: not isinstance(each[0], Call | Chain))
                 return chain
-        attrs = {name: self._argument(each) for name, each in term.attrs.items()}
-        return Call(op_type, tuple(map(self._argument, term.inputs)), attrs)
+        return self.ungrouped(call)
 
     def _argument(self, given: Any) -> Any:
-        return self._compiled(given) if isinstance(given, Term) else given
+        return self._compiled(given) if isinstance(given, Call) else given
 
     def _opened(self, term: Any, symbols: tuple[str, ...]) -> list[Signed[Any]]:
         symbol = self.symbols.get(term.op, term.op) if isinstance(term, Call) else ""
-        if symbol not in symbols:
+        if symbol not in symbols or term.attrs:
             return []
         last = term.inputs[-1]
         return opened(symbol, term.inputs, last if isinstance(last, Real) else None)
 
-    def _extend(self, chain: Chain, operands: list[Signed[Any]], outer: int = 1) -> None:
+    def _extend(self, chain: Chain, operands: list[Signed[Any]], outer: float = 1) -> None:
         for operand, sign in operands:
-            # A term that is used twice is a value of its own in the graph too.
-            if (inner := self._opened(operand, chain.symbols)) and self._uses[operand] == 1:
+            # A root stays whole, since sqrt(a * b) is not sqrt(a) * sqrt(b). A term that is used
+            # twice is a value of its own in the graph too.
+            inner = self._opened(operand, chain.symbols) if abs(sign) == 1 else []
+            if inner and self._uses[operand] == 1:
                 self._extend(chain, inner, sign * outer)
             elif isinstance(operand, Real):
                 chain.numbers.append((float(operand), sign * outer))

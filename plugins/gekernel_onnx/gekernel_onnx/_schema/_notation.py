@@ -33,6 +33,7 @@ class OnnxNotation(Notation):
         "**": "Pow",
         "neg": "Neg",
         "reciprocal": "Reciprocal",
+        "sqrt": "Sqrt",
     }
 
     def __init__(self, version: int) -> None:
@@ -50,8 +51,7 @@ class OnnxNotation(Notation):
         if op_type == "Cast" and isinstance(like := named.get("to"), Value):
             named["to"] = to_onnx(like.known_dtype)
         if op_type in _SOFTMAXES:
-            named.setdefault("axis", -1)
-            self._require_one_axis(op_type, named["axis"], inputs[0])
+            self._require_one_axis(op_type, named.setdefault("axis", -1), inputs[0])
         ports = [*_ports(op_type), *range(len(_ports(op_type)), len(inputs))]
         given = [None if name in schema.attributes else named.pop(name, None) for name in ports]
         while given and given[-1] is None:
@@ -59,29 +59,41 @@ class OnnxNotation(Notation):
         attrs = {key: x.array.tolist() if isinstance(x, Value) else x for key, x in named.items()}
         return [_tensor(schema, given, position) for position in range(len(given))], attrs
 
-    def arguments(
+    def pair_arguments(
         self, node: Node, inputs: Sequence[Any], attrs: Mapping[str, Any]
-    ) -> dict[Any, Any]:
-        named = default_attrs(node.type, self._version) | _named(node.type, inputs, attrs)
+    ) -> list[tuple[Any, Any]]:
+        defaults, own = (
+            default_attrs(node.type, self._version),
+            [x and x.resolved() for x in node.inputs],
+        )
+        wanted = defaults | _named(node.type, inputs, attrs)
+        found = defaults | _named(node.type, own, node.attrs)
         if node.type in _SOFTMAXES:
-            self._require_one_axis(node.type, named["axis"], node.input(0))
-        shape = node.operands[0].shape if node.operands and node.type not in _ADD_AXES else None
-        if shape and isinstance(axis := named.get("axis"), int) and axis < 0:
-            named["axis"] = axis + len(shape)
-        if node.type.startswith("Reduce"):
-            axes = named.get("axes")
-            axes = axes.ints if isinstance(axes, Value) and axes.constant else axes
-            if shape and isinstance(axes, list | tuple) and axes:
-                named["axes"] = sorted(guards.axes(axes, len(shape)))
-        return named
+            wanted["axis"] = attrs.get("axis", -1)
+            self._require_one_axis(node.type, found["axis"], node.input(0))
+        for name in found.keys() & {"axis", "axes"}:
+            axes, is_written = found[name], isinstance(wanted.get(name), int | list | tuple)
+            if isinstance(axes, Value) and axes.constant and (is_written or _reduces(node)):
+                axes = axes.array.tolist()
+            wanted[name], found[name] = _counted(node, wanted.get(name)), _counted(node, axes)
+        return [(wanted.get(name), found.get(name)) for name in wanted | found]
 
-    def _require_one_axis(self, op_type: str, axis: Any, x: Value) -> None:
-        if (
-            self._version < 13
-            and isinstance(axis, int)
-            and axis not in (-1, len(x.known_shape) - 1)
-        ):
+    def _require_one_axis(self, op_type: str, axis: int, x: Value) -> None:
+        if self._version < 13 and axis != -1 and axis != len(x.known_shape) - 1:
             raise NotChanged(f"the {op_type} of op set {self._version} works on several axes")
+
+
+def _reduces(node: Node) -> bool:
+    return node.type.startswith("Reduce")
+
+
+def _counted(node: Node, axes: Any) -> Any:
+    """One axis or several, counted from the start if the rank is known."""
+    if isinstance(axes, list | tuple):
+        axes = [_counted(node, axis) for axis in axes]
+        return sorted(axes) if _reduces(node) and all(isinstance(x, int) for x in axes) else axes
+    shape = (node.results if node.type in _ADD_AXES else node.operands)[0].shape
+    return axes + len(shape) if shape and isinstance(axes, int) and axes < 0 else axes
 
 
 def _named(op_type: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> dict[Any, Any]:
