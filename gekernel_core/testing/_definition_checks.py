@@ -1,9 +1,12 @@
 """The checks of definitions. They need no expected values: a definition is its own oracle."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
+from typing import cast
 
 import numpy as np
 
+from gekernel_core._plugins.definition import Fusion
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._types.dtypes import kind
 from gekernel_core._types.tensor import Tensor
@@ -28,34 +31,34 @@ def true_definition(trial: RuleTrial) -> Iterator[RuleInfo | None]:
 
 
 def finds_its_expansion(trial: RuleTrial) -> Iterator[RuleInfo]:
-    if (built := _expansion(trial)) is None or not _fuses(trial, built, _copy(built), f"{built}"):
-        return
-    assert trial.bench.host and trial.bench.host.notation
-    operators = trial.bench.host.notation.operators
-    for position, node in enumerate(built.graph.nodes):
-        if node.type in (operators["+"], operators["*"]):
-            given = f"{built}, with the operands of {_place(position, node)} swapped"
-            if not _fuses(trial, built, _edited(built, position, _swap), given):
-                raise Violation(f"given {given}, it found nothing")
-    yield from _fusions(trial)
+    for rule, built in _expansions(trial):
+        if not _fuses(trial, built, built.graph, f"{built}"):
+            continue
+        assert trial.bench.host and trial.bench.host.notation
+        operators = trial.bench.host.notation.operators
+        for position, node in enumerate(built.graph.nodes):
+            if node.type in (operators["+"], operators["*"]):
+                given = f"{built}, with the operands of {_place(position, node)} swapped"
+                if not _fuses(trial, built, _edited(built, position, _swap), given):
+                    raise Violation(f"given {given}, it found nothing")
+        yield rule
 
 
 def leaves_near_misses(trial: RuleTrial) -> Iterator[RuleInfo]:
-    if (built := _expansion(trial)) is None:
-        return
     edits = {"another constant in": _detune, "swapped operands in": _swap, "a reader of": _expose}
-    for position, node in enumerate(built.graph.nodes):
-        for name, edit in edits.items():
+    for rule, built in _expansions(trial):
+        for (position, node), (name, edit) in product(enumerate(built.graph.nodes), edits.items()):
             given = f"{built}, with {name} {_place(position, node)}"
             _fuses(trial, built, _edited(built, position, edit), given)
-    yield from _fusions(trial)
+        yield rule
 
 
 def _fusions(trial: RuleTrial) -> list[RuleInfo]:
-    """Those that make the case's op, if that is defined."""
+    """Those that make the case's op, if that is defined, with the attrs that they capture."""
     rules = trial.bench.own.rules if trial.rules.expand else ()
     op = trial.case.op.domain, trial.case.op.type
-    return [rule for rule in rules if rule.kind == "fuse" and (rule.domain, rule.type) == op]
+    fusions = (rule for rule in rules if rule.kind == "fuse" and (rule.domain, rule.type) == op)
+    return [rule for rule in fusions if not cast(Fusion, rule.function).attrs_of]
 
 
 DEFINITION_CHECKS = (
@@ -77,36 +80,40 @@ DEFINITION_CHECKS = (
 )
 
 
-def _expansion(trial: RuleTrial) -> CaseGraph | None:
-    """The case's node on run-time inputs, expanded."""
-    if not is_valid(trial.case):
-        return None
-    case = trial.case.alone()
-    built = CaseGraph(case, View(leaves(case)), trial.bench.version_of)
-    report = trial.bench.fold(built.graph, {"expand", "expansion"}, built)
-    return built if report.rewrites else None
+def _expansions(trial: RuleTrial) -> Iterator[tuple[RuleInfo, CaseGraph]]:
+    """The case's node on run-time inputs, expanded by the formula of each fusion."""
+    for rule in _fusions(trial) if is_valid(trial.case) else ():
+        case, formula = trial.case.alone(), cast(Fusion, rule.function).definition
+        built = CaseGraph(case, View(leaves(case)), trial.bench.version_of)
+        expansion = rule._replace(kind="expand", function=formula, group=None)
+        if trial.bench.fold(built.graph, {"expand"}, built, expansion=expansion).rewrites:
+            yield rule, built
 
 
 def _fuses(trial: RuleTrial, built: CaseGraph, graph: Graph, given: str) -> bool:
     """Whether the op takes the place of nodes. If it does, it must compute what they did."""
-    fused = clone(graph, {value: value for value in built.feeds}, {})
+    fused = _copy(graph, built)
     if not trial.bench.fold(fused, {"expand", "fuse"}, given, is_valid=False).rewrites:
         return False
-    got, wanted = (
-        [Tensor(y.array) for y in computed(trial, each, built.feeds, given, {"expand"})]
-        for each in (fused, graph)
-    )
+
+    def outputs(of: Graph) -> list[Tensor]:
+        return [Tensor(y.array) for y in computed(trial, of, built.feeds, given, {"expand"})]
+
+    try:
+        wanted = outputs(graph)
+    except Violation:
+        return True  # An edit may leave no valid model, as swapping a Conv's operands does.
     tolerance = 1e-2 if wanted[0].dtype.itemsize < 4 else 1e-5
-    require_equal(got, wanted, given, tolerance, tolerance)
+    require_equal(outputs(fused), wanted, given, tolerance, tolerance)
     return True
 
 
-def _copy(built: CaseGraph) -> Graph:
-    return clone(built.graph, {value: value for value in built.feeds}, {})
+def _copy(graph: Graph, built: CaseGraph) -> Graph:
+    return clone(graph, {value: value for value in built.feeds}, {})
 
 
 def _edited(built: CaseGraph, position: int, edit: Callable[[Graph, Node], None]) -> Graph:
-    graph = _copy(built)
+    graph = _copy(built.graph, built)
     edit(graph, graph.nodes[position])
     return graph
 

@@ -84,11 +84,17 @@ class Bench:
         return min(kernel.versions) if kernel and isinstance(kernel.versions, frozenset) else None
 
     def fold(
-        self, graph: Graph, kinds: Collection[str], given: object, *, is_valid: bool = True
+        self,
+        graph: Graph,
+        kinds: Collection[str],
+        given: object,
+        *,
+        is_valid: bool = True,
+        expansion: RuleInfo | None = None,
     ) -> Report:
         """Fold with these kinds of rule, and with kernels for the plugin's ops if "kernel" is one.
 
-        "expand" reads definitions for shapes and values, and "expansion" replaces nodes by them.
+        "expand" reads definitions for shapes and values, and `expansion` replaces its op's nodes.
 
         Raises:
             Violation: A rule failed, or called a valid node malformed.
@@ -99,7 +105,7 @@ class Bench:
         )
         try:
             model = NeutralModel(graph, self.version_of, self.host)
-            _, report = fold_model(model, _Selection(self, kinds), options)
+            _, report = fold_model(model, _Selection(self, kinds, expansion), options)
         except FoldError as error:
             cause = str(error).removesuffix(". Without --strict the node stays.")
             lines = [f"given {given}, at the {cause}", *getattr(error, "__notes__", ())]
@@ -115,8 +121,11 @@ class Bench:
 class _Selection(Registry):
     """Some kinds of the rules under test, which hide an installed copy of themselves."""
 
-    def __init__(self, bench: Bench, kinds: Collection[str]) -> None:
+    def __init__(
+        self, bench: Bench, kinds: Collection[str], expansion: RuleInfo | None = None
+    ) -> None:
         super().__init__()
+        self._expansion = (expansion,) if expansion else ()
         self._own, self._others, self._kinds = bench.own, bench.others, kinds
 
     @property
@@ -138,7 +147,9 @@ class _Selection(Registry):
         other = self._others.find_rules(type, domain=domain, version=version)
         kinds, expand = self._kinds, own.expand or other.expand
         lowers = "lower" in kinds or ("expand" in kinds and not expand)
-        expansion = (own.expand,) if own.expand and "expansion" in kinds else ()
+        expansion = tuple(
+            rule for rule in self._expansion if (rule.domain, rule.type) == (domain, type)
+        )
         return OpRules(
             infer=(own.infer if "infer" in kinds else None) if own.infer else other.infer,
             lower=(own.lower or other.lower) if lowers else None,

@@ -51,8 +51,22 @@ def test_a_fusion_that_never_applies_says_why(registry):
 
 def test_a_fusion_that_takes_a_near_miss_is_caught(registry, monkeypatch):
     check_rules(activation(), [Case(OP, [X])], registry=registry)
-    monkeypatch.setattr(literals, "_SIX_DIGITS", 0.5)
+    monkeypatch.setattr(literals, "is_close", lambda *_: True)
     assert "another constant" in complaint(activation(), [Case(OP, [X])], registry)
+
+
+def test_an_edit_that_leaves_no_valid_model_is_no_near_miss(registry):
+    ops = OpSet("com.acme")
+    ops.define("Act", fuse="acme")(lambda op, x, w: op.Relu(op.MatMul(x, w)))
+    check_rules(ops, [Case(OP, [X, np.ones((3, 4), np.float32)])], registry=registry)
+
+
+def test_another_formula_is_held_to_the_definition(registry):
+    right, wrong = activation(), activation()
+    right.fusion("Act", group="acme")(lambda op, x: x * op.HardSigmoid(x, alpha=1 / 6))
+    wrong.fusion("Act", group="acme")(lambda op, x: x * op.HardSigmoid(x))
+    check_rules(right, [Case(OP, [X])], registry=registry)
+    assert "finds_its_expansion" in complaint(wrong, [Case(OP, [X])], registry)
 
 
 def test_only_a_defined_op_does_without_expected_outputs(registry):
