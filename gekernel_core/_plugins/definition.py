@@ -146,7 +146,7 @@ class Fusion:
         when: "Condition | None",
         attrs: "AttrsRule | None",
     ) -> None:
-        self.__name__, self.__module__ = op_type, definition.__module__
+        self.__name__, self.__module__ = definition.__name__, definition.__module__
         self.definition, self.when, self.attrs_of = definition, when, attrs
         declared = definition.parameters
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in declared):

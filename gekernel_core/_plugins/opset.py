@@ -34,6 +34,11 @@ class RuleInfo(NamedTuple):
     @property
     def name(self) -> str:
         """The name of the rule's function, or for a fusion its op type."""
+        return self.type if self.kind == "fuse" else self.function_name
+
+    @property
+    def function_name(self) -> str:
+        """Without leading underscores."""
         return str(getattr(self.function, "__name__", self.kind)).lstrip("_")
 
     def __str__(self) -> str:

@@ -46,6 +46,8 @@ def offers(ops: OpSets, domain: str | None) -> list[Offer]:
 
 def names_of(rule: RuleInfo) -> tuple[str, ...]:
     """What a user may call a rule: `name`, or `Type.name` for one op's use of a shared function."""
+    if rule.kind == "fuse":
+        return rule.name, rule.function_name
     return () if rule.kind == "pure" else (rule.name, f"{rule.type}.{rule.name}")
 
 

@@ -114,7 +114,9 @@ def test_a_near_miss_is_explained_and_imports_nothing(run, nodes, reason):
     assert len(folded.model.opset_import) == 1
 
 
-@pytest.mark.parametrize("options", [{"skip_rules": ["Swish"]}, {"skip_ops": ["Sigmoid"]}])
+@pytest.mark.parametrize(
+    "options", [{"skip_rules": ["Swish"]}, {"skip_rules": ["swish"]}, {"skip_ops": ["Sigmoid"]}]
+)
 def test_the_user_may_keep_a_pattern(run, options):
     assert "Swish" not in run(SWISH, groups=["acme"], **options).ops
 
