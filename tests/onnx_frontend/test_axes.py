@@ -118,6 +118,22 @@ def test_a_transpose_passes_only_if_that_pays(registry, nodes, count):
 
 @rewrites(0.3)
 @given(RANDOM)
+def test_transposes_pass_an_op_only_if_its_bits_stay(registry, random):
+    layout = Layout(random)
+    row = [size if axis == layout.at else 1 for axis, size in enumerate(layout.inner)]
+    numbers = np.float32(random.choice([[0.0, -0.0], [2, 3]]))
+    constants = {"k": np.resize(numbers, random.choice([row, row, ()]))}
+    op = random.choice(["Pow(t, k)", "Min(t, k)", "Max(k, t)", "Where(c, t, k)", "Where(m, k, t)"])
+    constants["m"] = np.resize([True, False], row)
+    nodes = f"t = {layout.there}(x) c = IsNaN(t) r = {op} y = {layout.back}(r)"
+    # Beside a scalar, onnxruntime has yet another loop for a last axis of size 1.
+    options = EXACTLY | ({} if constants["k"].ndim else {"sizes": [{"N": 3}, {"N": 0}]})
+    left = ops_left(registry, {"x": layout.dims}, nodes, constants=constants, **options)
+    return not left["Transpose"]
+
+
+@rewrites(0.3)
+@given(RANDOM)
 def test_a_transpose_of_unit_axes_joins_a_view(registry, random):
     dims = random.sample([random.choice(["N", 2]), 3, 1, 1], 4)
     order = random.sample(range(4), 4)

@@ -15,9 +15,12 @@ ELEMENTS = np.array([0.0, -0.0, 0.0, -0.0, np.nan, np.inf, 1, -1, 0.3, 7.7], np.
 REPEATS = ("ConstantOfShape", "Expand", "Tile")
 READERS = [
     *(f"y = {op}({{}}, {{}})" for op in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow", "Less")),
+    *(f"y = {op}({{}}, {{}})" for op in ("Sum", "Mean", "Mod<fmod = 1>")),
+    "t = Add({}, {}) y = Neg(t)",
     "c = Less(x, half) y = Where(c, {}, {})",
     "c = Less(w, half) y = Where(c, {}, {})",
     "c = Less(r, half) y = Where(c, half, x)",
+    "c = Less(r, half) y = Where(c, x, w)",
 ]
 STEPS = [
     *["r = Identity(e)"] * 4,
@@ -81,7 +84,10 @@ def test_the_result_has_the_same_shape_and_bits(registry):
         ("e = Expand(w, s) y = Add(w, e)", False),
         ("e = Expand(half, s) y = Pow(x, e)", False),
         ("e = Expand(zero, s) y = Min(x, e)", False),
-        ("e = Expand(w, s) c = IsNaN(w) y = Where(c, e, x)", False),
+        ("e = ConstantOfShape(s) a = Add(x, e) y = Neg(a)", False),
+        ("c = IsNaN(w) e = Expand(c, s) y = Where(e, half, x)", True),
+        ("e = Expand(w, s) c = IsNaN(w) y = Where(c, e, x)", True),
+        ("e = Expand(w, s) c = IsNaN(w) y = Where(c, x, e)", False),
         ("e = Tile(x, times) j = Concat<axis = 1>(x, x, x, x) y = Add(j, e)", False),
     ],
 )
@@ -91,13 +97,18 @@ def test_which_repeats_go(registry, nodes, goes):
     assert compared == 9 and goes != any(left[op] for op in REPEATS)
 
 
-def test_an_integer_divisor_that_may_be_expanded_to_nothing_stays(registry):
-    nodes = ["s = Shape(x) e = Expand(w, s) y = Div(x, e)"]
-    left, compared = run(registry, {"x": ["A"], "w": [1]}, nodes, {}, "int64", np.array([3]))
-    assert compared and left["Expand"]
+@pytest.mark.parametrize("op", ["Div", "Mod"])
+@pytest.mark.parametrize("divisor", ["w", "two"])
+def test_an_integer_divisor_is_still_expanded_if_it_may_be_zero(registry, op, divisor):
+    nodes, inputs = (
+        [f"s = Shape(x) e = Expand({divisor}, s) y = {op}(x, e)"],
+        {"x": ["A"], "w": [1]},
+    )
+    left, compared = run(registry, inputs, nodes, {"two": 2}, "int64", np.array([3, -5]))
+    assert compared and left["Expand"] == (divisor == "w")
 
 
-@pytest.mark.parametrize("logic", ["And", "Or"])
+@pytest.mark.parametrize("logic", ["And", "Or", "Where"])
 def test_a_comparison_of_positions_that_decides_nothing_goes(registry, logic):
     seen = Counter()
 
@@ -109,8 +120,11 @@ def test_a_comparison_of_positions_that_decides_nothing_goes(registry, logic):
         nodes = [
             "s = Shape(z) n = Gather(s, first) r = Range(first, n, one) t = Mul(r, step)",
             "p = Add(t, start) u = Unsqueeze(p, axes)",
-            f"m = {comparison}({', '.join(random.sample(['u', 'bound'], 2))})",
-            f"y = {logic}({', '.join(random.sample(['m', 'x'], 2))})",
+            f"c = {comparison}({', '.join(random.sample(['u', 'bound'], 2))})",
+            f"m = {random.choice(['Identity(c)', 'Not(c)', 'Flatten(c)'])}",
+            "i = Cast<to = 7>(x) y = Where(m, u, i)"
+            if logic == "Where"
+            else f"y = {logic}({', '.join(random.sample(['m', 'x'], 2))})",
         ]
         constants = {
             "first": 0,
@@ -122,7 +136,7 @@ def test_a_comparison_of_positions_that_decides_nothing_goes(registry, logic):
         }
         inputs = {"x": random.choice([["A", "B"], ["B"], ["B", 1], []]), "z": ["A"]}
         left, compared = run(registry, inputs, nodes, constants, "bool", np.array([True, False]))
-        seen.update(drawn=1, compared=compared > 0, rewritten=not left["Range"] + left[logic])
+        seen.update(drawn=1, compared=compared > 0, rewritten=not left[comparison] + left[logic])
 
     check()
     assert seen["compared"] == seen["drawn"]

@@ -75,7 +75,8 @@ def test_inputs_that_are_transposed_alike_share_one_transpose(registry, random, 
     inputs = {"xa": dims, "xb": [thin[axis] for axis in np.argsort(other)]}
     constants = {"k": noise(*shape, dtype=dtype)}
     left = ops_left(registry, inputs, nodes, sizes=SIZES, constants=constants, dtype=dtype)
-    assert left["Transpose"] <= 1 or other != order
+    # Which of two zeros is the larger depends on the axes along which an operand is broadcast.
+    assert left["Transpose"] <= 1 or other != order or ("Max" in node and thin != inner)
 
 
 @given(RANDOM, DTYPES)

@@ -61,7 +61,7 @@ def run(runtime, x):
 @given(st.randoms(use_true_random=True))
 def test_the_branch_that_goes_is_one_that_onnxruntime_refuses(fold, random):
     reader = random.choice(STRICT + LENIENT)
-    between = random.choice(["Identity(i)", "Relu(i)", "Mul(i, i)", "Add(deep, i)"])
+    between = random.choice(["Identity(i)", "Relu(i)", "Mul(i, i)", "Softmax(i)", "Add(deep, i)"])
     original = model(f"{squeeze('x', 'i')} r = {between} y = {reader}")
     folded = fold(original, valid=False)
     before, after = session(original), session(folded.model)

@@ -66,6 +66,7 @@ HALVES = "a = Slice(x, k0, k4, k1) b = Slice(x, k4, k8, k1)"
     ("nodes", "splits"),
     [
         ("y = Slice(x, k0, k4, k1) y2 = Slice(x, k4, k8, k1)", 1),
+        ("y = Slice(x, origin, left) y2 = Slice(x, top, corner)", 1),
         (f"{HALVES} n = Neg(b) y = Concat<axis = 1>(n, a)", 0),
         (
             f"""{HALVES} p = Slice(a, k0, k2, k1) q = Slice(a, k2, k4, k1) n = Neg(q)
@@ -83,6 +84,7 @@ HALVES = "a = Slice(x, k0, k4, k1) b = Slice(x, k4, k8, k1)"
 )
 def test_a_rotary_embedding_and_other_near_misses_keep_their_slices(registry, nodes, splits):
     constants = {f"k{each}": [each] for each in range(9)}
+    constants |= {"origin": [0, 0], "left": [2, 4], "top": [0, 4], "corner": [2, 8]}
     assert ops_left(registry, {"x": [2, 8], "f": []}, nodes, constants=constants)["Split"] == splits
 
 
@@ -112,6 +114,12 @@ def test_parts_are_not_joined_to_be_cut_again(registry, random):
     left = ops_left(registry, {"x": dims(1)}, nodes, constants=constants, **EXACTLY)
     assert ("Concat" not in left) == fits
     return fits
+
+
+def test_a_concat_of_two_ranks_is_left_alone(fold):
+    text = """g (float[2, 4] x, float[0] e) => (float[] y) <int64[1] k0 = {0}, int64[1] k1 = {1}> {
+        c = Concat<axis = 1>(x, e) y = Slice(c, k0, k1, k1) }"""
+    assert fold(text, valid=False, strict=True).ops == {"Concat": 1, "Slice": 1}
 
 
 def test_the_rows_of_an_unrolled_loop_are_not_stacked_for_the_next(fold):

@@ -117,7 +117,7 @@ def test_a_node_whose_inputs_are_vast_together_stays(fold, kept_bytes):
     text = f"""g () => (float y) {{
         {parts}  s = Sum({", ".join(f"a{i}" for i in range(8))})
         y = ReduceMax<keepdims = 0>(s) }}"""
-    report = fold(parse(text, shape=np.int64([2**23]))).report
+    report = fold(parse(text, shape=np.int64([2**23])), skip_rules=["broadcast_implicitly"]).report
     assert "its inputs would take" in next(kept.reason for kept in report.kept if kept.op == "Sum")
     assert not kept_bytes
 
@@ -146,7 +146,8 @@ def test_results_that_are_never_stored_are_soon_not_computed(fold, kept_bytes, m
     monkeypatch.setattr(budget, "_EAGER_BYTES", 2**20)
     steps = " ".join(f"{filled(f'w{i}', i + 1)} x{i + 1} = Sum(x{i}, w{i})" for i in range(100))
     model = parse(f"g (float[1] x0) => (float[?] x100) {{ {steps} }}", shape=np.int64([2**16]))
-    assert fold(model).agrees({"x0": noise(1)}).ops == {"ConstantOfShape": 100, "Sum": 100}
+    folded = fold(model, skip_rules=["broadcast_implicitly"])
+    assert folded.agrees({"x0": noise(1)}).ops == {"ConstantOfShape": 100, "Sum": 100}
     assert sum(kept_bytes) < 3 * 2**20
 
 

@@ -23,7 +23,7 @@ def transposed(random):
     return dims, order, f"t = Transpose<perm = {order}>(x) {between}", {"k": noise(*shape)}
 
 
-@rewrites(0.4)
+@rewrites(0.25)
 @given(RANDOM)
 def test_a_reduction_comes_before_the_transpose(registry, random):
     dims, order, nodes, constants = transposed(random)
@@ -59,7 +59,8 @@ def test_transposes_around_a_softmax_cancel(registry, random):
     nodes += f" p = {op}{axis}(r) y = Transpose<perm = {np.argsort(order).tolist()}>(p)"
     nodes += " y2 = Neg(p)" * is_shared
     left = ops_left(registry, {"x": dims}, nodes, opset=opset, constants=constants, **FUSED)
-    assert left["Transpose"] == 2 * (is_shared or opset < 13)
+    is_no_op = all(at == axis or dims[at] == dims[axis] == 1 for at, axis in enumerate(order))
+    assert left["Transpose"] == 2 * (not is_no_op and (is_shared or opset < 13))
     return not left["Transpose"]
 
 

@@ -10,6 +10,7 @@ from gekernel_onnx._ops.regions import ELEMENTWISE
 from gekernel_onnx._schema import _opsets
 
 _STEPS_BACK = 8
+_KEEP_THE_RANK = ("BatchNormalization", "InstanceNormalization", "LogSoftmax", "Pad", "Softmax")
 
 
 def forced_conditions(graph: Graph) -> Iterator[tuple[Node, bool]]:
@@ -54,15 +55,16 @@ def _required_rank(node: Node) -> int | None:
 
 
 def _source_of_rank(x: Value) -> tuple[Value, int]:
-    """The value from which elementwise ops lead to `x`, and the rank that they broadcast it to."""
+    """The value from which `x` has its rank, and the rank to which ops broadcast it on the way."""
     least = 0
     for _ in range(_STEPS_BACK):
         node = x.producer
-        if node is None or node.type not in ELEMENTWISE or not _opsets.is_well_formed(node):
+        if node is None or x is not node.outputs[0] or not _opsets.is_well_formed(node):
             break
-        unknown = {value for value in node.operands if value.shape is None}
-        if len(unknown) != 1:
+        operands = node.operands[:1] if node.type in _KEEP_THE_RANK else node.operands
+        unknown = {value for value in operands if value.shape is None}
+        if len(unknown) != 1 or node.type not in (*ELEMENTWISE, *_KEEP_THE_RANK):
             break
         (x,) = unknown
-        least = max(least, *(len(value.shape or ()) for value in node.operands))
+        least = max(least, *(len(value.shape or ()) for value in operands))
     return x, least

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gekernel_core import Dim
-from gekernel_core.folding import Builder, Node, Value
+from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.common import VIEWS
 from gekernel_onnx._ops.indexing import slice_bounds
@@ -15,12 +15,14 @@ ORDERINGS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 _DEEPEST = 8
 _SMALL = 2**31
-_FOLLOWED = (*VIEWS, "Add", "Expand", "Mul", "Range", "Slice", "Sub")
+# Arithmetic in int32, or a Cast to it, may well wrap.
+_FOLLOWED_IN_INT32 = (*VIEWS, "Expand", "Range", "Slice")
+_FOLLOWED = (*_FOLLOWED_IN_INT32, "Add", "Cast", "Mul", "Sub")
 
 
 @dataclass(frozen=True)
 class Affine:
-    """An int64 tensor that holds `offset + sum(strides[k] * i[k])` at `i`, unless that wraps.
+    """A tensor that holds `offset + sum(strides[k] * i[k])` at `i`, unless that wraps.
 
     An axis of size 1 has the stride 0.
     """
@@ -80,12 +82,12 @@ def without_ones(shape: Shape) -> Shape:
 
 def affine(value: Value, build: Builder, depth: int = _DEEPEST) -> Affine | None:
     """What a value holds, if that is known and affine."""
-    if value.dtype != INT64 or value.shape is None or depth == 0:
+    if value.dtype not in (INT64, np.dtype(np.int32)) or value.shape is None or depth == 0:
         return None
     if value.elements is not None and not without_ones(value.shape):
         return Affine(value.shape, (0,) * len(value.shape), value.dims[0])
     # The producer comes first, so that a large table need not be computed.
-    node = build.match(value, *_FOLLOWED)
+    node = build.match(value, *(_FOLLOWED if value.dtype == INT64 else _FOLLOWED_IN_INT32))
     found = node and _computed(node, build, depth - 1)
     return found or (_fitted(value.array) if value.constant else None)
 
@@ -129,7 +131,7 @@ def _computed(node: Node, build: Builder, depth: int) -> Affine | None:
     shape, x = node.results[0].known_shape, affine(node.input(0), build, depth)
     if x is None:
         return None
-    if node.type in VIEWS:
+    if node.type in (*VIEWS, "Cast"):
         return x.reshaped(shape)
     if node.type == "Expand":
         return x.broadcast_to(shape)
@@ -152,9 +154,10 @@ def _computed(node: Node, build: Builder, depth: int) -> Affine | None:
 def _sliced(x: Affine, node: Node) -> Affine | None:
     strides, offset = list(x.strides), x.offset
     for axis, (start, _, step) in slice_bounds(node).items():
-        if step < 0 or not isinstance(start, int) or start < 0:
+        if step < 0 or not isinstance(start, int) or (start < 0 and strides[axis] != 1):
             return None
-        offset += strides[axis] * start
+        skipped = shapes.slice_length(x.shape[axis], 0, start, 1) if start < 0 else start
+        offset += strides[axis] * skipped
         strides[axis] *= step
     return Affine.of(node.results[0].known_shape, tuple(strides), offset)
 
@@ -162,6 +165,7 @@ def _sliced(x: Affine, node: Node) -> Affine | None:
 def _fitted(array: Array) -> Affine | None:
     if array.size == 0:
         return None
+    array = array.astype(INT64, copy=False)
     offset, strides = int(array.flat[0]), []
     for axis, size in enumerate(array.shape):
         steps = np.diff(array, axis=axis)

@@ -3,21 +3,19 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from gekernel_core import Dim, guards
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_onnx._ops.affine import ORDERINGS, compared
-from gekernel_onnx._ops.common import dims_vector, standard_ops
-from gekernel_onnx._ops.elementwise import may_hold_negative_zero
-from gekernel_onnx._ops.regions import is_single
+from gekernel_onnx._ops.common import VIEWS, dims_vector, standard_ops
+from gekernel_onnx._ops.elementwise import has_no_zero, ignores_layout
+from gekernel_onnx._ops.regions import BROADCASTING, is_single
 from gekernel_onnx._ops.shape_ops import fill_value
 from gekernel_onnx._schema._dtypes import INT64
 
 ops = standard_ops()
 
-# Not Pow: onnxruntime computes a scalar exponent in another way, which rounds differently.
-_BROADCASTING = (*"Add And Div Equal Max Min Mul Or Sub Where Xor".split(), *ORDERINGS)  # noqa: SIM905
+# onnxruntime rounds a Pow differently for a scalar exponent. PRelu broadcasts only one way.
+_BROADCASTING = tuple(op for op in BROADCASTING if op not in ("Pow", "PRelu"))
 _STEPS = frozenset({*_BROADCASTING, "Cast", "Neg", "Not"})
 _REPEATS = frozenset({"ConstantOfShape", "Expand", "Tile"})
 
@@ -55,7 +53,7 @@ def _steps_from_repeat(reader: Node, value: Value) -> list[_Step]:
     while (node := value.producer) and node.type not in _REPEATS:
         if node.type not in _STEPS or len(steps) > _MOST_STEPS or value.constant:
             return []
-        large = [x for x in node.operands if not is_single(x, len(x.shape or ()))]
+        large = [x for x in node.operands if not is_single(x)]
         if len(large) != 1:
             return []
         (value,) = large
@@ -116,36 +114,28 @@ def _is_exact(step: _Step, source: Value) -> bool:
     """Whether runtimes give the same bits, and no new error, with an operand that is broadcast."""
     node, inputs = step.node, step.inputs(source)
     is_float = guards.kind(inputs[-1].known_dtype) == "float"
-    if node.type == "Div":
-        return is_float  # A divisor of 0 does no harm while it is expanded to nothing.
-    if node.type in ("Max", "Min") and is_float:
-        return len(inputs) == 2 and any(map(_has_no_zero, inputs))
-    if node.type == "Where":
-        # Unless the condition has the whole shape, onnxruntime picks its loop by the choices'.
-        is_whole = inputs[0].shape == node.results[0].shape
-        return is_whole or not any(map(may_hold_negative_zero, inputs[1:]))
-    return True
+    if node.type in ("Div", "Mod") and not is_float:
+        return has_no_zero(inputs[1])  # A 0 does no harm while it is expanded to nothing.
+    if node.type == "Add" and is_float and source.constant and is_single(source):
+        return bool(source.array.any())  # onnxruntime drops `x + 0`, which leaves -0.0 negative.
+    return ignores_layout(node, inputs)
 
 
-def _has_no_zero(value: Value) -> bool:
-    """Nor a NaN. Which of two zeros is the smaller depends on which operand is broadcast."""
-    return _is_small(value) and bool((np.abs(value.array) > 0).all())
-
-
-def _is_small(value: Value) -> bool:
-    return value.constant is not None and value.constant.nbytes <= _MOST_BYTES_TO_SCAN
-
-
-@ops.rewrite("And", "Or")
+@ops.rewrite("And", "Or", "Where")
 def _drop_neutral_mask(node: Node, build: Builder) -> Value | None:
-    """Remove an And or Or whose mask changes nothing, such as `arange(n) >= 0`."""
+    """Remove an And, Or or Where whose mask is the same everywhere, such as `arange(n) >= 0`."""
+    if node.type == "Where":
+        truth = None if node.input(0).constant else _uniform_truth(node.input(0), build)
+        x = node.input(1 if truth else 2)
+        return x if truth is not None and x.shape == node.results[0].known_shape else None
     for mask, x in (node.operands, node.operands[::-1]):
-        if x.constant is not None or not _is_all(mask, node.type == "And", build):
+        if x.constant is not None or _uniform_truth(mask, build) != (node.type == "And"):
             continue
         if x.shape == node.results[0].known_shape:
             return x
         if (node.version or 0) < _FIRST_WITH_EXPAND:
             return None
+        # The mask only enlarges `x`.
         own = ((1,) * len(mask.known_shape) + x.known_shape)[len(x.known_shape) :]
         target = [1 if a == b else a for a, b in zip(mask.known_shape, own, strict=True)]
         sizes = [size for size in target if isinstance(size, Dim)]
@@ -154,15 +144,21 @@ def _drop_neutral_mask(node: Node, build: Builder) -> Value | None:
     return None
 
 
-def _is_all(mask: Value, truth: bool, build: Builder) -> bool:
-    if _is_small(mask):
-        return bool((mask.array == truth).all())
+def _uniform_truth(mask: Value, build: Builder) -> bool | None:
+    """What all elements of a mask are, if that is known."""
+    if mask.constant is not None and mask.constant.nbytes <= _MOST_BYTES_TO_SCAN:
+        return bool(mask.array.all()) if mask.array.all() or not mask.array.any() else None
+    is_negated = False
+    for _ in range(_MOST_STEPS):
+        if step := build.match(mask, "Expand", "Not", *VIEWS):
+            mask, is_negated = step.input(0), is_negated != (step.type == "Not")
     comparison = build.match(mask, *ORDERINGS)
-    return comparison is not None and compared(comparison, build) == truth
+    truth = compared(comparison, build) if comparison else None
+    return None if truth is None else truth != is_negated
 
 
 def _saves_nodes(mask: Value, sizes: list[Dim], build: Builder) -> bool:
-    """Whether an Expand's target takes no more nodes than the comparison that gives the mask."""
-    comparison = build.producer(mask, *ORDERINGS, single_use=True)
-    freed = [x for x in comparison.operands if not x.constant and build.use_count(x) == 1]
+    """Whether an Expand's target takes no more nodes than go with the mask."""
+    last = build.producer(mask, "Expand", "Not", *VIEWS, *ORDERINGS, single_use=True)
+    freed = [x for x in last.operands if not x.constant and build.use_count(x) == 1]
     return sum(not build.find([size], INT64) for size in sizes) <= len(freed)

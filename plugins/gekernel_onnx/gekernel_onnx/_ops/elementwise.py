@@ -42,7 +42,7 @@ _RENAMED = {
 }
 _COMMUTATIVE = {"Add": "Add", "And": "LogicalAnd", "Mul": "Mul", "Or": "LogicalOr"}
 _VARIADIC = {"Max": "Maximum", "Min": "Minimum", "Sum": "Add"}
-_MOST_BYTES_TO_SCAN = 2**12
+_MOST_BYTES_TO_SCAN = 2**16
 
 ops.shape(*_UNARY.split())(same_shape)
 ops.shape(*_ARITHMETIC.split(), dtype=shared_dtype)(broadcast)
@@ -162,17 +162,41 @@ def _swap_where_branches(node: Node, build: Builder) -> Value | None:
     condition, first, second = node.operands
     negation = build.match(condition, "Not") if condition.constant is None else None
     # onnxruntime keeps the sign of a zero from only one of the two.
-    if negation is None or any(map(may_hold_negative_zero, (first, second))):
+    if negation is None or any(map(_may_hold_negative_zero, (first, second))):
         return None
     return build.node("Where", negation.input(0), second, first)
 
 
-def may_hold_negative_zero(value: Value) -> bool:
+def ignores_layout(node: Node, inputs: list[Value]) -> bool:
+    """Whether the op gives the same bits on these inputs, along whichever axes they broadcast.
+
+    onnxruntime has other loops for an operand that is broadcast along the last axis.
+    """
+    if node.type not in ("Max", "Min", "Pow", "Where"):
+        return True
+    if (dtype := node.results[0].dtype) is not None and guards.kind(dtype) != "float":
+        return True
+    if node.type == "Where":
+        # It loses the sign of a zero in the last choice, unless that spans the result.
+        spanned = shapes.broadcast(inputs[0].known_shape, inputs[2].known_shape)
+        return spanned == node.results[0].shape or not any(map(_may_hold_negative_zero, inputs[1:]))
+    # Either of two zeros may be the smaller, and a scalar exponent rounds differently.
+    return node.type != "Pow" and len(inputs) == 2 and any(map(has_no_zero, inputs))
+
+
+def has_no_zero(value: Value) -> bool:
+    """Nor a NaN."""
+    return _is_small(value) and bool((np.abs(value.array) > 0).all())
+
+
+def _may_hold_negative_zero(value: Value) -> bool:
     if guards.kind(value.known_dtype) != "float":
         return False
-    if value.constant is None or value.constant.nbytes > _MOST_BYTES_TO_SCAN:
-        return True
-    return bool((np.signbit(value.array) & (value.array == 0)).any())
+    return not _is_small(value) or bool((np.signbit(value.array) & (value.array == 0)).any())
+
+
+def _is_small(value: Value) -> bool:
+    return value.constant is not None and value.constant.nbytes <= _MOST_BYTES_TO_SCAN
 
 
 @ops.rewrite("Where")

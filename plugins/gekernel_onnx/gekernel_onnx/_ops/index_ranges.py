@@ -7,12 +7,14 @@ from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_onnx._ops.affine import Affine, affine, coordinates, without_ones
-from gekernel_onnx._ops.common import VIEWS, dims_vector, standard_ops
+from gekernel_onnx._ops.common import VIEWS, dims_vector, permutation, standard_ops
 
 ops = standard_ops()
 
 _END = 2**63 - 1
 _SLICE_TAKES_INPUTS = 10
+# Each assignment to a tensor looks at the parts that the earlier ones left.
+_MOST_PARTS = 64
 
 
 class _Span(NamedTuple):
@@ -21,12 +23,19 @@ class _Span(NamedTuple):
     axis: int
     size: int | Dim
     start: int
+    """Negative only for the last elements of a dynamic axis."""
     length: int | Dim
 
     @property
     def stop(self) -> int | Dim:
-        is_rest = shapes.slice_length(self.size, self.start, _END, 1) == self.length
-        return _END if is_rest else self.start + self.length
+        """The end of their Slice: a number, if one will do at every size."""
+        guesses: list[float] = [_END]
+        if isinstance(self.length, Dim):
+            # As for `x[a:b]` and `x[:-b]`. Neither may lie before the start.
+            guesses.append(max(Dim.bounds(self.length)[1], self.start))
+            guesses += [-Dim.bounds(self.size - self.length)[1]] if self.start == 0 else []
+        numbers = (int(guess) for guess in guesses if abs(guess) <= _END)
+        return next(filter(self._is_taken_up_to, numbers), self.start + self.length)
 
     @property
     def is_whole(self) -> bool:
@@ -34,7 +43,23 @@ class _Span(NamedTuple):
 
     @property
     def fits(self) -> bool:
-        return shapes.slice_length(self.size, self.start, self.stop, 1) == self.length
+        return self._is_taken_up_to(self.stop)
+
+    def _is_taken_up_to(self, stop: int | Dim) -> bool:
+        return shapes.slice_length(self.size, self.start, stop, 1) == self.length
+
+
+def _span(axis: int, size: int | Dim, first: int | Dim, length: int | Dim) -> _Span | None:
+    """The span that begins at the index `first`, if a number can name its start."""
+    if Dim.less(0, first + length) == 0:
+        first += size
+    if isinstance(first, int):
+        return _Span(axis, size, first, length) if 0 <= first < _END // 2 else None
+    most = Dim.bounds(length)[1]
+    if not 0 < most < _END or first + length != size:
+        return None
+    last = _Span(axis, size, -int(most), length)
+    return last if last.stop == _END else None
 
 
 @ops.rewrite("Gather")
@@ -47,13 +72,13 @@ def _gather_range(node: Node, build: Builder) -> Value | None:
         return None
     index = affine(indices, build)
     index = index and index.reshaped(lengths)
-    if index is None or not isinstance(start := index.offset, int) or start < 0:
+    if index is None:
         return None
     if len(lengths) == 1:
-        spans = [_Span(axis, size, start, lengths[0])] if index.strides == (1,) else None
-        return _read(node, x, spans, build) if spans else None
+        span = _span(axis, size, index.offset, lengths[0]) if index.strides == (1,) else None
+        return _read(node, x, [span], build) if span else None
     # An exporter writes `mask[rows, columns]` as `flatten(mask)[rows * width + columns]`.
-    if start != 0 or without_ones(x.known_shape) != (size,):
+    if index.offset != 0 or without_ones(x.known_shape) != (size,):
         return None
     view = build.match(x, *VIEWS)
     source = view.input(0) if view else x
@@ -98,9 +123,7 @@ def _scatter_range(node: Node, build: Builder) -> Value | None:
     if not partial:
         return updates
     (span,) = partial
-    # A short list of rows is no larger than the arguments of the Slices.
-    is_plain = indices.constant is not None and len(spans) == 1
-    if is_plain or not span.fits or not isinstance(stop := span.stop, int):
+    if not span.fits or not isinstance(stop := span.stop, int):
         return None
     _require_slice_inputs(node)
     before, after = (_cut(x, span.axis, *ends, build) for ends in ((0, span.start), (stop, _END)))
@@ -121,10 +144,9 @@ def _block(x: Value, indices: Value, build: Builder) -> list[_Span] | None:
             if not counting or index.strides != shapes.replaced((0,) * len(shape), counting[0], 1):
                 return None
             length = shape[counting.pop(0)]
-        start = index.offset + size if Dim.less(0, index.offset + length) == 0 else index.offset
-        if not isinstance(start, int) or not 0 <= start < _END // 2:
+        if (span := _span(axis, size, index.offset, length)) is None:
             return None
-        spans.append(_Span(axis, size, start, length))
+        spans.append(span)
     return None if counting else spans
 
 
@@ -137,8 +159,10 @@ def _read(node: Node, x: Value, spans: list[_Span], build: Builder) -> Value | N
     """The node's result, which holds these spans of `x`."""
     block, partial = _shape_of(spans, x), [span for span in spans if not span.is_whole]
     fits = all(span.fits for span in partial)
-    if not fits and (node.input(1).constant or sum(span.length != 1 for span in spans) < 2):
-        return None  # The indices take fewer nodes than the Slice would.
+    # Unless it counts along several axes, the indices take fewer nodes than a Slice and a Reshape.
+    is_grid = node.input(1).constant is None and sum(span.length != 1 for span in spans) > 1
+    if not fits and (len(partial) > 1 or not is_grid):
+        return None
     _require_indices_to_go(node, build)
     if partial:
         _require_slice_inputs(node)
@@ -146,9 +170,10 @@ def _read(node: Node, x: Value, spans: list[_Span], build: Builder) -> Value | N
         x = build.node("Slice", x, starts, dims_vector([s.stop for s in partial], build), axes)
     if not fits:
         # A Slice stops at the end of an axis, where the Gather fails or, if empty, goes on.
-        lengths = {span.axis: span.length for span in partial}
-        target = [lengths.get(axis, 0) for axis in range(len(block))]
-        x = build.node("Reshape", x, dims_vector(target, build))
+        # Of a Concat of the length and 0s onnxruntime would make a -1, which fails when empty.
+        (span,) = partial
+        place = [int(axis == span.axis) for axis in range(len(block))]
+        x = build.node("Reshape", x, build.node("Mul", dims_vector([span.length], build), place))
     return _reshaped(x, block, node.results[0].known_shape, build)
 
 
@@ -161,20 +186,32 @@ def _reshaped(x: Value, old: Shape, new: Shape, build: Builder) -> Value:
 
 
 def _cut(x: Value, axis: int, start: int, stop: int, build: Builder) -> list[Value]:
-    """The parts of `x[start:stop]`. Where an earlier assignment has left parts, those are taken."""
-    shape, concat = x.known_shape, build.match(x, "Concat")
-    parts = [x]
-    if concat and concat.attrs["axis"] % len(shape) == axis and isinstance(shape[axis], int):
-        aligned = (shapes.replaced(p.known_shape, axis, shape[axis]) for p in concat.operands)
-        parts = concat.operands if all(each == shape for each in aligned) else parts
+    """The parts of `x[start:stop]` along an axis."""
+    # PyTorch transposes the axis to the front and back. Cut before that, and the two can meet.
+    if x.constant is None and (transpose := build.match(x, "Transpose")):
+        order = permutation(transpose, len(x.known_shape))
+        parts = _cut(transpose.input(0), order[axis], start, stop, build)
+        return [build.node("Transpose", part, perm=order) for part in parts]
     kept = []
-    for part in parts:
+    for part in _parts(x, axis, build):
         size = part.known_shape[axis]
         if shapes.slice_length(size, start, stop, 1) != 0:
             kept.append(build.node("Slice", part, [start], [stop], [axis]))
         if isinstance(size, int):
             start, stop = max(start - size, 0), stop if stop == _END else max(stop - size, 0)
     return kept
+
+
+def _parts(x: Value, axis: int, build: Builder) -> list[Value]:
+    """What an earlier assignment has joined along the axis, if their sizes are static, or `x`."""
+    shape, concat = x.known_shape, build.match(x, "Concat")
+    parts = concat.operands if concat and concat.attrs["axis"] % len(shape) == axis else []
+    is_aligned = 0 < len(parts) <= _MOST_PARTS and all(
+        isinstance(size := part.known_shape[axis], int)
+        and part.shape == shapes.replaced(shape, axis, size)
+        for part in parts
+    )
+    return parts if is_aligned else [x]
 
 
 def _require_indices_to_go(node: Node, build: Builder) -> None:

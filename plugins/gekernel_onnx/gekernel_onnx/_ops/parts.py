@@ -32,9 +32,7 @@ def _slices_to_split(node: Node, build: Builder) -> Value | None:
     # Shape vectors have rules of their own, and runtimes match what follows a quantized op.
     if x.elements is not None or (x.producer and x.producer.pinned):
         return None
-    if (span := _sliced_span(node)) is None:
-        return None
-    if build.use_count(x) > _MOST_READERS:
+    if (span := _sliced_span(node)) is None or build.use_count(x) > _MOST_READERS:
         return None
     cuts = [each for each in build.readers(x) if _is_cut_of(x, each, build)]
     for split in (each for each in cuts if each.type == "Split"):
@@ -42,7 +40,7 @@ def _slices_to_split(node: Node, build: Builder) -> Value | None:
         if span in (spans := _spans(split, split.results)):
             return build.copy(split, *split.inputs)[spans.index(span)]
     slices = [each for each in cuts if each.type == "Slice"]
-    parts = {each: span if each is node else _sliced_span(each) for each in slices}
+    parts = {each: _sliced_span(each) for each in slices}
     spans = sorted(each for each in parts.values() if each and each.axis == span.axis)
     if [0, *(each.stop for each in spans)] != [*(s.start for s in spans), x.known_shape[span.axis]]:
         return None
@@ -72,7 +70,7 @@ def _take_joined_parts(node: Node, build: Builder) -> list[Value] | None:
     """Replace what a Gather, Slice or Split cuts from a Concat by the input that it was."""
     x = node.input(0)
     concat = build.match(x, "Concat")
-    if concat is None or x.elements is not None:
+    if concat is None or x.shape is None or x.elements is not None:
         return None
     parts = dict(zip(_spans(concat, concat.operands), concat.operands, strict=True))
     if node.type == "Split":
@@ -101,14 +99,15 @@ def _spans(node: Node, parts: list[Value]) -> list[_Span]:
 def _sliced_span(node: Node) -> _Span | None:
     """What a Slice takes, if that is one run of elements along one static axis."""
     bounds, shape = slice_bounds(node), node.input(0).known_shape
-    if len(bounds) != 1:
+    cut = [axis for axis, size in enumerate(node.results[0].known_shape) if size != shape[axis]]
+    if len(cut) != 1 or any(step != 1 for _, _, step in bounds.values()):
         return None
-    ((axis, (start, stop, step)),) = bounds.items()
-    size = shape[axis]
+    (axis,) = cut
+    size, (start, stop, _) = shape[axis], bounds[axis]
     if not (isinstance(size, int) and isinstance(start, int) and isinstance(stop, int)):
         return None
     run = range(size)[start:stop]
-    return _Span(axis, run.start, run.stop) if run and step == 1 else None
+    return _Span(axis, run.start, run.stop) if run else None
 
 
 def _gathered_span(node: Node) -> _Span | None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import inf
 
 from gekernel_core.folding import Builder, Node, Value
+from gekernel_onnx._ops.elementwise import ignores_layout
 
 BROADCASTING = """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual
     Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor""".split()  # noqa: SIM905
@@ -20,15 +22,18 @@ _NEGLIGIBLE_BYTES = 32
 
 
 def _is_elementwise(node: Node) -> bool:
-    """Whether the op would also take its operands once the computed ones have another shape."""
+    """Whether the op gives the same elements once its computed operands have another shape."""
     if node.type in ("Clip", "PRelu") and node.operands:
         # Only the first operand may decide the rank, and a single element would keep its own.
         x, *others = node.operands
         is_fixed = all(value.constant is not None for value in others)
         return is_fixed or any(dim != 1 for dim in x.shape or ())
-    if node.type in ("Max", "Mean", "Min", "Sum"):
-        return (node.version or 0) >= _VARIADICS_BROADCAST
-    return node.type in ELEMENTWISE
+    if node.type in ("Max", "Mean", "Min", "Sum") and (node.version or 0) < _VARIADICS_BROADCAST:
+        return False
+    return node.type in ELEMENTWISE and (
+        ignores_layout(node, node.operands)
+        or all(is_single(x) or is_whole(x, node.results[0]) for x in node.operands)
+    )
 
 
 def passes_transposes(node: Node) -> bool:
@@ -127,6 +132,13 @@ def follows_elementwise(node: Node) -> bool:
     return producer is not None and producer.type in ELEMENTWISE
 
 
-def is_single(value: Value, rank: int) -> bool:
+def is_single(value: Value, rank: float = inf) -> bool:
     """Whether a value has one element, and so broadcasts alike to any shape of this rank."""
     return value.shape is not None and value.shape.count(1) == len(value.shape) <= rank
+
+
+def is_whole(operand: Value, result: Value) -> bool:
+    """Whether an operand has a size other than 1 wherever the result has."""
+    if operand.shape is None or result.shape is None:
+        return False
+    return len(operand.shape) - operand.shape.count(1) == len(result.shape) - result.shape.count(1)

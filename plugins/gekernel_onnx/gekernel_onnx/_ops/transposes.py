@@ -12,6 +12,7 @@ from gekernel_onnx._ops.regions import (
     Region,
     data_operands,
     is_single,
+    is_whole,
     passes_transposes,
     region_before,
 )
@@ -79,7 +80,7 @@ def _hoist_transpose(node: Node, build: Builder) -> Value | None:
 def _sink_transposes(node: Node, build: Builder) -> Value | None:
     """Replace equal Transposes of an op's inputs by one Transpose of its result."""
     transposed = {x for x in node.inputs if x and x.producer and x.producer.type == "Transpose"}
-    if len(transposed) < 2:
+    if len(transposed) < 2 or not passes_transposes(node):
         return None
     shape, region = node.results[0].known_shape, Region([node])
     moved = [leaf for leaf in region.leaves if not is_single(leaf, len(shape))]
@@ -89,8 +90,8 @@ def _sink_transposes(node: Node, build: Builder) -> Value | None:
         return None
     # The Transpose that comes must be no larger than those that go.
     freed = [leaf for leaf in computed if region.frees(leaf, build)]
-    is_whole = any(leaf.known_shape.count(1) == shape.count(1) for leaf in freed)
-    if len(order) != len(shape) or not (freed == computed if node.type == "Concat" else is_whole):
+    is_large = any(is_whole(leaf, node.results[0]) for leaf in freed)
+    if len(order) != len(shape) or not (freed == computed if node.type == "Concat" else is_large):
         return None
     if not all(leaf in computed or region.may_rearrange(leaf, build) for leaf in moved):
         return None
