@@ -96,8 +96,9 @@ def _require_fit(inputs: Mapping[str, Declared], typed: Mapping[str, Sequence[_D
         for axis, (dim, size) in enumerate(zip(declared or (), shape, strict=False)):
             if isinstance(dim, int) and dim != size:
                 raise FoldError(
-                    f"{misfit}: its dim {axis} is static, and can change only where an ONNX model "
-                    f"is still fed that input; keep the size {dim}; {_known_inputs(inputs)}"
+                    f"{misfit}: a node may have the size {dim} built in for dim {axis}. Keep that "
+                    "size, since only an input that an ONNX model is still fed can change; "
+                    + _known_inputs(inputs)
                 )
 
 

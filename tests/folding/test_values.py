@@ -155,7 +155,7 @@ def test_an_input_gets_what_was_typed_and_the_others_follow(typed, dims, sizes, 
 
 @pytest.mark.parametrize("size", [4, -1, "n"])
 def test_a_static_dim_cannot_change(size):
-    with pytest.raises(FoldError, match="its dim 1 is static"):
+    with pytest.raises(FoldError, match="a node may have the size 3 built in for dim 1"):
         Options(input_shapes={"z": [1, size]}).pinned(INPUTS)
 
 

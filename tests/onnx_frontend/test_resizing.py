@@ -179,7 +179,7 @@ def test_a_cut_follows_the_batch_of_the_inputs_that_it_keeps(fold):
     original, shapes = model(HEADS, **TARGETS), {"x": [3, 6, 8]}
     folded = fold(original, outputs=["u"], input_shapes=shapes)
     assert dims(folded.model.graph.output[0]) == [3, 2, 6, 4]
-    with pytest.raises(FoldError, match="its dim 0 is static"):
+    with pytest.raises(FoldError, match="size 1 built in for dim 0"):
         fold(original, inputs=["b"], input_shapes=shapes)
 
 
