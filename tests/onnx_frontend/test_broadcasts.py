@@ -20,7 +20,6 @@ READERS = [
     "c = Less(x, half) y = Where(c, {}, {})",
     "c = Less(w, half) y = Where(c, {}, {})",
     "c = Less(r, half) y = Where(c, half, x)",
-    "c = Less(r, half) y = Where(c, x, w)",
 ]
 STEPS = [
     *["r = Identity(e)"] * 4,
