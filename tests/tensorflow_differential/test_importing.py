@@ -127,6 +127,41 @@ def test_pins_are_refused_just_if_tensorflow_refuses_them(registry, op, seed):
             run(build(op, n, shapes, in_branch=False), "y:0", feeds(shapes))
 
 
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x, ones: raw.ConcatV2(values=[x, x], axis=ones(1)),
+        lambda x, ones: raw.GatherV2(params=x, indices=[0], axis=ones(1)),
+        lambda x, ones: raw.Pad(input=x, paddings=ones(1, 4)),
+        lambda x, ones: raw.StridedSlice(input=x, begin=ones(1, 1), end=[2], strides=[1]),
+        lambda x, ones: raw.Sum(input=x, axis=ones(1, 1)),
+    ],
+)
+def test_a_branch_imports_although_an_index_has_the_wrong_shape(registry, op):
+    with tf.Graph().as_default() as graph:
+        x, flag = v1.placeholder(tf.float32, [None, 2], "x"), v1.placeholder(tf.bool, [], "flag")
+        rank = raw.Rank(input=v1.placeholder(tf.float32, None, "loose"))
+
+        def ones(*shape):
+            return tf.fill(tf.constant(shape)[: rank * len(shape)], 1)
+
+        tf.identity(op(raw.Switch(data=x, pred=flag)[1], ones), "y")
+    assert imports(fold(graph.as_graph_def(), registry, input_shapes={"loose": [1]}))
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_call_is_not_shown_a_pin_that_the_importer_refuses(registry, is_inside):
+    def pool(x):
+        return OPS["MaxPool"][1](0, x)
+
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, None, "x0")
+        called = tf.function(pool if is_inside else lambda x: -x, autograph=False)(x)
+        tf.identity(called if is_inside else pool(called), "y")
+    folded = fold(graph.as_graph_def(), registry, input_shapes={"x0": [1, 2, 4, 1]})
+    assert run(folded, "y:0", feeds([[1, 2, 4, 1]])).shape == (1, 0, 3, 1)
+
+
 def test_a_pin_may_give_an_empty_result(registry):
     """The importer refuses a window that is larger than the image, but the kernel does not."""
     shapes = [[1, 2, 4, 1]]

@@ -23,8 +23,8 @@ def definition(op):
     return tf.Graph().op_def_for_type(op)
 
 
-def call(op, seed, hidden):
-    """Add a random call to the graph. With `hidden`, most of its data comes from placeholders."""
+def call(op, seed, is_fed):
+    """Add a random call to the graph. With `is_fed`, most of its data comes from placeholders."""
     draw = Draw(seed)
     inputs, attrs = CASES[op](draw)
     feeds, fed = {}, []
@@ -34,7 +34,7 @@ def call(op, seed, hidden):
             return [tensor(each) for each in x]
         if isinstance(x, Listed):
             return tf.raw_ops.TensorListFromTensor(tensor=tensor(x.view(Data)), element_shape=-1)
-        if not hidden or draw.random() < (0.15 if isinstance(x, Data) else 0.9):
+        if not is_fed or draw.random() < (0.15 if isinstance(x, Data) else 0.9):
             return tf.constant(np.asarray(x), tf.as_dtype(x.dtype))
         share = draw.choice([0, 0, 0.5, 1])
         shape = [None if draw.random() < share else dim for dim in x.shape]
@@ -106,7 +106,7 @@ def test_values(op, registry):
     def check(seed):
         with tf.Graph().as_default() as graph:
             try:
-                results, _, _ = call(op, seed, hidden=False)
+                results, _, _ = call(op, seed, is_fed=False)
             except REFUSED:
                 return
         if left := compare(graph, results, {}, registry):
@@ -125,7 +125,7 @@ def test_shapes_and_bypasses(op, registry):
     def check(seed):
         with tf.Graph().as_default() as graph:
             try:
-                results, feeds, fed = call(op, seed, hidden=True)
+                results, feeds, fed = call(op, seed, is_fed=True)
             except REFUSED:
                 return
             shapes = [tf.raw_ops.Shape(input=y) for y in (*results, *fed)]

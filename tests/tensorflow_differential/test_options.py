@@ -127,6 +127,6 @@ def test_the_check_catches_a_wrong_kernel(source):
 
     registry, target = core.discover(), source.with_name("folded.pb")
     registry.register("Exp", Wrong(), domain="tensorflow")
-    with pytest.raises(core.FoldError, match="y:0"):
+    with pytest.raises(core.FoldError, match=r"y:0.*simulated only in an ONNX model"):
         core.fold(source, target, registry=registry, feeds={"x:0": X, "shift": np.float32(1)})
     assert not target.exists()

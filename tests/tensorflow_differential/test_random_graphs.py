@@ -11,8 +11,8 @@ from tensorflow_differential.runs import assert_same, count_barriers, fold, sess
 
 v1, raw = tf.compat.v1, tf.raw_ops
 STEPS = """arithmetic arithmetic neutral constant measured measured viewed waiting waiting branch
-    branch loop counted checked snapshot defaulted parted placed gradient called misfit misfit
-    misfit fed fed switched"""
+    branch loop counted checked snapshot defaulted parted placed gradient called dead dead
+    dead fed fed switched"""
 
 
 def call(x, body=tf.nn.relu):
@@ -43,7 +43,7 @@ class Generator:
         pool = list(pool)
         for _ in range(self.random.randint(1, 4) if depth else self.random.randint(2, 9)):
             step = self.random.choice(STEPS.split())
-            if depth < 2 or step not in ("branch", "loop", "misfit", "switched"):
+            if depth < 2 or step not in ("branch", "loop", "dead", "switched"):
                 a, b = self.random.choice(pool[-3:]), self.random.choice(pool)
                 pool.append(getattr(self, step)(a, b, pool, depth))
         return pool[-1] if depth else pool[-2:]
@@ -106,7 +106,7 @@ class Generator:
             shape_invariants=(tf.TensorShape([]), tf.TensorShape(None)),
         )[1]
 
-    def misfit(self, a, b, pool, depth):
+    def dead(self, a, b, pool, depth):
         """A branch, a body or a default that never runs: it needs a width of 8, and has 6."""
         random = self.random
         width = tf.reduce_prod(raw.Shape(input=self.cube)[1:])
@@ -129,6 +129,9 @@ class Generator:
                 lambda: call(flat, lambda x: tf.matmul(x, tf.ones([8, 2]))),
                 lambda: tf.add_n([flat, tf.ones([2, 8])]) + tf.reshape(a, [-1, width]),
                 lambda: tf.math.top_k(flat, 8)[0],
+                lambda: tf.split(flat, [4, 4], 1)[0],
+                lambda: raw.Pad(input=b, paddings=tf.fill([width - 5, width - 2], 0)),
+                lambda: raw.ConcatV2(values=[b, b], axis=tf.fill(tf.fill([width // 6], 1), 0)),
                 lambda: tf.matmul(tf.math.top_k(b, width)[0], tf.ones([8, 2])),
             ]
         )

@@ -1,4 +1,4 @@
-"""Writes and reads small GraphDefs without TensorFlow. A node is spelled `y = AddV2 a b:1 ^c`."""
+"""Writes and reads small GraphDefs without TensorFlow. A node is written `y = AddV2 a b:1 ^c`."""
 
 from dataclasses import dataclass
 
@@ -55,9 +55,9 @@ def attribute(value):
     return AttrValue(type=NUMBERS[np.dtype(value)])
 
 
-def node(spelling, device="", **attrs):
+def node(line, device="", **attrs):
     """`T` is float32 unless another type is given."""
-    name, _, op, *inputs = spelling.split()
+    name, _, op, *inputs = line.split()
     if op not in ("Const", "NoOp", "Placeholder", "PlaceholderWithDefault"):
         attrs.setdefault("T", np.float32)
     attrs = {key: attribute(value) for key, value in attrs.items()}
@@ -79,7 +79,7 @@ def placeholder(name, dims, dtype=np.float32, **fields):
 
 
 def graph(*nodes):
-    """Each node is a NodeDef, or the spelling of one that has no attr but `T`."""
+    """Each node is a NodeDef, or the line of one that has no attr but `T`."""
     nodes = [node(each) if isinstance(each, str) else each for each in nodes]
     return GraphDef(node=nodes, versions={"producer": 1882})
 
@@ -94,11 +94,11 @@ class Folded:
 
     @property
     def lines(self):
-        """The spelling of every node."""
+        """The line of every node."""
         return {" ".join([each.name, "=", each.op, *each.input]) for each in self.graph.node}
 
     @property
-    def shielded(self):
+    def behind_barriers(self):
         """The nodes that read a shape barrier: a PlaceholderWithDefault of unknown shape."""
         nodes = self.graph.node
         defaults = [each for each in nodes if each.op == "PlaceholderWithDefault"]

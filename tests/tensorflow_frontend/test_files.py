@@ -160,13 +160,24 @@ def test_any_damaged_byte_gives_a_graph_or_a_message(tmp_path, registry):
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
-        ({"check": True}, "--check"),
-        ({"external_data": True}, "--ext"),
+        ({"external_data": True}, "--external-data"),
         ({"dims": {"n": 1}}, "--dim"),
+        ({"dims": {"n": (1, 8)}}, "a range in --dim"),
+        ({"formulas": True}, "--formulas"),
+        ({"avoid_ops": ["Exp"]}, "--avoid-op"),
+        ({"supported_ops": ["Exp"]}, "--supported-ops"),
+        ({"assume_finite": True}, "--assume-finite"),
+        ({"check_libraries": [__file__]}, "--check-library"),
     ],
 )
 def test_the_options_for_onnx_are_refused(refusal, options, flag):
-    assert refusal("graph.pb", BINARY, **options).startswith(flag)
+    assert flag in refusal("graph.pb", BINARY, **options)
+
+
+def test_a_static_size_cannot_be_changed(refusal):
+    content = graph(placeholder("x", [1, 3]), "y = Exp x").SerializeToString()
+    line = refusal("graph.pb", content, input_shapes={"x": [4, 3]})
+    assert line.startswith("--input-shape") and "only an ONNX model" in line
 
 
 def test_tensorflow_is_not_imported(tmp_path):

@@ -20,12 +20,12 @@ def with_functions(*nodes, **bodies):
     return proto
 
 
-def conditional(spelling, then="exp", otherwise="sin"):
+def conditional(line, then="exp", otherwise="sin"):
     branches = {
         "then_branch": {"func": {"name": then}},
         "else_branch": {"func": {"name": otherwise}},
     }
-    proto = node(spelling, Tcond=bool, **TYPES, **branches)
+    proto = node(line, Tcond=bool, **TYPES, **branches)
     del proto.attr["T"]
     return proto
 
@@ -127,7 +127,8 @@ def test_a_weight_is_not_copied_past_the_size_limit_and_the_rest_still_folds(fol
     assert folded.value("n") == 1
 
 
-@pytest.mark.parametrize(("body", "shielded"), [("e = Exp a", set()), ("s = Switch a a", {"y"})])
-def test_a_call_that_always_runs_needs_a_barrier_if_its_body_branches(fold, body, shielded):
+@pytest.mark.parametrize("body", ["e = Exp a", "s = Switch a a"])
+def test_a_call_needs_a_barrier_once_it_is_shown_a_new_shape(fold, body):
     proto = with_functions(placeholder("x", None), "y = body x", body=[body])
-    assert fold(proto, input_shapes={"x": [2]}).shielded == shielded
+    assert fold(proto, input_shapes={"x": [2]}).behind_barriers == {"y"}
+    assert not fold(proto).behind_barriers

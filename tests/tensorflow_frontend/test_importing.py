@@ -1,4 +1,4 @@
-"""TensorFlow checks even the nodes that never run, so a fold must not show it that they misfit."""
+"""TensorFlow checks even the nodes that never run, so they must fit whatever a fold shows it."""
 
 import numpy as np
 import pytest
@@ -63,20 +63,20 @@ def test_a_dead_branch_inside_a_live_one_goes(fold):
 
 
 @pytest.mark.parametrize(
-    ("op", "fitting", "misfitting"),
+    ("op", "fitting", "unfitting"),
     [("MatMul", (6, 2), (8, 2)), ("Mul", (6,), (8,)), ("BiasAdd", (6,), (1, 6))],
 )
-def test_a_barrier_stands_only_before_a_node_that_does_not_fit(fold, op, fitting, misfitting):
+def test_a_barrier_stands_only_before_a_node_that_does_not_fit(fold, op, fitting, unfitting):
     branch = cond("flag", f"a = {op} s:1 w")
-    fits, misfits = (fold(*FLAT, FLAG, ones("w", *w), *branch) for w in (fitting, misfitting))
-    assert (fits.shielded, misfits.shielded) == (set(), {"a"})
-    assert misfits.report.ops_after == {**fits.report.ops_after, "PlaceholderWithDefault": 1}
-    assert "before 'a', which would not import" in misfits.report.notes[-1]
+    fits, fails = (fold(*FLAT, FLAG, ones("w", *w), *branch) for w in (fitting, unfitting))
+    assert (fits.behind_barriers, fails.behind_barriers) == (set(), {"a"})
+    assert fails.report.ops_after == {**fits.report.ops_after, "PlaceholderWithDefault": 1}
+    assert "before 'a', which would not import" in fails.report.notes[-1]
 
 
 def test_an_unknown_op_needs_a_barrier_only_if_it_may_never_run(fold):
     folded = fold(*FLAT, FLAG, *cond("flag", "a = Custom s:1"), "y = Custom m")
-    assert folded.shielded == {"a"}
+    assert folded.behind_barriers == {"a"}
     assert "before 'a', which may never run" in folded.report.notes[-1]
 
 
@@ -84,12 +84,18 @@ def test_a_branch_that_the_fold_shows_nothing_new_needs_no_barrier(fold):
     weights = ones("v", 2, 8), const("order", [1, 0]), "w = Transpose v order", "r = Identity w"
     folded = fold(LOOSE, FLAG, *weights, *cond("flag", "a = Custom s:1 r", data="x"))
     assert folded.value("w").shape == (8, 2)
-    assert not folded.shielded
+    assert not folded.behind_barriers
 
 
-def test_a_value_without_a_dtype_is_shielded_at_its_source(fold):
+def test_a_value_without_a_dtype_is_erased_at_its_source(fold):
     branch = cond("flag", "i = Identity s:1", "a = Custom u ^i")
-    assert fold(*FLAT, FLAG, "u = Custom flat", *branch).shielded == {"u"}
+    assert fold(*FLAT, FLAG, "u = Custom flat", *branch).behind_barriers == {"u"}
+
+
+def test_an_output_that_cannot_run_does_not_stop_the_others(fold):
+    einsum = node("e = Einsum flat w", N=2, equation="ab,bc->ac")
+    assert fold(*FLAT, ones("w", 8, 2), einsum, "y = Exp flat").behind_barriers == {"e"}
+    assert not fold(*FLAT, ones("w", 6, 2), einsum, "y = Exp flat").behind_barriers
 
 
 def test_a_later_fold_sees_through_a_barrier(fold):
@@ -111,9 +117,9 @@ def test_a_loop_may_have_no_turns(fold):
         "next = NextIteration step",
         "y = Exit switch",
     ]
-    assert fold(*FLAT, FLAG, *loop).shielded == {"step"}
+    assert fold(*FLAT, FLAG, *loop).behind_barriers == {"step"}
     loop[7] = "step = Sin fixed ^i"
-    assert not fold(*FLAT, FLAG, *loop, "z = Custom y flat").shielded
+    assert not fold(*FLAT, FLAG, *loop, "z = Custom y flat").behind_barriers
 
 
 def test_a_pin_folds_although_one_branch_does_not_fit_it(fold):
@@ -121,8 +127,8 @@ def test_a_pin_folds_although_one_branch_does_not_fit_it(fold):
     folded = fold(*nodes, input_shapes={"x": [2, 6]})
     assert folded["x"] == placeholder("x", [2, 6])
     assert folded.value("n") == 12
-    assert folded.shielded == {"a"}
-    assert not fold(*nodes, input_shapes={"x": [2, 8]}).shielded
+    assert folded.behind_barriers == {"a"}
+    assert not fold(*nodes, input_shapes={"x": [2, 8]}).behind_barriers
 
 
 @pytest.mark.parametrize(
@@ -135,7 +141,7 @@ def test_a_pin_folds_although_one_branch_does_not_fit_it(fold):
     ids=["no branch", "both branches", "the branch that is taken"],
 )
 def test_pins_that_fit_no_run_are_an_error(fold, tmp_path, nodes):
-    with pytest.raises(FoldError, match=r"'y' can never be computed.*\[2, 6\] and \[8, 2\]"):
+    with pytest.raises(FoldError, match=r"'y' can never be computed.*\[2, 6\] and float32\[8, 2\]"):
         fold(LOOSE, FLAG, ones("w", 8, 2), *nodes, input_shapes={"x": [2, 6]})
     assert not (tmp_path / "once.pb").exists()
 

@@ -1,4 +1,4 @@
-"""Every way in which a TensorProto can spell its elements."""
+"""Every way in which a TensorProto can hold its elements."""
 
 import ml_dtypes
 import numpy as np
@@ -120,7 +120,7 @@ def test_a_tensor_that_cannot_be_read_passes_through(fold, tensor):
     assert folded.tensor("c") == tensor
 
 
-def test_a_constant_that_stays_keeps_its_spelling(fold):
+def test_a_constant_that_stays_keeps_its_encoding(fold):
     tensor = written("FLOAT", "float_val: [1, 2]", (1000,))
     constant = node("c = Const", dtype=np.float32, value={"tensor": tensor})
     assert fold(constant, "y = Custom c")["c"] == constant

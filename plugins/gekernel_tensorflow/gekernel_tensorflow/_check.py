@@ -31,9 +31,9 @@ def require_runtime(options: Options) -> None:
         checking.read_feeds(options.feeds)
 
 
-def compare(original: Path, folded: Path, reader: Reader, options: Options) -> Check:
+def compare(original: Path, folded: Path, reader: Reader) -> Check:
     """Raises `FoldError` on a mismatch. `reader` holds the folded graph."""
-    nodes = reader.nodes.values()
+    nodes, options = reader.nodes.values(), reader.options
     judged = runnable(reader, folded)
     ops = {node.type for node in nodes} | reader.library.ops_called_by(n.source for n in nodes)
     obstacle = None if judged.fetches else "no output is a tensor; name one with --output"
@@ -99,7 +99,7 @@ class _Session(Runnable):
 
     def load(self, mode: Mode) -> Callable[[Feed], Outputs]:
         if mode is Mode.PERTURBED:
-            raise NotImplementedError("no rounding errors can be added to a GraphDef")
+            raise NotImplementedError("rounding errors can be simulated only in an ONNX model")
         os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
         import tensorflow
 

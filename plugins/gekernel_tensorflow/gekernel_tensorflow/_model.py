@@ -22,6 +22,7 @@ from gekernel_core.folding import (
     Options,
     Outline,
     Value,
+    replacing,
 )
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._control_flow._branches import Branches
@@ -34,7 +35,7 @@ from gekernel_tensorflow._loadability._pins import require_a_run
 from gekernel_tensorflow._reading._feeding import Feeding
 from gekernel_tensorflow._reading._links import format_names
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._calls import CONDITIONALS
+from gekernel_tensorflow._schema._library import CONDITIONALS
 from gekernel_tensorflow._schema._tensors import TOKEN, DType, to_tensorflow
 from gekernel_tensorflow._storage import _files
 from gekernel_tensorflow._writing._emit import Emitter
@@ -218,24 +219,23 @@ class TensorFlowModel(Model):
     def save(self, target: Path) -> Check | None:
         if self._output_bytes > _files.LARGEST:
             raise FoldError("the folded graph would be over a GraphDef's 2 GiB; lower --max-growth")
-        self._is_text |= _files.is_text_name(target)
-        return _files.save(self._pieces(), target, self._checked)
+        self._is_text |= (as_text := _files.is_text_name(target))
+        with replacing(target) as staged:
+            _files.write(self._pieces(), staged, as_text)
+            if not self._options.check:
+                return None
+            from gekernel_tensorflow._check import compare
+
+            return compare(self._path, staged, self._reader)
 
     def runnable(self, folder: Path) -> object:
         from gekernel_tensorflow._check import runnable
 
-        _files.save(self._pieces(), path := folder / "graph.pb", lambda staged: None)
+        _files.write(self._pieces(), path := folder / "graph.pb")
         return runnable(self._reader, path)
 
     def _pieces(self) -> Iterable[GraphDef]:
         return chain(map(Entry.as_graph, self._entries), [self._tail])
-
-    def _checked(self, folded: Path) -> Check | None:
-        if not self._options.check:
-            return None
-        from gekernel_tensorflow._check import compare
-
-        return compare(self._path, folded, self._reader, self._options)
 
 
 def _refuse_what_cannot_be_done(options: Options) -> None:
@@ -247,3 +247,5 @@ def _refuse_what_cannot_be_done(options: Options) -> None:
         raise FoldError("--external-data is for ONNX: a GraphDef holds its weights; leave it out")
     if options.dims:
         raise FoldError("--dim is for ONNX: a GraphDef's dims have no names; use --input-shape")
+    if options.formulas:
+        raise FoldError("--formulas is for ONNX: a GraphDef's dims have no names; leave it out")

@@ -4,7 +4,7 @@ The branch is copied as NodeDefs and then read, so its nodes get the same analys
 """
 
 import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
@@ -16,8 +16,9 @@ from gekernel_core.folding import Graph, Node, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._reading._mutable import IN_PLACE
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._attributes import attr, colocated, recast
-from gekernel_tensorflow._schema._calls import RESULT_ATTRS, needed_arguments
+from gekernel_tensorflow._schema._attributes import colocate, colocated, recast
+from gekernel_tensorflow._schema._library import RESULT_ATTRS
+from gekernel_tensorflow._schema._walks import reachable
 
 _NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 OUTPUT_NAMES = {
@@ -51,15 +52,12 @@ class Inliner:
         """The branch that a node takes. Raises `NotChanged` if that cannot be inlined."""
         reader, depth = self._reader, self._depths.get(node, 0) + 1
         function, branches = _taken(node, self._functions)
-        is_too_much = depth > _DEEPEST or function.ByteSize() > self._room
-        if (
-            is_too_much
-            or reader.nodes.get(node.name) is not node
-            or not _is_inlinable(function, node)
-        ):
+        if depth > _DEEPEST or function.ByteSize() > self._room:
+            return None
+        if reader.nodes.get(node.name) is not node or not _is_inlinable(function, node):
             return None
         # TensorFlow runs all of a branch or nothing, unless it lowers it to Switches and prunes it.
-        is_one_step = not attr(node, "_lower_using_switch_merge", False)
+        is_one_step = not node.get_bool("_lower_using_switch_merge", False)
         if not is_one_step and _loses_effects(node, function, branches, self._functions):
             return None
         self._room -= function.ByteSize()
@@ -87,25 +85,33 @@ def _taken(
 
 
 def _loses_effects(
-    node: Node, taken: FunctionDef, branches: Sequence[FunctionDef], functions: Container[str]
+    node: Node, taken: FunctionDef, branches: Sequence[FunctionDef], functions: Iterable[str]
 ) -> bool:
     """Once it is lowered, a result runs all that any branch needs for it, taken or not."""
     predicate, *arguments = node.operands
 
-    def effects(function: FunctionDef, opaque: Callable[[str], bool]) -> list[set[Value]]:
-        return [
-            {effect for at, x in enumerate(arguments) if at in needed for effect in x.after}
-            for needed in needed_arguments(function, opaque)
-        ]
+    def effects(function: FunctionDef, opaque: Container[str]) -> Iterator[set[Value]]:
+        """Those behind each result, and last those behind the function's own effects."""
+        signature = function.signature
+        given = dict(zip((each.name for each in signature.input_arg), arguments, strict=False))
+        inputs = {n.name: _names(n.input) for n in function.node_def if n.op not in opaque}
+        results = [[function.ret.get(each.name, "")] for each in signature.output_arg]
+        for references in (*results, function.control_ret.values()):
+            needed = reachable(_names(references), lambda name: inputs.get(name, ()))
+            yield {effect for name in needed if name in given for effect in given[name].after}
 
     # What a call within the branch needs of its inputs is not known.
-    certain = effects(taken, lambda op: op in RESULT_ATTRS or op in functions)
+    certain = list(effects(taken, {*RESULT_ATTRS, *functions}))
     return any(
         not possible <= {*kept, *predicate.after}
         for other in branches
         if other is not taken
-        for possible, kept in zip(effects(other, lambda op: False), certain, strict=False)
+        for possible, kept in zip(effects(other, ()), certain, strict=False)
     )
+
+
+def _names(references: Iterable[str]) -> list[str]:
+    return [each.removeprefix("^").partition(":")[0] for each in references]
 
 
 def _is_inlinable(function: FunctionDef, call: Node) -> bool:
@@ -146,10 +152,8 @@ def _expand(
     def add(role: str, number: int, inputs: Iterable[str]) -> str:
         """An Identity of this `DT_*` number, or with 0 a NoOp."""
         name, op = links.names.claim(f"{call.name}/{role}"), "Identity" if number else "NoOp"
-        proto = NodeDef(name=name, op=op, input=inputs, device=call.device)
-        if number:
-            proto.attr["T"].type = number
-        links.put(proto)
+        attrs = {"T": {"type": number}} if number else {}
+        links.put(NodeDef(name=name, op=op, input=inputs, device=call.device, attr=attrs))
         added.append(name)
         return name
 
@@ -170,9 +174,7 @@ def _expand(
         proto.name, proto.device = names[name], inner.device or call.device
         proto.input.extend(map(renamed, inner.input) if inner.input else [start])
         proto.attr.pop("_output_shapes", None)
-        proto.attr.pop("_class", None)
-        for target in filter(names.__contains__, colocated(inner)):
-            proto.attr["_class"].list.s.append(f"loc:@{names[target]}".encode())
+        colocate(proto, (names[target] for target in colocated(inner) if target in names))
         links.put(proto)
         added.append(proto.name)
     effects = sorted(function.control_ret.values())

@@ -6,6 +6,7 @@ TensorFlow can infer.
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
+from functools import cache
 from itertools import chain, combinations
 from math import prod
 from typing import TypeAlias
@@ -15,7 +16,6 @@ from gekernel_core.folding import Node, NotConstant, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._ops import common, elementwise, joining, layers, reductions
-from gekernel_tensorflow._schema._attributes import attr, integers
 
 
 class Fit(IntEnum):
@@ -28,19 +28,18 @@ class Fit(IntEnum):
     PROVED = 3
 
 
-_Check: TypeAlias = Callable[[Node], Iterable[Fit]]
+_Demand: TypeAlias = Callable[[Node], Iterable[Fit]]
 
 
 def fit_of(node: Node) -> Fit:
     """The fit of a node that has the signature of a known op."""
-    rule = _ops.KNOWN[node.type].rule
-    check = _CHECKS.get(node.type, _elementwise if rule is common.broadcast else None)
-    if check is None:
+    rule, demands = _ops.KNOWN[node.type].rule, _demands(node.type)
+    if not demands:
         return Fit.PROVED if rule is common.same and len(node.inputs) == 1 else Fit.UNPROVED
     fit = Fit.PROVED
     try:
-        for demand in check(node):
-            if (fit := min(fit, demand)) is Fit.FAILS:
+        for each in chain.from_iterable(demand(node) for demand in demands):
+            if (fit := min(fit, each)) is Fit.FAILS:
                 return fit
         if rule and all(value.shape is not None for value in node.operands):
             rule(node)
@@ -73,7 +72,7 @@ def _broadcast(first: Shape, second: Shape) -> Iterator[Fit]:
 
 
 def _by_rule(node: Node) -> Iterator[Fit]:
-    """For an op whose shape rule declines just what TensorFlow refuses."""
+    """The op's shape rule declines only what cannot run."""
     rule = _ops.KNOWN[node.type].rule
     try:
         yield _holds(rule is not None and rule(node) is not None)
@@ -81,21 +80,17 @@ def _by_rule(node: Node) -> Iterator[Fit]:
         yield Fit.UNPROVED if isinstance(refusal, NotConstant) else Fit.FAILS
 
 
-def _by_rule_if_static(node: Node) -> Iterator[Fit]:
-    """As `_by_rule`, for a rule that gives an unknown size the benefit of the doubt."""
-    yield from _by_rule(node)
+def _static(node: Node) -> Iterator[Fit]:
+    """For a shape rule that gives an unknown size the benefit of the doubt."""
     x = node.input(node.type == "Split")
-    dims = (
-        *x.known_shape,
-        *(dim for value in node.operands if value is not x for dim in value.dims),
-    )
-    yield Fit.UNPROVED if any(isinstance(dim, Dim) for dim in dims) else Fit.PROVED
+    dims = chain(x.known_shape, *(value.dims for value in node.operands if value is not x))
+    yield Fit.UNPROVED if Dim in map(type, dims) else Fit.PROVED
 
 
-def _ranks(*ranks: int | None, sizes: int | None = None) -> _Check:
+def _ranks(*ranks: int | None, sizes: int | None = None) -> _Demand:
     """The op demands these ranks, and that the input at `sizes` holds no negative number."""
 
-    def check(node: Node) -> Iterator[Fit]:
+    def demand(node: Node) -> Iterator[Fit]:
         for rank, value in zip(ranks, node.operands, strict=False):
             # Kernels take a vector of one for a scalar, and the reverse.
             if rank is not None and len(value.known_shape) != rank:
@@ -103,11 +98,7 @@ def _ranks(*ranks: int | None, sizes: int | None = None) -> _Check:
         if sizes is not None:
             yield from (_less(-1, dim) for dim in node.input(sizes).dims)
 
-    return check
-
-
-def _both(first: _Check, second: _Check) -> _Check:
-    return lambda node: chain(first(node), second(node))
+    return demand
 
 
 def _same_shapes(node: Node) -> Iterator[Fit]:
@@ -116,7 +107,7 @@ def _same_shapes(node: Node) -> Iterator[Fit]:
 
 def _elementwise(node: Node) -> Iterator[Fit]:
     wide = [v for v in dict.fromkeys(node.operands) if v.shape is None or set(v.shape) - {1}]
-    least = Fit.FAILS if attr(node, "incompatible_shape_error", True) else Fit.UNPROVED
+    least = Fit.FAILS if node.get_bool("incompatible_shape_error", True) else Fit.UNPROVED
     for a, b in combinations(wide, 2):
         yield from (max(fit, least) for fit in _broadcast(a.known_shape, b.known_shape))
 
@@ -129,18 +120,14 @@ def _matmul(node: Node) -> Iterator[Fit]:
     yield from (_alike if node.type == "BatchMatMul" else _broadcast)(a[:-2], b[:-2])
 
 
-def _channels(node: Node) -> int | Dim:
-    return node.input(0).known_shape[1 if layers.channels_first(node) else -1]
-
-
 def _per_channel(node: Node) -> Iterator[Fit]:
     rank, vectors = len(node.input(0).known_shape), node.operands[1:]
-    layout = attr(node, "data_format", "NHWC")
+    layout = node.get_str("data_format", "NHWC")
     yield _holds(rank > 1 if node.type == "BiasAdd" else rank == len(layout))
     is_averaged = node.attrs.get("exponential_avg_factor", 1) != 1
-    if attr(node, "is_training", True) and not is_averaged:
+    if node.get_bool("is_training", True) and not is_averaged:
         del vectors[2:]  # The mean and the variance go unread.
-    yield from _alike((_channels(node),), *(value.known_shape for value in vectors))
+    yield from _alike((layers.channels(node),), *(value.known_shape for value in vectors))
 
 
 def _convolution(node: Node) -> Iterator[Fit]:
@@ -148,7 +135,7 @@ def _convolution(node: Node) -> Iterator[Fit]:
     is_depthwise = node.type == "DepthwiseConv2dNative"
     yield _holds(len(kernel) == (5 if node.type == "Conv3D" else 4) <= len(shape))
     yield _holds(len(shape) == len(kernel) or not is_depthwise)
-    channels, depth = _channels(node), kernel[-2]
+    channels, depth = layers.channels(node), kernel[-2]
     yield max(Fit.REFUSED, min(_less(0, channels), _less(0, depth)))
     if is_depthwise:
         yield _equal(channels, depth)
@@ -159,21 +146,19 @@ def _convolution(node: Node) -> Iterator[Fit]:
 
 
 def _pooling(node: Node) -> Iterator[Fit]:
-    window = integers(node, "ksize")
-    yield _equal(len(node.input(0).known_shape), len(window))
-    yield from _has_room(node, tuple(layers.spatial(node, window)))
+    yield _equal(len(node.input(0).known_shape), len(node.get_ints("ksize")))
+    yield from _has_room(node, layers.spatial(node, "ksize"))
 
 
 def _has_room(node: Node, kernel: Shape) -> Iterator[Fit]:
     """A window that is a little too large gives an empty result, but only when the graph runs."""
     for window, size in layers.windows(node, kernel):
-        if attr(node, "padding", "") != "SAME":
+        if node.get_str("padding", "") != "SAME":
             yield max(Fit.REFUSED, _less(-1, window.slack(size)))
             yield _less(-2 * window.stride, window.slack(size))
 
 
 def _reshape(node: Node) -> Iterator[Fit]:
-    yield from _ranks(None, 1)(node)
     target = node.input(1).dims
     yield from (_holds(target.count(-1) < 2), *(_less(-2, dim) for dim in target))
     old, given = node.input(0).known_shape, tuple(dim for dim in target if dim != -1)
@@ -188,8 +173,8 @@ def _reshape(node: Node) -> Iterator[Fit]:
 
 
 def _concat(node: Node) -> Iterator[Fit]:
-    yield from _by_rule(node)
     parts, axis = joining.concat_arguments(node)
+    yield max(Fit.REFUSED, _holds(axis.shape == ()))
     yield from _alike(*(shapes.replaced(v.known_shape, common.one(axis), 0) for v in parts))
 
 
@@ -200,11 +185,15 @@ def _declared(node: Node) -> Iterator[Fit]:
         yield from (_equal(*pair) for pair in zip(shape, dims, strict=True) if None not in pair)
 
 
-_TABLE: dict[str, _Check] = {
-    "Assert Const IdentityN Merge NoOp Print Rank Shape ShapeN Size": _ranks(),
-    f"AddN {elementwise.GRADIENTS}": _same_shapes,
-    "All Any ExpandDims Gather Max Mean Min Prod Sum": _by_rule,
-    "ArgMax ArgMin": _both(_by_rule, _ranks(None, 0)),
+# An op must meet the demand of each row that names it.
+_TABLE: dict[str, _Demand] = {
+    "Assert Const IdentityN Merge NoOp Print Rank Shape ShapeN Size": lambda node: [],
+    "All Any ArgMax ArgMin Concat ConcatV2 ExpandDims Gather Max Mean Min Prod Sum": _by_rule,
+    "Einsum MirrorPad Pack Pad PadV2 Slice Split SplitV StridedSlice Tile Unpack": _by_rule,
+    "Einsum MirrorPad SplitV": lambda node: [Fit.UNPROVED],
+    "All Any Max Mean Min Prod Sum": lambda node: [_less(len(node.input(1).known_shape), 2)],
+    f"AddN Pack {elementwise.GRADIENTS}": _same_shapes,
+    "ArgMax ArgMin Switch _SwitchN": _ranks(None, 0),
     "AvgPool AvgPool3D MaxPool MaxPool3D": _pooling,
     "BatchMatMul BatchMatMulV2 BatchMatMulV3 MatMul": _matmul,
     "BiasAdd FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3": _per_channel,
@@ -213,21 +202,26 @@ _TABLE: dict[str, _Check] = {
     "EnsureShape PlaceholderWithDefault": _declared,
     "Equal NotEqual": _elementwise,
     "Fill RandomStandardNormal RandomUniform TruncatedNormal": _ranks(1, 0, sizes=0),
-    "GatherV2": lambda node: [Fit.UNPROVED] if attr(node, "batch_dims", 0) else _by_rule(node),
+    "Gather GatherV2": _ranks(None, None, 0),
+    "GatherV2": lambda node: [Fit.UNPROVED] if node.get_int("batch_dims", 0) else _by_rule(node),
     "InvertPermutation": _ranks(1),
     "LogSoftmax Softmax": lambda node: [_less(0, len(node.input(0).known_shape))],
     "LoopCond": _ranks(0),
     "LRN": _ranks(4),
     "OneHot": _ranks(None, 0, 0, 0, sizes=1),
-    "Pack": _both(_same_shapes, _by_rule),
-    "Pad PadV2": _both(_by_rule, _ranks(None, 2, 0, sizes=1)),
+    "Pad PadV2": _ranks(None, 2, 0, sizes=1),
+    "Reshape Slice StridedSlice Transpose": _ranks(None, 1, 1, 1),
     "Reshape": _reshape,
     "ResizeBicubic ResizeBilinear ResizeNearestNeighbor": _ranks(4, 1, sizes=1),
     "Select": lambda node: (max(fit, Fit.UNPROVED) for fit in _same_shapes(node)),
-    "Slice Split StridedSlice Unpack": _by_rule_if_static,
-    "Squeeze": lambda node: _by_rule_if_static(node) if integers(node, "squeeze_dims") else [],
-    "Switch _SwitchN": _ranks(None, 0),
-    "Tile": _both(_by_rule, _ranks(None, 1, sizes=1)),
+    "Slice Split StridedSlice Unpack": _static,
+    "Squeeze": lambda n: chain(_by_rule(n), _static(n)) if n.get_ints("squeeze_dims", ()) else [],
+    "Tile": _ranks(None, 1, sizes=1),
     "Transpose": lambda node: [_equal(len(node.input(0).known_shape), len(node.input(1).ints))],
 }
-_CHECKS = {name: check for names, check in _TABLE.items() for name in names.split()}
+
+
+@cache
+def _demands(op: str) -> list[_Demand]:
+    listed = [demand for names, demand in _TABLE.items() if op in names.split()]
+    return [_elementwise] if _ops.KNOWN[op].rule is common.broadcast else listed

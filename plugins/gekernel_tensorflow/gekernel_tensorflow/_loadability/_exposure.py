@@ -70,16 +70,12 @@ class InputGraph:
         if node.type in _COPIES and node in self._reader.signatures:
             return result.elements is not None and result is not node.input(0).resolved()
         # To be merged with an equal node shows nothing new.
-        twin = result.producer
+        twin, recorded = result.producer, node.source.attr.get("_output_shapes")
         return not (
             twin in self.inputs
             and twin is not node
             and result not in revealed
             and node.key is not None
             and (twin.key, twin.inputs) == (node.key, node.inputs)
-            and _record(twin) in (None, _record(node))
+            and twin.source.attr.get("_output_shapes") in (None, recorded)
         )
-
-
-def _record(node: Node) -> object:
-    return node.source.attr.get("_output_shapes")

@@ -14,7 +14,7 @@ from gekernel_tensorflow._control_flow._predicates import Predicates, is_back_ed
 from gekernel_tensorflow._loadability._constraints import Fit, fit_of
 from gekernel_tensorflow._loadability._exposure import InputGraph
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._calls import CONDITIONALS
+from gekernel_tensorflow._schema._library import CONDITIONALS
 from gekernel_tensorflow._schema._walks import reachable
 from gekernel_tensorflow._writing._writer import Edge
 
@@ -40,26 +40,26 @@ class LoadError(NamedTuple):
 
 def find_load_errors(reader: Reader, before: InputGraph, predicates: Predicates) -> list[LoadError]:
     """The errors of the reader's graph, as it now stands."""
-    heirs: defaultdict[Node, list[Node]] = defaultdict(list)
+    replacements: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in reader.graph.nodes:
-        heirs[node.origin or node].append(node)
+        replacements[node.origin or node].append(node)
     exposed = before.revealed()
     fits, needed = _fits(reader), _always_needed(reader)
-    news: dict[Node | None, list[Value]] = {}
+    shown: dict[Node | None, list[Value]] = {}  # The inputs of which TensorFlow may learn more.
     errors = []
     for origin, inputs in before.inputs.items():
-        is_shielded = False
-        for node in heirs.get(origin, ()):
+        is_erased = False
+        for node in replacements.get(origin, ()):
             pairs = zip(inputs, node.operands, strict=False)
-            news[node] = node.operands if node.origin else [v for old, v in pairs if old in exposed]
+            shown[node] = node.operands if node.origin else [v for x, v in pairs if x in exposed]
             may_never_run = node not in needed or predicates.may_never_run(node)
-            if news[node] and (reason := _reason(reader, node, fits[node], may_never_run)):
+            if shown[node] and (reason := _reason(reader, node, fits[node], may_never_run)):
                 # A sound target takes a tensor of unknown shape, and is worth keeping constant.
                 keeps_target = fits[node] is Fit.UNPROVED and _has_constant_target(reader, node)
-                edges = [(node, v) for v in (node.operands[:1] if keeps_target else news[node])]
-                errors.append(LoadError(node, fits[node], reason, _barriers(edges, news)))
-                is_shielded = node is origin and not keeps_target
-        if not (is_shielded or exposed.isdisjoint(_shape_sources(origin, inputs))):
+                edges = [(node, v) for v in (node.operands[:1] if keeps_target else shown[node])]
+                errors.append(LoadError(node, fits[node], reason, _barriers(edges, shown)))
+                is_erased = node is origin and not keeps_target
+        if not (is_erased or exposed.isdisjoint(_shape_sources(origin, inputs))):
             exposed.update(origin.results)
     return [error for error in errors if error.barriers]
 
@@ -69,7 +69,9 @@ def _reason(reader: Reader, node: Node, fit: Fit, may_never_run: bool) -> str:
         return "may be fed any shape"
     if fit <= Fit.REFUSED:
         return "would not import with the shapes that the fold found"
-    if fit is Fit.UNPROVED and (may_never_run or _calls_a_branch(reader, node)):
+    if reader.library.result_types(node.source) is not None and fit is Fit.UNPROVED:
+        return "calls a function that might not import with the shapes that the fold found"
+    if may_never_run and fit is Fit.UNPROVED:
         return "may never run, and might not import with the shapes that the fold found"
     return ""
 
@@ -109,11 +111,6 @@ def _has_constant_target(reader: Reader, node: Node) -> bool:
     return is_reshape and node.input(0).dtype is not None and node.input(1).constant is not None
 
 
-def _calls_a_branch(reader: Reader, node: Node) -> bool:
-    """The importer checks the body of a function that is called outright."""
-    return any("Switch" in op for op in reader.library.ops_called_by([node.source]))
-
-
 def _shape_sources(node: Node, inputs: list[Value]) -> list[Value]:
     """The inputs from which TensorFlow infers the node's outputs. A loop variable has no shape."""
     if node.type in _SHAPED_BY_ATTRS or any(map(is_back_edge, inputs)):
@@ -121,7 +118,7 @@ def _shape_sources(node: Node, inputs: list[Value]) -> list[Value]:
     return inputs[:1] if node.type in ("Switch", "_SwitchN") else inputs
 
 
-def _barriers(edges: list[Edge], news: dict[Node | None, list[Value]]) -> list[Edge]:
+def _barriers(edges: list[Edge], shown: dict[Node | None, list[Value]]) -> list[Edge]:
     """A barrier needs a dtype, which a handle or the output of an unknown op lacks."""
 
     def earlier(edge: Edge) -> list[Edge]:
@@ -130,7 +127,7 @@ def _barriers(edges: list[Edge], news: dict[Node | None, list[Value]]) -> list[E
         return [
             (source, v)
             for v in _shape_sources(source, source.operands)
-            if v in news.get(source, ())
+            if v in shown.get(source, ())
         ]
 
     return [edge for edge in reachable(edges, earlier) if edge[1].dtype is not None]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Node, Value
+from gekernel_core.folding import Node
 from gekernel_tensorflow._control_flow._predicates import Predicates
 from gekernel_tensorflow._loadability._constraints import Fit
 from gekernel_tensorflow._loadability._exposure import InputGraph
@@ -26,14 +26,9 @@ def require_a_run(
         value = reader.nodes[name].results[0].resolved()
         cause = failing.get(value.producer)
         if cause and not predicates.may_be_dead(value) and before.follows_a_pin(cause):
-            given = " and ".join(map(_format_shape, cause.operands))
+            given = " and ".join(str(each.desc or "?") for each in cause.operands)
             raise FoldError(
                 f"--input-shape: with these shapes {name!r} can never be computed, because the "
-                f"{cause.type} node {cause.name!r} does not take inputs of shape {given}; "
+                f"{cause.type} node {cause.name!r} does not take {given}; "
                 "give shapes that the graph runs on"
             )
-
-
-def _format_shape(value: Value) -> str:
-    dims = [str(dim) if isinstance(dim, int) else "?" for dim in value.shape or ()]
-    return "?" if value.shape is None else f"[{', '.join(dims)}]"

@@ -4,10 +4,9 @@ from math import prod
 
 from gekernel_core import NotChanged
 from gekernel_core.folding import Node, shapes
-from gekernel_core.folding.shapes import Shape, Window
-from gekernel_tensorflow._ops.common import Family
-from gekernel_tensorflow._ops.layers import channels_first, spatial
-from gekernel_tensorflow._schema._attributes import attr, integers
+from gekernel_core.folding.shapes import Shape
+from gekernel_tensorflow._ops.common import Family, from_input
+from gekernel_tensorflow._ops.layers import channels_first
 
 ops = Family()
 
@@ -17,7 +16,7 @@ ops = Family()
 def _batched(node: Node) -> Shape:
     """The two halves of a dilated convolution."""
     shape, blocks = node.input(0).known_shape, node.input(1).ints
-    margins, count = shapes.sizes(node.input(2).dims), len(blocks)
+    margins, count = from_input(node, 2), len(blocks)
     if min(blocks, default=1) < 1 or len(shape) <= count or len(margins) != 2 * count:
         raise NotChanged("the blocks do not fit the input")
     rows = zip(shape[1:], blocks, margins[::2], margins[1::2], strict=False)
@@ -31,18 +30,7 @@ def _batched(node: Node) -> Shape:
 @ops.declare("DepthToSpace SpaceToDepth", "T", attrs="block_size data_format")
 def _regrouped(node: Node) -> Shape:
     rule = shapes.depth_to_space if node.type == "DepthToSpace" else shapes.space_to_depth
-    shape, block = node.input(0).known_shape, attr(node, "block_size", 0)
+    shape, block = node.input(0).known_shape, node.get_int("block_size", 0)
     if channels_first(node):
         return rule(shape, block)
     return shapes.transposed(rule(shapes.transposed(shape, (0, 3, 1, 2)), block), (0, 2, 3, 1))
-
-
-@ops.declare("ExtractImagePatches", "T", attrs="ksizes strides rates padding", allocates=True)
-def _patches(node: Node) -> Shape:
-    shape, is_same = node.input(0).known_shape, attr(node, "padding", "") == "SAME"
-    columns = [spatial(node, integers(node, name)) for name in ("ksizes", "strides", "rates")]
-    if {len(shape) - 2, *map(len, columns)} != {2}:
-        raise NotChanged("needs a batch of images")
-    count = Window.positions_if_same if is_same else Window.positions
-    dims = [count(Window(*row), size) for size, *row in zip(shape[1:3], *columns, strict=True)]
-    return shapes.sizes((shape[0], *dims, shape[3] * prod(columns[0])))

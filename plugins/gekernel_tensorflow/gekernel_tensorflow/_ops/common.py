@@ -51,8 +51,8 @@ def vectors(node: Node) -> list[Shape | None]:
     return [shapes.unknown(1) for _ in node.outputs]
 
 
-def spelled(node: Node, position: int = 0) -> Shape:
-    """The shape that an input's elements spell."""
+def from_input(node: Node, position: int = 0) -> Shape:
+    """The shape that an input holds as its elements."""
     return shapes.sizes(node.input(position).dims)
 
 
@@ -72,17 +72,13 @@ def is_float(value: Value) -> bool:
     return guards.kind(value.known_dtype) == "float"
 
 
-def is_constant(node: Node) -> bool:
-    return all(value.constant is not None for value in node.operands)
-
-
 def is_known(value: Value) -> bool:
     return value.constant is not None or value.elements is not None
 
 
 def require_normal(node: Node) -> None:
     """TensorFlow reads a subnormal number as 0 on most CPUs, but not on all devices."""
-    for value in node.operands if is_constant(node) else ():
+    for value in node.operands if node.has_only_constants else ():
         dtype = value.known_dtype
         if is_float(value) and dtype.itemsize > 1 and dtype != np.float16:
             smallest = np.finfo(np.float64 if dtype.itemsize == 8 else np.float32).smallest_normal
@@ -100,7 +96,9 @@ def require_wide_totals(node: Node) -> None:
 
 
 def as_it_is(node: Node, ge: Evaluator, **attrs: object) -> list[Value]:
-    """The lowering of an op that means what the `ge` op of its name does."""
+    """The lowering of an op that means what the `ge` op of its name does, integer attrs too."""
+    own = {name: node.attrs[name] for name in node.attrs if not name.startswith("_")}
+    attrs |= {name: value for name, value in own.items() if isinstance(value, int)}
     return ge.run_all(node.type, *node.operands, **attrs)
 
 

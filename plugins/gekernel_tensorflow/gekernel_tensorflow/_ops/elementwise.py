@@ -10,13 +10,11 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
     broadcast,
-    is_constant,
     is_float,
     require_normal,
     require_wide_totals,
     same,
 )
-from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
@@ -53,7 +51,7 @@ ops.declare(
 @ops.declare("Equal NotEqual", "T T", "=BOOL", "incompatible_shape_error", allocates=True)
 def _compared(node: Node) -> Shape:
     operands = {value.known_shape for value in node.operands} - {()}
-    if len(operands) > 1 and not attr(node, "incompatible_shape_error", True):
+    if len(operands) > 1 and not node.get_bool("incompatible_shape_error", True):
         raise NotChanged("shapes that do not broadcast give a scalar")
     return broadcast(node)
 
@@ -63,34 +61,26 @@ _SAME_NAME = """Abs Add BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Equal Exp Floor
     LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual RealDiv Reciprocal Relu
     RightShift Round Rsqrt Sigmoid Sign Sin Sqrt Square SquaredDifference Sub Tanh TruncateDiv
     TruncateMod"""
-_KERNELS = {name: name for name in _SAME_NAME.split()}
-_KERNELS |= {"AddV2": "Add", "Mod": "TruncateMod", "Rint": "Round"}
+_RENAMED = {"AddV2": "Add", "Div": "TruncateDiv", "Mod": "TruncateMod", "Rint": "Round"}
 _COMMUTATIVE = ("Add", "Mul", "LogicalAnd", "LogicalOr")
 
 
-def _elementwise(kernel: str, node: Node, ge: Evaluator) -> Value:
-    operands = node.operands
+@ops.lower(*_SAME_NAME.split(), *_RENAMED)
+def _elementwise(node: Node, ge: Evaluator) -> Value:
+    operands, kernel = node.operands, _RENAMED.get(node.type, node.type)
+    if node.type == "Div" and is_float(operands[0]):
+        kernel = "RealDiv"
     require_normal(node)
     if kernel in _COMMUTATIVE and operands[1].constant is None and operands[0].constant:
         operands.reverse()  # A kernel looks for its neutral element in input 1.
     return ge.run(kernel, *operands)
 
 
-@ops.lower(*_KERNELS)
-def _by_table(node: Node, ge: Evaluator) -> Value:
-    return _elementwise(_KERNELS[node.type], node, ge)
-
-
-@ops.lower("Div")
-def _div(node: Node, ge: Evaluator) -> Value:
-    return _elementwise("RealDiv" if is_float(node.input(0)) else "TruncateDiv", node, ge)
-
-
 @ops.lower("Pow")
 def _pow(node: Node, ge: Evaluator) -> Value:
     if not is_float(node.input(1)) and (node.input(1).array < 0).any():
         raise NotChanged("TensorFlow refuses negative powers of integers")
-    return _elementwise("Pow", node, ge)
+    return _elementwise(node, ge)
 
 
 @ops.lower("Erf")
@@ -98,7 +88,7 @@ def _erf(node: Node, ge: Evaluator) -> Value:
     x = node.input(0).array
     if x.dtype == np.float64 and (abs(x) > 1e150).any():
         raise NotChanged("where a float64's square overflows, TensorFlow gives NaN on some devices")
-    return _elementwise("Erf", node, ge)
+    return _elementwise(node, ge)
 
 
 ops.declare("AddN", "T*N")(same)
@@ -108,7 +98,7 @@ ops.declare("AddN", "T*N")(same)
 def _add_n(node: Node, ge: Evaluator) -> Value:
     if len(node.inputs) > 1:
         require_normal(node)
-        if len({value.known_shape for value in node.operands}) > 1 or not is_constant(node):
+        if len({value.known_shape for value in node.operands}) > 1 or not node.has_only_constants:
             raise NotConstant
     if len(node.inputs) > 2:
         require_wide_totals(node)
@@ -121,11 +111,11 @@ ops.declare("BiasAdd", "T T", attrs="data_format", allocates=True)(same)
 @ops.lower("BiasAdd")
 def _bias_add(node: Node, ge: Evaluator) -> Value:
     x, bias = node.operands
-    if not is_constant(node):
+    if not node.has_only_constants:
         raise NotConstant
     require_normal(node)
     rank = len(x.known_shape)
-    axis = 1 if attr(node, "data_format", "NHWC") == "NCHW" else rank - 1
+    axis = 1 if node.get_str("data_format", "NHWC") == "NCHW" else rank - 1
     if rank < 2 or bias.shape != (x.known_shape[axis],):
         raise NotChanged(f"the bias {bias.desc} does not fit {x.desc}")
     return ge.run("Add", x, ge.run("Reshape", bias, [*bias.static_shape, *[1] * (rank - 1 - axis)]))
@@ -141,7 +131,7 @@ def _cast(node: Node, ge: Evaluator) -> Value:
     if source == target:
         return ge.bypass("Cast", x)
     if x.constant is not None:
-        if attr(node, "Truncate", False):
+        if node.get_bool("Truncate", False):
             raise NotChanged("no kernel truncates a mantissa")
         if any(t.kind == "V" and t.name != "bfloat16" for t in (source, target)):
             raise NotChanged("TensorFlow's rounding of types under 16 bits is not followed")

@@ -10,18 +10,18 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
     as_it_is,
+    from_input,
+    is_float,
     is_known,
     one,
     require_normal,
     same,
-    spelled,
     vectors,
 )
-from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
-MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _SCATTERS = {
     "TensorScatterAdd": "add",
     "TensorScatterMax": "max",
@@ -33,12 +33,12 @@ ops.declare("ReverseV2", "T Tidx")(same)
 ops.declare("ReverseSequence", "T Tlen", attrs="seq_dim batch_dim")(same)
 ops.declare("Roll", "T Tshift Taxis")(same)
 ops.declare("ScatterNd", "Tindices T Tindices", attrs="bad_indices_policy")(
-    partial(spelled, position=2)
+    partial(from_input, position=2)
 )
 ops.declare("Where", "T", "=INT64")(lambda node: (Dim.size(), len(node.input(0).known_shape)))
 ops.declare("InvertPermutation", "T", "T=INT32")(same)
-ops.declare("StridedSliceGrad", "Index Index Index Index T", attrs=" ".join(MASKS))(spelled)
-ops.lower("GatherNd", "InvertPermutation", "ReverseV2", "Slice")(as_it_is)
+ops.declare("StridedSliceGrad", "Index Index Index Index T", attrs=" ".join(_MASKS))(from_input)
+ops.lower("GatherNd", "InvertPermutation", "ReverseV2", "Slice", "StridedSlice")(as_it_is)
 
 
 def _require_within(*margins: int | Dim) -> None:
@@ -60,12 +60,12 @@ def _sliced(node: Node) -> Shape:
     )
 
 
-@ops.declare("StridedSlice", "T Index Index Index", attrs=" ".join(MASKS))
+@ops.declare("StridedSlice", "T Index Index Index", attrs=" ".join(_MASKS))
 def _strided(node: Node) -> Shape:
     shape = node.input(0).known_shape
     begin, end, strides = node.input(1).dims, node.input(2).dims, node.input(3).ints
     open_begin, open_end, ellipsis, new_axis, shrink = (
-        {i for i in range(len(strides)) if attr(node, mask, 0) >> i & 1} for mask in MASKS
+        {i for i in range(len(strides)) if node.get_int(mask, 0) >> i & 1} for mask in _MASKS
     )
     unnamed = len(shape) - len(strides) + len(ellipsis | new_axis)
     if unnamed < 0 or len(ellipsis) > 1 or not len(begin) == len(end) == len(strides):
@@ -87,16 +87,11 @@ def _strided(node: Node) -> Shape:
     return (*dims, *rest)
 
 
-@ops.lower("StridedSlice")
-def _strided_slice(node: Node, ge: Evaluator) -> list[Value]:
-    return as_it_is(node, ge, **{mask: attr(node, mask, 0) for mask in MASKS})
-
-
 @ops.declare("Gather", "Tparams Tindices", "Tparams", "validate_indices")
 @ops.declare("GatherV2", "Tparams Tindices Taxis", "Tparams", "batch_dims")
 def _gathered(node: Node) -> Shape:
     shape, indices = node.input(0).known_shape, node.input(1).known_shape
-    batch = attr(node, "batch_dims", 0)
+    batch = node.get_int("batch_dims", 0)
     axis = one(node.input(2)) if node.type == "GatherV2" else 0
     if batch and (batch < 0 or guards.axis(axis, len(shape)) < batch):
         raise NotChanged("versions of TensorFlow differ on these batch dims")
@@ -108,7 +103,7 @@ def _gather(node: Node, ge: Evaluator) -> Value:
     x, indices, *axis = node.operands
     if x.constant and indices.constant and node.results[0].shape is None:
         raise NotChanged("its axis and batch_dims do not fit, or versions differ on them")
-    batch = attr(node, "batch_dims", 0)
+    batch = node.get_int("batch_dims", 0)
     return ge.run("GatherV2", x, indices, axis[0] if axis else 0, batch_dims=batch)
 
 
@@ -123,17 +118,17 @@ def _gathered_nd(node: Node) -> Shape:
 @ops.declare("OneHot", "TI =INT32 T T", attrs="axis")
 def _with_classes(node: Node) -> Shape:
     shape = node.input(0).known_shape
-    axis = guards.axis(attr(node, "axis", -1), len(shape) + 1)
-    return (*shape[:axis], *shapes.sizes(node.input(1).dims), *shape[axis:])
+    axis = guards.axis(node.get_int("axis", -1), len(shape) + 1)
+    return (*shape[:axis], *from_input(node, 1), *shape[axis:])
 
 
 @ops.lower("OneHot")
 def _one_hot(node: Node, ge: Evaluator) -> Value:
     indices, depth, on, off = node.operands
-    if any(value.constant is None for value in node.operands):
+    if not node.has_only_constants:
         raise NotConstant
     rank = len(node.results[0].static_shape)
-    axis = guards.axis(attr(node, "axis", -1), rank)
+    axis = guards.axis(node.get_int("axis", -1), rank)
     classes = ge.run("Range", 0, one(depth), 1)
     classes = ge.run("Reshape", classes, [*classes.static_shape, *[1] * (rank - 1 - axis)])
     labels = ge.run("ExpandDims", ge.run("Cast", indices, dst_type=classes.known_dtype), axis)
@@ -158,7 +153,7 @@ ops.declare(" ".join(_SCATTERS), "T Tindices T", attrs="bad_indices_policy")(sam
 @ops.lower(*_SCATTERS)
 def _scatter(node: Node, ge: Evaluator) -> Value:
     reduction = _SCATTERS[node.type]
-    if reduction != "none" and guards.kind(node.input(0).known_dtype) == "float":
+    if reduction != "none" and is_float(node.input(0)):
         raise NotChanged("the order of float updates depends on the device")
     return ge.run("TensorScatter", *node.operands, reduction=reduction)
 

@@ -3,10 +3,11 @@
 from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Evaluator, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape
-from gekernel_tensorflow._ops.common import Family, as_it_is, one
-from gekernel_tensorflow._schema._attributes import attr
+from gekernel_tensorflow._ops.common import Family, as_it_is, from_input, one
 
 ops = Family()
+
+ops.lower("ConcatOffset", "Pack", "SplitV", "Tile", "Unpack")(as_it_is)
 
 
 def concat_arguments(node: Node) -> tuple[list[Value], Value]:
@@ -27,11 +28,8 @@ def _joined(node: Node) -> Shape:
 def _concat(node: Node, ge: Evaluator) -> Value:
     parts, axis = concat_arguments(node)
     filled = [part for part in parts if part.shape is None or 0 not in part.shape]
-    if (
-        len(filled) == 1
-        and filled[0].shape is not None
-        and filled[0].shape == node.results[0].shape
-    ):
+    shape = node.results[0].shape
+    if shape is not None and [part.shape for part in filled] == [shape]:
         parts = filled
     return ge.run("ConcatV2", *parts, axis)
 
@@ -39,19 +37,13 @@ def _concat(node: Node, ge: Evaluator) -> Value:
 ops.declare("ConcatOffset", "=INT32 shape_type*N", "shape_type=INT32*N")(
     lambda node: node.input(1).shape
 )
-ops.lower("ConcatOffset")(lambda node, ge: as_it_is(node, ge, N=len(node.outputs)))
 
 
 @ops.declare("Pack", "T*N", attrs="axis")
 def _packed(node: Node) -> Shape:
     shape = node.input(0).known_shape
-    axis = guards.axis(attr(node, "axis", 0), len(shape) + 1)
+    axis = guards.axis(node.get_int("axis", 0), len(shape) + 1)
     return (*shape[:axis], len(node.inputs), *shape[axis:])
-
-
-@ops.lower("Pack")
-def _pack(node: Node, ge: Evaluator) -> list[Value]:
-    return as_it_is(node, ge, axis=attr(node, "axis", 0), N=len(node.inputs))
 
 
 @ops.declare("TensorListStack", "=VARIANT =INT32", "element_dtype", "num_elements")
@@ -59,21 +51,16 @@ def _stacked(node: Node) -> Shape:
     """The steps of a recurrent layer. A negative size is unknown, and a scalar is no shape."""
     if len(node.input(1).known_shape) != 1:
         raise NotChanged("the rank of the elements is not given")
-    dims = attr(node, "num_elements", -1), *node.input(1).dims
+    dims = node.get_int("num_elements", -1), *node.input(1).dims
     return tuple(dim if Dim.bounds(dim)[0] >= 0 else Dim.size() for dim in dims)
 
 
 @ops.declare("Unpack", "T", "T*num", "axis")
 def _unpacked(node: Node) -> Shape:
-    shape, axis = node.input(0).known_shape, attr(node, "axis", 0)
+    shape, axis = node.input(0).known_shape, node.get_int("axis", 0)
     if Dim.equal(shape[guards.axis(axis, len(shape))], len(node.outputs)) == 0:
         raise NotChanged("needs one output for each element of the axis")
     return shapes.reduced(shape, [axis], keep_dims=False)
-
-
-@ops.lower("Unpack")
-def _unpack(node: Node, ge: Evaluator) -> list[Value]:
-    return as_it_is(node, ge, axis=attr(node, "axis", 0), num=len(node.outputs))
 
 
 @ops.declare("Split", "=INT32 T", "T*num_split")
@@ -109,14 +96,13 @@ def _tiled(node: Node) -> Shape:
     return shapes.tiled(node.input(0).known_shape, node.input(1).dims)
 
 
-ops.lower("SplitV", "Tile")(as_it_is)
-
-
 @ops.declare("Pad", "T Tpaddings")
 @ops.declare("PadV2", "T Tpaddings T")
 @ops.declare("MirrorPad", "T Tpaddings", attrs="mode")
 def _padded(node: Node) -> Shape:
-    pads = shapes.sizes(node.input(1).dims)
+    pads = from_input(node, 1)
+    if node.input(1).known_shape[1:] != (2,):
+        raise NotChanged("the paddings must be pairs")
     return shapes.padded(node.input(0).known_shape, list(zip(pads[::2], pads[1::2], strict=False)))
 
 
@@ -124,4 +110,4 @@ def _padded(node: Node) -> Shape:
 def _pad(node: Node, ge: Evaluator) -> Value:
     if min(node.input(1).ints, default=0) < 0:
         raise NotChanged("TensorFlow refuses negative paddings")
-    return ge.run("PadV3", *node.operands, mode=attr(node, "mode", "CONSTANT").lower())
+    return ge.run("PadV3", *node.operands, mode=node.get_str("mode", "CONSTANT").lower())

@@ -1,12 +1,13 @@
 """The layers of neural networks. They give shapes, and are not computed."""
 
+from collections.abc import Iterable
 from functools import partial
+from math import prod
 
-from gekernel_core import Dim, NotChanged
+from gekernel_core import Dim, NotChanged, guards
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_core.folding.shapes import Shape, Window
-from gekernel_tensorflow._ops.common import Family, same, spelled
-from gekernel_tensorflow._schema._attributes import attr, integers
+from gekernel_tensorflow._ops.common import Family, from_input, same
 
 ops = Family()
 
@@ -46,7 +47,7 @@ def _batch_norm(node: Node) -> list[Shape | None]:
 @ops.declare("ScaleAndTranslate", "T =INT32 =FLOAT =FLOAT", "=FLOAT", "kernel_type antialias")
 @ops.declare("ResizeNearestNeighbor", "T =INT32", "T", _RESIZE)
 def _resized(node: Node) -> Shape:
-    shape, size = node.input(0).known_shape, shapes.sizes(node.input(1).dims)
+    shape, size = node.input(0).known_shape, from_input(node, 1)
     if (len(shape), len(size)) != (4, 2):
         raise NotChanged("needs a batch of images, a height and a width")
     return (shape[0], *size, shape[3])
@@ -54,7 +55,7 @@ def _resized(node: Node) -> Shape:
 
 @ops.declare("CropAndResize", "T =FLOAT =INT32 =INT32", "=FLOAT", "method extrapolation_value")
 def _cropped(node: Node) -> Shape:
-    images, boxes, size = node.input(0).known_shape, node.input(1).known_shape, spelled(node, 3)
+    images, boxes, size = node.input(0).known_shape, node.input(1).known_shape, from_input(node, 3)
     if (len(images), len(boxes), len(size)) != (4, 2, 2):
         raise NotChanged("needs a batch of images, boxes, a height and a width")
     return (boxes[0], *size, images[3])
@@ -73,32 +74,44 @@ def _convolution(node: Node) -> Shape:
 @ops.declare("Conv3DBackpropInputV2", "Tshape T T", attrs=_CONVOLUTION, allocates=True)
 @ops.declare("DepthwiseConv2dNativeBackpropInput", "=INT32 T T", attrs=_CONVOLUTION, allocates=True)
 def _transposed_convolution(node: Node) -> Shape:
-    shape = spelled(node)
+    shape = from_input(node)
     if len(shape) < 4:
         raise NotChanged("only the height and the width are given")
     return shape
 
 
 ops.declare("Conv2DBackpropFilter", "T =INT32 T", attrs=_CONVOLUTION, allocates=True)(
-    partial(spelled, position=1)
+    partial(from_input, position=1)
 )
 
 
 @ops.declare("AvgPool AvgPool3D MaxPool3D", "T", attrs=f"{_WINDOW} ksize", allocates=True)
 @ops.declare("MaxPool", "T", "T=FLOAT", f"{_WINDOW} ksize", allocates=True)
 def _pooling(node: Node) -> Shape:
-    return _windowed(node, tuple(spatial(node, integers(node, "ksize"))), None)
+    return _windowed(node, spatial(node, "ksize"), channels(node))
+
+
+@ops.declare("ExtractImagePatches", "T", attrs="ksizes strides rates padding", allocates=True)
+def _patches(node: Node) -> Shape:
+    kernel = spatial(node, "ksizes")
+    return _windowed(node, kernel, channels(node) * prod(kernel))
 
 
 def channels_first(node: Node) -> bool:
-    layout = attr(node, "data_format", "NHWC")
+    layout = node.get_str("data_format", "NHWC")
     if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
         raise NotChanged(f"the layout {layout} is not understood")
     return layout[1] == "C"
 
 
-def spatial(node: Node, per_axis: list[int]) -> list[int]:
-    """The entries of the spatial axes, if those of the batch and the channels do nothing."""
+def channels(node: Node) -> int | Dim:
+    shape = node.input(0).known_shape
+    return shape[guards.axis(1 if channels_first(node) else -1, len(shape))]
+
+
+def spatial(node: Node, attr: str, default: Iterable[int] = ()) -> tuple[int, ...]:
+    """An attr's entries for the spatial axes, if those of the batch and the channels do nothing."""
+    per_axis = tuple(node.get_ints(attr, ()) or default)
     entries = per_axis[2:] if channels_first(node) else per_axis[1:-1]
     if min(per_axis, default=0) < 1 or sum(per_axis) != sum(entries) + 2:
         raise NotChanged("the window moves across the batch or the channels")
@@ -107,11 +120,11 @@ def spatial(node: Node, per_axis: list[int]) -> list[int]:
 
 def windows(node: Node, kernel: Shape) -> list[tuple[Window, int | Dim]]:
     """The window of each spatial axis, with the size of the input there."""
-    shape, padding = node.input(0).known_shape, attr(node, "padding", "")
+    shape, padding = node.input(0).known_shape, node.get_str("padding", "")
     rank, first = len(shape), channels_first(node)
-    strides = spatial(node, integers(node, "strides"))
-    dilations = spatial(node, integers(node, "dilations") or [1] * rank)
-    pads = integers(node, "explicit_paddings") if padding == "EXPLICIT" else [0, 0] * rank
+    strides = spatial(node, "strides")
+    dilations = spatial(node, "rates" if "rates" in node.attrs else "dilations", [1] * rank)
+    pads = node.get_ints("explicit_paddings", ()) if padding == "EXPLICIT" else [0, 0] * rank
     counts = {len(kernel), len(strides), len(dilations), rank - 2, len(pads) / 2 - 2}
     if len(counts) != 1 or padding not in ("SAME", "VALID", "EXPLICIT"):
         raise NotChanged("the attrs do not fit the input")
@@ -119,10 +132,8 @@ def windows(node: Node, kernel: Shape) -> list[tuple[Window, int | Dim]]:
     return [(Window(*row, *pads[2 * axis : 2 * axis + 2]), shape[axis]) for axis, row in rows]
 
 
-def _windowed(node: Node, kernel: Shape, channels: int | Dim | None) -> Shape:
-    count = Window.positions_if_same if attr(node, "padding", "") == "SAME" else Window.positions
-    shape, dims = node.input(0).known_shape, [count(*axis) for axis in windows(node, kernel)]
-    first = channels_first(node)
-    if channels is None:
-        channels = shape[1] if first else shape[-1]
-    return shapes.sizes((shape[0], channels, *dims) if first else (shape[0], *dims, channels))
+def _windowed(node: Node, kernel: Shape, depth: int | Dim) -> Shape:
+    count = Window.positions_if_same if node.get_str("padding", "") == "SAME" else Window.positions
+    dims = [count(*axis) for axis in windows(node, kernel)]
+    dims.insert(0 if channels_first(node) else len(dims), depth)
+    return shapes.sizes((node.input(0).known_shape[0], *dims))

@@ -8,13 +8,13 @@ from gekernel_core.folding import Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
-    is_constant,
+    as_it_is,
+    from_input,
     one,
     require_normal,
     require_wide_totals,
     same,
 )
-from gekernel_tensorflow._schema._attributes import attr
 
 ops = Family()
 
@@ -22,7 +22,7 @@ ops = Family()
 @ops.declare("Sum Prod Mean Max Min", "T Tidx", attrs="keep_dims")
 @ops.declare("All Any", "=BOOL Tidx", "=BOOL", "keep_dims")
 def _reduced(node: Node) -> Shape:
-    shape, keep = node.input(0).known_shape, attr(node, "keep_dims", False)
+    shape, keep = node.input(0).known_shape, node.get_bool("keep_dims", False)
     try:
         return shapes.reduced(shape, node.input(1).ints, keep)
     except NotConstant:
@@ -34,7 +34,7 @@ def _reduced(node: Node) -> Shape:
 @ops.lower("All", "Any", "Max", "Mean", "Min", "Prod", "Sum")
 def _reduction(node: Node, ge: Evaluator) -> Value:
     x, axes = node.operands
-    kernel, keep = f"Reduce{node.type}", attr(node, "keep_dims", False)
+    kernel, keep = f"Reduce{node.type}", node.get_bool("keep_dims", False)
     if not axes.ints or (x.shape is not None and x.shape == node.results[0].shape):
         # With one element to each total, TensorFlow passes on even the sign of a zero.
         with suppress(NotConstant):
@@ -57,42 +57,33 @@ def _without_axis(node: Node) -> Shape:
 
 
 @ops.declare("TopKV2", "T Tk", "T index_type=INT32", "sorted")
-def _largest(node: Node) -> Shape:
-    return shapes.replaced(node.input(0).known_shape, -1, _count(node.input(1)))
-
-
 @ops.declare("DenseBincount", "Tidx Tidx T", attrs="binary_output", allocates=True)
-def _bins(node: Node) -> Shape:
-    return (*node.input(0).known_shape[:-1], _count(node.input(1)))
-
-
-def _count(value: Value) -> int | Dim:
-    if len(dims := shapes.sizes(value.dims)) != 1:
+def _with_last_dim(node: Node) -> Shape:
+    if len(count := from_input(node, 1)) != 1:
         raise NotChanged("needs one count")
-    return dims[0]
+    return (*node.input(0).known_shape[:-1], *count)
 
 
 @ops.declare("UnsortedSegmentSum", "T Tindices Tnumsegments")
 def _segments(node: Node) -> Shape:
     inner = node.input(0).known_shape[len(node.input(1).known_shape) :]
-    return (*shapes.sizes(node.input(2).dims), *inner)
+    return (*from_input(node, 2), *inner)
 
 
 ops.declare("Cumsum Cumprod", "T Tidx", attrs="exclusive reverse")(same)
 
 
 @ops.lower("Cumsum", "Cumprod")
-def _cumulative(node: Node, ge: Evaluator) -> Value:
+def _cumulative(node: Node, ge: Evaluator) -> list[Value]:
     require_normal(node)
     require_wide_totals(node)
-    exclusive, reverse = attr(node, "exclusive", False), attr(node, "reverse", False)
-    return ge.run(node.type, *node.operands, exclusive=exclusive, reverse=reverse)
+    return as_it_is(node, ge)
 
 
 def transposed_operands(node: Node) -> tuple[bool, bool]:
     if node.type == "MatMul":
-        return attr(node, "transpose_a", False), attr(node, "transpose_b", False)
-    return attr(node, "adj_x", False), attr(node, "adj_y", False)
+        return node.get_bool("transpose_a", False), node.get_bool("transpose_b", False)
+    return node.get_bool("adj_x", False), node.get_bool("adj_y", False)
 
 
 _BATCHED = "adj_x adj_y grad_x grad_y"
@@ -113,7 +104,7 @@ def _product(node: Node) -> Shape:
 
 @ops.lower("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def _matmul(node: Node, ge: Evaluator) -> Value:
-    if not is_constant(node):
+    if not node.has_only_constants:
         raise NotConstant
     if node.results[0].shape is None or node.results[0].dtype != node.input(0).known_dtype:
         raise NotChanged("needs matrices of the result's dtype")
@@ -125,4 +116,4 @@ def _matmul(node: Node, ge: Evaluator) -> Value:
 
 @ops.declare("Einsum", "T*N", attrs="equation")
 def _einsum(node: Node) -> Shape:
-    return shapes.einsum(attr(node, "equation", ""), [value.known_shape for value in node.operands])
+    return shapes.einsum(node.get_str("equation"), [value.known_shape for value in node.operands])

@@ -11,15 +11,16 @@ from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import (
     Family,
     as_it_is,
+    from_input,
     index_constant,
+    is_known,
     one,
     require_normal,
+    require_wide_totals,
     same,
     scalar,
-    spelled,
     vectors,
 )
-from gekernel_tensorflow._schema._attributes import attr
 from gekernel_tensorflow._schema._tensors import LARGE
 
 ops = Family()
@@ -48,8 +49,8 @@ def _measured(node: Node, ge: Evaluator) -> list[Value]:
     return results
 
 
-ops.declare("Fill", "index_type T")(spelled)
-ops.declare("BroadcastTo", "T Tidx")(partial(spelled, position=1))
+ops.declare("Fill", "index_type T")(from_input)
+ops.declare("BroadcastTo", "T Tidx")(partial(from_input, position=1))
 ops.declare("BroadcastArgs", "T T", "T=INT32")(vectors)
 ops.lower("Fill", "BroadcastTo", "BroadcastArgs")(as_it_is)
 
@@ -69,10 +70,9 @@ def _filled(node: Node, ge: Evaluator) -> Value:
 
 @ops.declare("Range", "Tidx Tidx Tidx", "Tidx=INT32")
 def _range_length(node: Node) -> Shape:
-    start, limit, delta = (node.input(position) for position in range(3))
-    if any(value.constant is None and value.elements is None for value in node.operands):
-        return (Dim.size(),)
-    if start.dtype is None or start.dtype.kind != "i" or delta.constant is None:
+    start, limit, delta = node.operands
+    is_signed = start.dtype is not None and start.dtype.kind == "i"
+    if not (is_signed and is_known(start) and is_known(limit) and delta.constant):
         return (Dim.size(),)
     if prod([len(start.dims), len(limit.dims)]) != 1:
         raise NotChanged("start and limit must be scalars")
@@ -81,11 +81,7 @@ def _range_length(node: Node) -> Shape:
 
 @ops.lower("Range")
 def _range(node: Node, ge: Evaluator) -> list[Value]:
-    if (
-        node.results[0].known_dtype.itemsize < 4
-        and guards.kind(node.input(0).known_dtype) == "float"
-    ):
-        raise NotChanged("the precision of a 16-bit range depends on the device")
+    require_wide_totals(node)
     require_normal(node)
     return as_it_is(node, ge)
 
@@ -112,12 +108,7 @@ def _unbroadcast(node: Node, build: Builder) -> Value | None:
     """
     total = build.match(node.input(0), "Sum")
     source = total and build.match(total.input(1), "BroadcastGradientArgs")
-    if (
-        total is None
-        or source is None
-        or total.input(1).constant
-        or attr(total, "keep_dims", False)
-    ):
+    if not total or not source or total.input(1).constant or total.get_bool("keep_dims", False):
         return None
     operands = [shapes.sizes(value.dims) for value in source.operands]
     gradient, own = total.input(0), operands[source.outputs.index(total.input(1))]

@@ -6,7 +6,6 @@ from gekernel_core import Dim, NotChanged
 from gekernel_core.folding import Builder, Evaluator, Node, NotConstant, Value, shapes
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._ops.common import Family, as_it_is, index_constant, is_known, one, same
-from gekernel_tensorflow._schema._attributes import integers
 from gekernel_tensorflow._schema._tensors import TOKEN
 
 ops = Family()
@@ -67,10 +66,10 @@ def _reshape(node: Node, ge: Evaluator) -> Value:
 
 @ops.declare("Squeeze", "T", attrs="squeeze_dims")
 def _squeezed(node: Node) -> Shape:
-    return shapes.squeezed(node.input(0).known_shape, integers(node, "squeeze_dims") or None)
+    return shapes.squeezed(node.input(0).known_shape, node.get_ints("squeeze_dims", ()) or None)
 
 
-ops.lower("Squeeze")(lambda node, ge: as_it_is(node, ge, axis=integers(node, "squeeze_dims")))
+ops.lower("Squeeze")(lambda node, ge: as_it_is(node, ge, axis=node.get_ints("squeeze_dims", ())))
 
 
 @ops.declare("ExpandDims", "T Tdim")
@@ -95,8 +94,8 @@ def _merge_views(node: Node, build: Builder) -> Value | None:
     is_computed = node.type == "Reshape" and node.input(1).constant is None
     dims = [dim if isinstance(dim, int) else -1 for dim in shape]
     # A -1 cannot be resolved beside an empty dim.
-    can_spell = -1 not in dims or (dims.count(-1) == 1 and 0 not in dims)
-    if can_spell and max(dims, default=0) < 2**63 and (is_computed or len(chain) > 1):
+    can_write = -1 not in dims or (dims.count(-1) == 1 and 0 not in dims)
+    if can_write and max(dims, default=0) < 2**63 and (is_computed or len(chain) > 1):
         return build.node("Reshape", chain[-1], index_constant(build, dims, "shape"), T=dtype)
     return None
 

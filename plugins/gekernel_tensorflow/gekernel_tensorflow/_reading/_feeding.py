@@ -1,12 +1,11 @@
 """Keeps the nodes that may be fed on their readers' path, and true to what they may be fed."""
 
-from gekernel_core import Dim
-from gekernel_core.folding import Node, Value
+from gekernel_core.folding import Node
 from gekernel_tensorflow._reading._inputs import declare
 from gekernel_tensorflow._reading._links import CONTROL
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._attributes import recast
-from gekernel_tensorflow._schema._tensors import to_numpy
+from gekernel_tensorflow._schema._tensors import fresh_shape, proves, to_numpy
 
 
 class Feeding:
@@ -42,9 +41,14 @@ class Feeding:
                 value.after = (value,)
         for value in node.operands if self._unread else ():
             if (source := self._unread.pop(value, None)) and source.type != "Const":
-                self._forget(value, is_declared=source.name in self._reader.inputs.fed)
+                if source.name in self._reader.inputs.fed or value.shape is None:
+                    value.shape = value.elements = None
+                else:
+                    value.shape = fresh_shape(value.shape)
 
-        if node.name in self._reader.inputs.pins and _has_unfit_default(node):
+        # Nothing checks a default's shape when the graph runs, so it must be proved.
+        is_pinned = node.type == "PlaceholderWithDefault" and node.name in self._reader.inputs.pins
+        if is_pinned and not proves(node.input(0).shape, node.results[0].shape):
             self._drop_default(node)
 
     def _drop_default(self, node: Node) -> None:
@@ -56,21 +60,3 @@ class Feeding:
         for value in node.results:
             value.after = ()
         self.undefaulted.append(node.name)
-
-    @staticmethod
-    def _forget(value: Value, is_declared: bool) -> None:
-        if is_declared or value.shape is None:
-            value.shape = value.elements = None
-        else:
-            value.shape = tuple(dim if isinstance(dim, int) else Dim.size() for dim in value.shape)
-
-
-def _has_unfit_default(node: Node) -> bool:
-    """Nothing checks a default's shape when the graph runs, so it must be proved."""
-    pinned = node.results[0].shape
-    if node.type != "PlaceholderWithDefault" or pinned is None:
-        return False
-    shape = node.input(0).shape
-    if shape is None or len(shape) != len(pinned):
-        return True
-    return any(isinstance(pin, int) and pin != dim for pin, dim in zip(pinned, shape, strict=True))

@@ -8,11 +8,11 @@ from typing import Any
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Options, Value, suggestion
+from gekernel_core.folding import Options, suggestion
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._reading._links import CONTROL, Links
-from gekernel_tensorflow._schema._attributes import recast
-from gekernel_tensorflow._schema._tensors import Dims, dims_of, encoded, shape_proto, to_numpy
+from gekernel_tensorflow._schema._attributes import recast, set_attrs
+from gekernel_tensorflow._schema._tensors import Dims, dims_of, shape_proto, to_numpy
 
 BARRIER = "shape_barrier"
 """How the name of a shape barrier ends, but for a number."""
@@ -100,16 +100,12 @@ class Inputs:
         links.put(proto)
 
     def _set(self, name: str, pinned: Any) -> None:
-        links = self._links
-        number = links.nodes[name].attr["dtype"].type
-        if (dtype := to_numpy(number)) is None:
+        old = self._links.nodes[name]
+        if (dtype := to_numpy(old.attr["dtype"].type)) is None:
             raise FoldError(f"--set: {name!r} is not a tensor of a known dtype; leave it an input")
         self.values[name] = self._options.value_for(name, dtype, pinned)
-        constant = Value.of(self.values[name]).constant
-        assert constant is not None
-        proto = recast(links.nodes[name], "Const")
-        proto.input.extend(each for each in links.nodes[name].input if each.startswith("^"))
-        proto.attr["value"].tensor.CopyFrom(encoded(constant))
-        proto.attr["dtype"].type = number
+        proto = recast(old, "Const")
+        proto.input.extend(each for each in old.input if each.startswith("^"))
+        set_attrs(proto, {"value": self.values[name], "dtype": dtype}, keeps_others=True)
         self.given_bytes += proto.ByteSize()
-        links.put(proto)
+        self._links.put(proto)

@@ -82,12 +82,9 @@ class Links:
             return types[port] if port < len(types) else 0
         for reader, inputs in self.inputs.items():
             if (name, port) in inputs and (signature := KNOWN.get(self.nodes[reader].op)):
-                attrs = dict(self.nodes[reader].attr)
                 for argument, links in signature.arguments([i for i in inputs if i[1] != CONTROL]):
-                    if (name, port) in links:
-                        given = attrs.get(argument.type_attr)
-                        listed = [*given.list.type][links.index((name, port)) :] if given else []
-                        return int([*listed, given.type if given else argument.default][0])
+                    if (name, port) in links and (types := argument.types(self.nodes[reader])):
+                        return dict(zip(links, types, strict=False)).get((name, port), 0)
         return 0
 
     def wanted(self, others: Iterable[str]) -> list[str]:

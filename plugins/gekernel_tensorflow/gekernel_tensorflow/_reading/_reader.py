@@ -7,17 +7,16 @@ from typing import NamedTuple
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from gekernel_core import Dim, FoldError, Registry
+from gekernel_core import FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._reading._inputs import Inputs, declared
 from gekernel_tensorflow._reading._links import CONTROL, Links
 from gekernel_tensorflow._reading._mutable import pin_mutable
 from gekernel_tensorflow._schema._attributes import Attributes
-from gekernel_tensorflow._schema._calls import result_types
 from gekernel_tensorflow._schema._library import Library
 from gekernel_tensorflow._schema._signatures import BY_OUTPUT, DOMAIN, Signature
-from gekernel_tensorflow._schema._tensors import Stored, dims_of, stored, to_numpy
+from gekernel_tensorflow._schema._tensors import Stored, dims_of, fresh_shape, stored, to_numpy
 
 _MOST_CUSTOM_OUTPUTS = 2**10
 _MERE_NOTES = ("_output_shapes", "_user_specified_name")
@@ -145,18 +144,14 @@ class Reader:
         node.name, node.version, node.source = name, self.version, proto
         node.attrs = Attributes(proto)
         rules = self._registry.find_rules(op, domain=DOMAIN, version=self.version)
-        called = result_types(proto, self.library.functions)
+        called = self.library.result_types(proto)
         signature, is_pure, types = _ops.KNOWN.get(op), False, []
         if signature is None:
-            is_pure = rules.pure or bool(
-                self._registry.find(op, domain=DOMAIN, version=self.version)
-            )
+            kernel = self._registry.find(op, domain=DOMAIN, version=self.version)
             count = len(called) if called else max({0, *read}) + 1
-            is_plain = called is None and op not in BY_OUTPUT
-            node.open_ended = (
-                is_pure or (any(rules) and is_plain)
-            ) and count <= _MOST_CUSTOM_OUTPUTS
-            is_pure &= node.open_ended
+            has_rules = any(rules) and called is None and op not in BY_OUTPUT
+            is_pure = (rules.pure or bool(kernel)) and count <= _MOST_CUSTOM_OUTPUTS
+            node.open_ended = is_pure or (has_rules and count <= _MOST_CUSTOM_OUTPUTS)
             types = [*called] if called else [0] * count if node.open_ended else []
         elif signature.fits(proto, len(node.inputs)):
             self.signatures[node] = signature
@@ -194,7 +189,7 @@ class Reader:
         elif op in _ops.INPUTS and not is_pure:
             node.essential = True
             if (dims := declared(proto, self.version)) is not None:
-                node.results[0].shape = tuple(Dim.size() if d is None else d for d in dims)
+                node.results[0].shape = fresh_shape(dims)
             if op == "PlaceholderWithDefault":
                 advice = "; if you never feed it, pass --freeze-defaults"
                 node.pinned = "it can be fed" + advice * (node.name not in self.inputs.pins)

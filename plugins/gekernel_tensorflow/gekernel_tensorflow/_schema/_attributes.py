@@ -1,14 +1,14 @@
 """A NodeDef's attrs, to and from Python values."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from gekernel_core import NotChanged, ParamInvalid, Tensor
-from gekernel_core.folding import Node, Value
+from gekernel_core import ParamInvalid, Tensor
+from gekernel_core.folding import Value
 from gekernel_tensorflow._schema._tensors import (
     dims_of,
     encoded,
@@ -17,8 +17,6 @@ from gekernel_tensorflow._schema._tensors import (
     to_numpy,
     to_tensorflow,
 )
-
-_T = TypeVar("_T", int, bool, str)
 
 
 def _tensor(proto: Any) -> Tensor | None:
@@ -50,9 +48,9 @@ class Attributes(Mapping[str, Any]):
             raise KeyError(name)
         value = self._attrs[name]
         field = value.WhichOneof("value")
-        if field == "list":
+        if field in ("list", None):  # Old graphs write an empty list as no value.
             return [_DECODERS[f.name](x) for f, listed in value.list.ListFields() for x in listed]
-        return field and _DECODERS[field](getattr(value, field))
+        return _DECODERS[field](getattr(value, field))
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self._attrs))
@@ -121,19 +119,13 @@ def recast(proto: NodeDef, op: str) -> NodeDef:
     return new
 
 
-def attr(node: Node, name: str, default: _T) -> _T:
-    """An attr of the default's type."""
-    value: _T = node.attrs.get(name, default)
-    if type(value) is not type(default):
-        raise NotChanged(f"the attr {name!r} is of the wrong type")
-    return value
-
-
-def integers(node: Node, name: str) -> list[int]:
-    return list(node.source.attr[name].list.i) if name in node.source.attr else []
-
-
 def colocated(proto: NodeDef) -> list[str]:
     """The names of the nodes that this one must be placed with."""
     entries = map(_DECODERS["s"], proto.attr["_class"].list.s if "_class" in proto.attr else ())
     return [each.removeprefix("loc:@") for each in entries if each.startswith("loc:@")]
+
+
+def colocate(proto: NodeDef, names: Iterable[str]) -> None:
+    proto.attr.pop("_class", None)
+    for name in names:
+        proto.attr["_class"].list.s.append(f"loc:@{name}".encode())

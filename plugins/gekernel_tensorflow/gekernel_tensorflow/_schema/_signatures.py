@@ -10,7 +10,7 @@ from gekernel_core.folding import Node
 from gekernel_core.folding.shapes import Shape
 
 DOMAIN = "tensorflow"
-MOST_OUTPUTS = 2**16
+_MOST_OUTPUTS = 2**16
 
 BY_OUTPUT = ("Switch", "RefSwitch", "_SwitchN", "_Recv", "_HostRecv", "PlaceholderWithDefault")
 """Waiting for one of these is not waiting for an output, which may be dead or be fed."""
@@ -30,11 +30,18 @@ class Argument(NamedTuple):
     """For a list of one type. Without it, `type_attr` lists the type of each."""
 
     @classmethod
-    def parse(cls, spelling: str) -> "Argument":
+    def parse(cls, text: str) -> "Argument":
         """From `attr`, `attr=DEFAULT` or `=TYPE`. A list adds `*` and its `count_attr`."""
-        typed, star, count = spelling.partition("*")
+        typed, star, count = text.partition("*")
         name, _, default = typed.partition("=")
         return cls(name, DataType.Value(f"DT_{default or 'INVALID'}"), bool(star), count)
+
+    def types(self, proto: NodeDef) -> list[int]:
+        """The `DT_*` number of each of its tensors at a node, or nothing if an attr is missing."""
+        typed, counted = proto.attr.get(self.type_attr), proto.attr.get(self.count_attr)
+        listed = [self.default] if typed is None else typed.list.type or [typed.type]
+        count = int(not self.count_attr) if counted is None else counted.i
+        return [*listed] * count if all(listed) and count <= _MOST_OUTPUTS else []
 
 
 class Signature:
@@ -75,14 +82,6 @@ class Signature:
 
     def output_types(self, proto: NodeDef) -> list[int]:
         """The `DT_*` number of each output, or nothing if an attr is missing."""
-        attrs = proto.attr
-        types: list[int] = []
-        for name, default, is_list, count in self.outputs:
-            listed = [default] if name not in attrs else attrs[name].list.type or [attrs[name].type]
-            repeats = 1 if not count else attrs[count].i if count in attrs else 0
-            if not all(listed) or not 0 < repeats <= MOST_OUTPUTS:
-                return []
-            if len(listed) > 1 and (count or not is_list):
-                return []
-            types += [*listed] * repeats
-        return types
+        found = [(each, each.types(proto)) for each in self.outputs]
+        fit = all(len(types) == 1 or (types and each.is_list) for each, types in found)
+        return [number for _, types in found for number in types] if fit else []

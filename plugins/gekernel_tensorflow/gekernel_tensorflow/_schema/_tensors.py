@@ -1,6 +1,6 @@
 """TensorFlow's dtypes, shapes and TensorProtos, to and from numpy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from math import prod
@@ -11,8 +11,9 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 from tensorboard.compat.proto.types_pb2 import DataType
 
-from gekernel_core import TensorDesc
+from gekernel_core import Dim, TensorDesc
 from gekernel_core.folding import Constant, NotConstant
+from gekernel_core.folding.shapes import Shape
 
 Array: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
@@ -24,13 +25,13 @@ LARGE = 2**18
 TOKEN = np.dtype([("control", "u1")])
 """The dtype of what a NoOp gives: a constant that holds nothing, and that others can wait for."""
 
-# A few bytes can spell a vast tensor, by repeating the last value. Beyond this it is not read.
+# A few bytes can describe a vast tensor, by repeating the last value. Beyond this it is not read.
 _LARGEST_REPEATED = 64 * 2**20
 _NOT_WORTH_REPEATING = 64
 _MOST_DIMS = 64
 
 _BYTE_FLOATS = ("e5m2", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2fnuz")
-# For each type: numpy's name, the field that lists its values, and how that field spells them.
+# For each type: numpy's name, the field that lists its values, and the dtype of that field's items.
 _TYPES: dict[str, tuple[Any, str, str]] = {
     "FLOAT": ("float32", "float_val", "f4"),
     "DOUBLE": ("float64", "double_val", "f8"),
@@ -84,6 +85,19 @@ def shape_proto(dims: Iterable[object] | None) -> TensorShapeProto:
     )
 
 
+def fresh_shape(dims: Iterable[object]) -> Shape:
+    """The sizes among these, and a new symbol for each other dim."""
+    return tuple(dim if isinstance(dim, int) else Dim.size() for dim in dims)
+
+
+def proves(shape: Sequence[object] | None, dims: Sequence[object] | None) -> bool:
+    """Whether an inferred shape has the rank of `dims`, and every size among them."""
+    if shape is None or dims is None:
+        return dims is None
+    pairs = zip(shape, dims, strict=False)
+    return len(shape) == len(dims) and all(a == b for a, b in pairs if isinstance(b, int))
+
+
 class Stored(Constant):
     """A constant in the TensorProto that it was read from, decoded only on demand."""
 
@@ -121,16 +135,16 @@ def _decoded(proto: TensorProto, dtype: DType, count: int) -> Array:
         if dtype.kind == "b":
             return np.frombuffer(content, "u1").astype(bool)
         return np.frombuffer(content, dtype)
-    _, field, spelling = _BY_NUMBER[proto.dtype]
+    _, field, listed_as = _BY_NUMBER[proto.dtype]
     listed = getattr(proto, field)
     if field == "float8_val":
         values = np.frombuffer(listed, dtype)
     elif dtype.hasobject:
         values = np.array(list(listed), object)
     else:
-        parts = np.array(listed, np.int32 if field in ("int_val", "half_val") else spelling)
+        parts = np.array(listed, np.int32 if field in ("int_val", "half_val") else listed_as)
         whole = parts.size - parts.size % (2 if dtype.kind == "c" else 1)
-        values = parts[:whole].astype(spelling).view(dtype)
+        values = parts[:whole].astype(listed_as).view(dtype)
     if values.size >= count:
         return values[:count]
     if not values.size:
@@ -166,13 +180,13 @@ def empty_proto(constant: Constant) -> TensorProto:
 def encoded(constant: Constant) -> TensorProto:
     """A constant as TensorFlow writes it. Unless it is large, one value stands for its like."""
     proto = empty_proto(constant)
-    _, field, spelling = _BY_NUMBER[proto.dtype]
+    _, field, listed_as = _BY_NUMBER[proto.dtype]
     flat = np.ascontiguousarray(constant.array()).reshape(-1)
     if flat.dtype.hasobject:
         strings = flat[:1] if flat.size and (flat == flat[:1]).all() else flat
         proto.string_val.extend(s.encode() if isinstance(s, str) else s for s in strings)
     elif constant.nbytes <= LARGE and field != "float8_val" and _is_one_value(flat):
-        getattr(proto, field).extend(flat[:1].view(spelling).tolist())
+        getattr(proto, field).extend(flat[:1].view(listed_as).tolist())
     else:
         proto.tensor_content = flat.tobytes()
     return proto

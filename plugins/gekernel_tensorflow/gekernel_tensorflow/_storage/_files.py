@@ -1,17 +1,15 @@
 """Reads and writes GraphDefs, in protobuf's binary and text forms."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from gekernel_core import FoldError
-from gekernel_core.folding import replacing
 from gekernel_tensorflow._storage import _formats
 
 LARGEST = 2**31 - 1
@@ -20,7 +18,6 @@ LARGEST = 2**31 - 1
 _PIECE = 2**14
 _COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""")
 _ESCAPE = re.compile(r"(?<!\\)\\")
-_T = TypeVar("_T")
 
 
 def is_text_name(path: Path) -> bool:
@@ -33,10 +30,8 @@ def load(path: Path) -> GraphDef:
     if path.is_file():
         with path.open("rb") as file:
             head = file.read(4096)
-    if kind := _formats.other_kind(path, head):
+    if kind := _formats.other_kind(path, head) or (_formats.is_onnx(head) and _formats.ONNX):
         raise _wrong_kind(path, kind)
-    if _formats.is_onnx(head):
-        raise _wrong_kind(path, _formats.ONNX)
     if _formats.is_text(head) or (is_text_name(path) and not _formats.is_graph(head)):
         graph = _parse_text(path)
     else:
@@ -97,20 +92,11 @@ def _parse_binary(path: Path, begins_as_graph: bool) -> GraphDef:
         raise FoldError(f"{path} {state}; export or download the graph again") from None
 
 
-def save(pieces: Iterable[GraphDef], target: Path, verify: Callable[[Path], _T]) -> _T:
-    """Write the graph that these make together. Protobuf joins messages that follow each other.
-
-    `verify` sees the new file before it replaces the target.
-    """
-    spell = _as_text if is_text_name(target) else _as_binary
-    with replacing(target) as staged:
-        with staged.open("wb") as file:
-            file.writelines(map(spell, pieces))
-        return verify(staged)
-
-
-def _as_binary(piece: GraphDef) -> bytes:
-    return bytes(piece.SerializeToString(deterministic=True))
+def write(pieces: Iterable[GraphDef], path: Path, as_text: bool = False) -> None:
+    """Write the graph that these make together. Protobuf joins messages that follow each other."""
+    with path.open("wb") as file:
+        for piece in pieces:
+            file.write(_as_text(piece) if as_text else piece.SerializeToString(deterministic=True))
 
 
 def _as_text(piece: GraphDef) -> bytes:

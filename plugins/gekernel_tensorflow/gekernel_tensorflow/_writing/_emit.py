@@ -44,8 +44,7 @@ class Emitter:
         for node in graph.nodes:
             if node.type in _ops.KNOWN and node.type not in _ops.PURE | _ops.STATEFUL:
                 raise ParamInvalid(f"a rewrite cannot make {node.type} nodes")
-            is_heir = node.results == graph.outputs
-            self.node(node, waits, "" if is_heir else node.type)
+            self.node(node, waits, "" if node.results == graph.outputs else node.type)
         for before, value in zip(old.results, graph.outputs, strict=True):
             if before.dtype is None and old.name in self._reader.named:
                 # Its name may need an Identity.

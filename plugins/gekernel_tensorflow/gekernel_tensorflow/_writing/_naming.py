@@ -21,30 +21,26 @@ class Naming:
         self.aliases: dict[Node, list[Value]] = {}
         """The input's nodes whose names need a node of their own, with what it must give."""
         self._reader = reader
-        self._skip_ops = options.skip_ops
         self._stored = set(graph.constants)
-        self._fresh = Names(reader.names)
+        self.fresh = Names(reader.names)
         targets = [name for node in graph.nodes if node.beside for name in colocated(node.source)]
         self._wanted = dict.fromkeys(n for n in (*reader.outputs, *targets) if n in reader.nodes)
         # Without --output the outputs are what nothing consumes, and the next fold must agree.
         self._sinks = set() if options.outputs else set(reader.outputs)
         for node in graph.nodes:
             if node.name in self._sinks and not node.ordered and self._is_consumed(node.results):
-                self.given[node] = self._fresh.claim(f"{node.name}/shared")
+                self.given[node] = self.fresh.claim(f"{node.name}/shared")
         self._name_the_wanted()
         for value in graph.constants:
             if value not in self.given:
                 port = value.source.index_ if value.source else None
                 is_own = port in (0, CONTROL) and value.name not in self._wanted
                 label = f"{value.name}/output_{port}" if value.source else value.name
-                self.given[value] = value.name if is_own else self._fresh.claim(label)
-
-    def fresh(self, wanted: str) -> str:
-        return self._fresh.claim(wanted)
+                self.given[value] = value.name if is_own else self.fresh.claim(label)
 
     def of_anchor(self, value: Value) -> str:
         """A name for an Identity of `value`: that of one that was bypassed, if there is one."""
-        return self._identities.get(value) or self._fresh.claim(f"{value.name}/ready")
+        return self._identities.get(value) or self.fresh.claim(f"{value.name}/ready")
 
     def is_copied(self, value: Value) -> bool:
         """Whether this is a constant that is stored again when it needs a second name."""
@@ -76,7 +72,8 @@ class Naming:
         node = value.producer
         if node is None or node.type not in _ops.PURE or node.ordered or node.pinned:
             return None
-        return node if len(node.results) == 1 and node.type not in self._skip_ops else None
+        is_skipped = node.type in self._reader.options.skip_ops
+        return node if len(node.results) == 1 and not is_skipped else None
 
     def _is_consumed(self, outputs: list[Value]) -> bool:
         return any(self._uses[value] > 1 for value in outputs)

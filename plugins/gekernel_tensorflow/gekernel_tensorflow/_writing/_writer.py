@@ -10,8 +10,8 @@ from gekernel_core.folding import Node, NotConstant, Value
 from gekernel_core.folding.shapes import Shape
 from gekernel_tensorflow._reading._inputs import BARRIER
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._attributes import colocated, recast
-from gekernel_tensorflow._schema._tensors import TOKEN, dims_of, to_tensorflow
+from gekernel_tensorflow._schema._attributes import colocate, colocated, recast
+from gekernel_tensorflow._schema._tensors import TOKEN, dims_of, proves, to_tensorflow
 from gekernel_tensorflow._writing._entries import Entry
 from gekernel_tensorflow._writing._naming import Naming
 
@@ -48,11 +48,10 @@ class Writer:
         proto = recast(node.source, node.type)
         proto.name = self._names[node]
         for value in node.operands:
-            proto.input.append(
-                self._barrier(value) if (node, value) in barriers else self._data(value)
-            )
+            has_barrier = (node, value) in barriers
+            proto.input.append(self._barrier(value) if has_barrier else self._data(value))
         proto.input.extend(self._controls(node.after))
-        _drop_unproved_record(proto, {v.source.index_: v.shape for v in node.results})
+        _drop_unproved_shapes(proto, {v.source.index_: v.shape for v in node.results})
         self.entries[proto.name] = Entry(proto)
 
     def _barrier(self, value: Value) -> str:
@@ -60,7 +59,7 @@ class Writer:
         if value not in self._barriers:
             source = self._data(value)
             proto = NodeDef(op="PlaceholderWithDefault", input=[source], device=value.device)
-            proto.name = self._naming.fresh(f"{source.partition(':')[0]}/{BARRIER}")
+            proto.name = self._naming.fresh.claim(f"{source.partition(':')[0]}/{BARRIER}")
             proto.attr["dtype"].type = to_tensorflow(value.dtype)
             proto.attr["shape"].shape.unknown_rank = True
             self._barriers[value], self.entries[proto.name] = proto.name, Entry(proto)
@@ -84,7 +83,7 @@ class Writer:
         proto = recast(like, "NoOp" if value.dtype == TOKEN else "Const")
         proto.name = name
         proto.input.extend(self._controls(value.after))
-        _drop_unproved_record(proto, {0: value.shape})
+        _drop_unproved_shapes(proto, {0: value.shape})
         self.entries[name] = Entry(proto)
         if value.constant is not None and value.dtype != TOKEN:
             proto.attr["dtype"].type = to_tensorflow(value.dtype)
@@ -144,26 +143,15 @@ class Writer:
         """A constant or a stand-in does not keep another node in the graph just to be beside it."""
         for entry in self.entries.values():
             targets = colocated(entry.proto)
-            kept = [f"loc:@{name}".encode() for name in targets if name in self.entries]
-            if len(kept) < len(targets):
-                del entry.proto.attr["_class"]
-                if kept:
-                    entry.proto.attr["_class"].list.s.extend(kept)
+            if not all(name in self.entries for name in targets):
+                colocate(entry.proto, (name for name in targets if name in self.entries))
 
 
-def _drop_unproved_record(proto: NodeDef, inferred: Mapping[int, Shape | None]) -> None:
+def _drop_unproved_shapes(proto: NodeDef, inferred: Mapping[int, Shape | None]) -> None:
     """TensorFlow believes `_output_shapes`: it checks readers against it, and folds Shape from it.
 
-    A node may have gained readers, so its record stays only if the fold has proved all of it.
+    A node may have gained readers, so the attr stays only if the fold has proved all of it.
     """
-    if "_output_shapes" not in proto.attr:
-        return
-    for port, recorded in enumerate(proto.attr["_output_shapes"].list.shape):
-        dims, shape = dims_of(recorded), inferred.get(port)
-        if dims is not None and (
-            shape is None
-            or len(dims) != len(shape)
-            or any(dim not in (None, size) for dim, size in zip(dims, shape, strict=True))
-        ):
-            del proto.attr["_output_shapes"]
-            return
+    recorded = proto.attr["_output_shapes"].list.shape if "_output_shapes" in proto.attr else ()
+    if not all(proves(inferred.get(port), dims_of(each)) for port, each in enumerate(recorded)):
+        del proto.attr["_output_shapes"]
