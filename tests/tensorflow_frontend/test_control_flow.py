@@ -177,6 +177,15 @@ def test_what_a_loop_computes_from_constants_folds_inside_its_frame(fold):
     assert folded[wait.removeprefix("^")].attr["frame_name"].s == b"loop"
 
 
+def test_a_constant_enters_a_loop_although_a_node_is_colocated_with_its_enter(fold):
+    frame = {"frame_name": "loop", "is_constant": True}
+    entered = [node(f"{name}/in = Enter {name}", **frame) for name in "ax"]
+    beside = node("d = Mul x/in c", _class=["loc:@a/in"])
+    folded = fold(X, const("a", 2.0), *entered, "c = Neg a/in", beside, "y = Exit d")
+    assert (folded.value("c"), folded.value("a/in")) == (-2, 2)
+    assert folded["d"].attr["_class"].list.s == [b"loc:@a/in"]
+
+
 def test_the_constant_of_a_rewrite_does_not_keep_a_no_op_alive(fold):
     nodes = X, FLAG, CHECK, const("p", False), "s = Switch x p", "a = Exp s", "b = Sin s:1"
     folded = fold(*nodes, "c = Identity a ^check", node("y = Merge c b", N=2))

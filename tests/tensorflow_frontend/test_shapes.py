@@ -136,3 +136,8 @@ def test_reshapes_around_a_softmax_go_if_they_keep_its_rows(fold, rows, target, 
     nodes = "a = Reshape x rows", "b = Softmax a", "y = Reshape b target"
     folded = fold(placeholder("x", [2, 3, 4]), const("rows", rows), const("target", target), *nodes)
     assert ("y = Softmax x" not in folded.lines) == stays
+
+
+def test_an_attr_without_a_value_is_an_empty_list(fold):
+    folded = fold(placeholder("x", [1, 3]), node("y = Squeeze x", squeeze_dims={}), "s = Shape y")
+    assert folded.value("s").tolist() == [3]

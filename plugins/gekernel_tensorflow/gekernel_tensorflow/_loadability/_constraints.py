@@ -174,7 +174,7 @@ def _reshape(node: Node) -> Iterator[Fit]:
 
 def _concat(node: Node) -> Iterator[Fit]:
     parts, axis = joining.concat_arguments(node)
-    yield max(Fit.REFUSED, _holds(axis.shape == ()))
+    yield max(Fit.REFUSED, _equal(len(axis.known_shape), 0))
     yield from _alike(*(shapes.replaced(v.known_shape, common.one(axis), 0) for v in parts))
 
 

@@ -195,7 +195,7 @@ class Reader:
                 node.pinned = "it can be fed" + advice * (node.name not in self.inputs.pins)
         elif op in _ops.STATEFUL and not is_pure:
             node.pinned = "it is random, or has state or an effect"
-        elif op == "Enter" and node.attrs.get("is_constant") and node.name not in self.named:
+        elif op == "Enter" and node.attrs.get("is_constant") and node.name not in self.outputs:
             pass
         elif op in ("Enter", "Exit", "NextIteration", "LoopCond"):
             node.pinned = "it is part of a loop's frame"
