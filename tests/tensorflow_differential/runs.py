@@ -46,8 +46,12 @@ def fold(graph_def, registry, **options):
         again = core.fold(once, twice, registry=registry, **options)
         folded, refolded = (tf.compat.v1.GraphDef.FromString(f.read_bytes()) for f in (once, twice))
     # A placeholder stays for its callers' sake in the fold that makes it needless.
-    inputs = dict.fromkeys(("Placeholder", "PlaceholderWithDefault"))
-    assert {**again.ops_after, **inputs} == {**report.ops_after, **inputs}
+    free = dict.fromkeys(("Placeholder", "PlaceholderWithDefault"))
+    # A target that now bears an output's name may be fed, which makes it another graph to fold.
+    targets = {f"{node.input[1]}:0" for node in folded.node if node.op == "Reshape"}
+    if not targets.isdisjoint(options.get("outputs", ())):
+        free |= dict.fromkeys(("Reshape", "Identity"))
+    assert {**again.ops_after, **free} == {**report.ops_after, **free}
     assert count_barriers(refolded) == count_barriers(folded)
     return folded
 

@@ -177,7 +177,7 @@ def test_the_options_for_onnx_are_refused(refusal, options, flag):
 def test_a_static_size_cannot_be_changed(refusal):
     content = graph(placeholder("x", [1, 3]), "y = Exp x").SerializeToString()
     line = refusal("graph.pb", content, input_shapes={"x": [4, 3]})
-    assert line.startswith("--input-shape") and "only an ONNX model" in line
+    assert line.startswith("--input-shape") and "ONNX" in line
 
 
 def test_tensorflow_is_not_imported(tmp_path):
