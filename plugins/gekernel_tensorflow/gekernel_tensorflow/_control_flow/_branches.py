@@ -8,10 +8,9 @@ from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 from tensorboard.compat.proto.types_pb2 import DT_INT32
 
 from gekernel_core import NotChanged
-from gekernel_core.folding import Graph, Node, Value
+from gekernel_core.folding import Graph, Node, Value, reachable
 from gekernel_tensorflow._control_flow._predicates import Predicates, is_back_edge, taken_port
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._walks import reachable
 from gekernel_tensorflow._writing._emit import Emitter, draft
 
 

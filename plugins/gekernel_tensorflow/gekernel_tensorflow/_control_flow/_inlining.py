@@ -12,13 +12,12 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from tensorboard.compat.proto.types_pb2 import DT_INT32
 
 from gekernel_core import NotChanged
-from gekernel_core.folding import Graph, Node, Value
+from gekernel_core.folding import Graph, Node, Value, reachable
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._reading._mutable import IN_PLACE
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._attributes import colocate, colocated, recast
 from gekernel_tensorflow._schema._library import RESULT_ATTRS
-from gekernel_tensorflow._schema._walks import reachable
 
 _NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 OUTPUT_NAMES = {

@@ -1,10 +1,9 @@
 """Finds the folds that may show TensorFlow a shape or a value that it could not work out before."""
 
-from gekernel_core.folding import Node, Value
+from gekernel_core.folding import Node, Value, reachable
 from gekernel_tensorflow import _ops
 from gekernel_tensorflow._ops import common
 from gekernel_tensorflow._reading._reader import Reader
-from gekernel_tensorflow._schema._walks import reachable
 
 _COPIES = ("Identity", "PreventGradient", "Snapshot", "StopGradient")
 

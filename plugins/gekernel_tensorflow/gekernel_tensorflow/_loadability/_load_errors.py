@@ -9,13 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gekernel_core.folding import Node, Value
+from gekernel_core.folding import Node, Value, reachable
 from gekernel_tensorflow._control_flow._predicates import Predicates, is_back_edge
 from gekernel_tensorflow._loadability._constraints import Fit, fit_of
 from gekernel_tensorflow._loadability._exposure import InputGraph
 from gekernel_tensorflow._reading._reader import Reader
 from gekernel_tensorflow._schema._library import CONDITIONALS
-from gekernel_tensorflow._schema._walks import reachable
 from gekernel_tensorflow._writing._writer import Edge
 
 # The importer does not enter their functions.

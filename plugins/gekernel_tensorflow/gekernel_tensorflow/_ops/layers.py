@@ -24,7 +24,7 @@ ops.declare("LRN", "T", "T=FLOAT", "depth_radius bias alpha beta", allocates=Tru
 
 @ops.rewrite("Reshape")
 def _softmax_without_reshapes(node: Node, build: Builder) -> Value | None:
-    """Keras flattens a batch of rows for a Softmax, which does so by itself."""
+    """Remove the Reshapes that Keras puts around a Softmax, which needs none."""
     softmax = build.match(node.input(0), "Softmax", "LogSoftmax")
     flatten = softmax and build.match(softmax.input(0), "Reshape")
     if not softmax or not flatten or (node.version or 0) < _FIRST_WITH_ANY_RANK:

@@ -101,7 +101,7 @@ def _broadcast_gradient_args(node: Node, ge: Evaluator) -> list[Value]:
 
 @ops.rewrite("Reshape")
 def _unbroadcast(node: Node, build: Builder) -> Value | None:
-    """A gradient's `Reshape(Sum(g, axes), shape)`, with axes from BroadcastGradientArgs.
+    """Simplify a gradient's `Reshape(Sum(g, axes), shape)`, with axes by BroadcastGradientArgs.
 
     The axes depend on whether a size such as the batch is 1. The result does not, because to sum
     over a dim of 1 changes nothing.

@@ -115,6 +115,7 @@ def _transpose(node: Node, ge: Evaluator) -> Value:
 
 @ops.rewrite("Transpose")
 def _merge_transposes(node: Node, build: Builder) -> Value | None:
+    """Merge two Transposes in a row."""
     earlier = build.match(node.input(0), "Transpose")
     if earlier is None or node.input(0).constant:
         return None

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Names, suggestion
+from gekernel_core.folding import Names, reachable, suggestion
 from gekernel_tensorflow._ops import KNOWN
 from gekernel_tensorflow._schema._attributes import colocated
-from gekernel_tensorflow._schema._walks import reachable
 
 CONTROL = -1
 """The port that a control dependency reads."""

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from gekernel_core.folding import Node
+from gekernel_core.folding import Node, reachable
 from gekernel_tensorflow._schema._signatures import Signature
-from gekernel_tensorflow._schema._walks import reachable
 
 IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 

@@ -13,8 +13,8 @@ from tensorboard.compat.proto.function_pb2 import FunctionDefLibrary
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
+from gekernel_core.folding import reachable
 from gekernel_tensorflow._schema._signatures import Argument
-from gekernel_tensorflow._schema._walks import reachable
 
 CONDITIONALS = ("If", "StatelessIf", "Case", "StatelessCase")
 RESULT_ATTRS = {
