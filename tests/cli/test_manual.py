@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from gekernel_core import Kernel, guards
+from gekernel_core import Kernel, Report, guards
 from gekernel_core.cli._command import gekernel as command
 from gekernel_core.testing._trial import CHECKS
 
@@ -22,3 +22,8 @@ def test_the_reference_has_every_method_guard_and_check():
     methods = [name for name in vars(Kernel) if not name.startswith("_")]
     names = {*methods, *guards.__all__, *(check.run.__name__ for check in CHECKS)}
     assert names <= set(re.findall(r"`(\w+)", (DOCS / "hooks.md").read_text("utf-8")))
+
+
+def test_the_reference_has_every_key_of_the_report():
+    keys = Report({}, {}, 1, 1, 0.0).to_dict()
+    assert keys.keys() <= set(re.findall(r"`(\w+)`", (DOCS / "report.md").read_text("utf-8")))

@@ -2,13 +2,16 @@ import re
 import runpy
 from pathlib import Path
 
+import pytest
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_table_of_ops_is_current():
-    page = runpy.run_path(str(DOCS / "generate_ops.py"))["render"]()
-    remedy = "docs/ops.md is out of date; run `./run python docs/generate_ops.py`"
-    assert (DOCS / "ops.md").read_text(encoding="utf-8") == page, remedy
+@pytest.mark.parametrize("name", ["ops", "rewrites"])
+def test_a_generated_page_is_current(name):
+    page = runpy.run_path(str(DOCS / f"generate_{name}.py"))["render"]()
+    remedy = f"docs/{name}.md is out of date; run `./run python docs/generate_{name}.py`"
+    assert (DOCS / f"{name}.md").read_text(encoding="utf-8") == page, remedy
 
 
 def test_every_ge_op_is_described(registry):

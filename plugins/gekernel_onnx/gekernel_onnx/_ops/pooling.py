@@ -34,7 +34,7 @@ def _remove_unit_pool(node: Node, build: Builder) -> Value | None:
 
 @ops.rewrite(*_POOLS)
 def _resolve_ceil_mode(node: Node, build: Builder) -> list[Value | None] | None:
-    """Respell a pooling in `ceil_mode` whose last window would start beyond the input.
+    """Restate a pooling in `ceil_mode` whose last window would start beyond the input.
 
     Runtimes drop that window, but inference before op set 22 counts it, and optimisers fold
     that size.
