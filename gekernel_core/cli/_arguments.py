@@ -105,7 +105,7 @@ def op_list(ctx: click.Context, param: click.Parameter, path: Path | None) -> li
 
 def shapes(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, _Shape]:
     """Also as other tools take them: `a:1,3`, `a:1x3,b:1x4` and `a:1,3;b:1,4`."""
-    several = r";|(?<=[\d?\]]),(?=[^,]*:)"
+    several = r";|(?<=[\d?\]]),(?=[^,;]*:)"
     texts = [
         part for text in given for part in ([text] if "=" in text else re.split(several, text))
     ]

@@ -130,6 +130,7 @@ def received(gekernel, monkeypatch):
             {"input_shapes": {"a": (1, 3), "b:0": [2], "c=d": [3]}},
         ),
         ("--input-shape a:1x3,b:2;c:[4]", {"input_shapes": {"a": (1, 3), "b": [2], "c": [4]}}),
+        ("--input-shape a:1,3;b:1,4", {"input_shapes": {"a": (1, 3), "b": (1, 4)}}),
         ("--input-shape a=2 -1 n b:?x4", {"input_shapes": {"a": (2, None, "n"), "b": (None, 4)}}),
         ("--input-shape a=Nx3xHxW", {"input_shapes": {"a": ("N", 3, "H", "W")}}),
         ("--input-shape a=-1x-1 b=max,x2", {"input_shapes": {"a": (-1, -1), "b": ("max", "x2")}}),
