@@ -118,7 +118,8 @@ class _Judge:
         levels = "off and on"
         if not optimisable:
             cause = self._errors.get(Mode.OPTIMISED)
-            levels = f"off (the original does not hold with them on{f': {cause}' if cause else ''})"
+            effect = f"fails: {cause}" if cause else "gives other results"
+            levels = f"off (with them on, the original itself {effect})"
         shapes = ", and so do the recorded shapes" if has_true_shapes else ""
         return Check(True, _summary(trials, levels) + shapes, comparison.largest)
 

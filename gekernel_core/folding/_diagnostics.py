@@ -3,7 +3,14 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from gekernel_core._errors import FoldError, GekernelError, NotChanged, ParamInvalid, describe
+from gekernel_core._errors import (
+    FoldError,
+    GekernelError,
+    NotChanged,
+    ParamInvalid,
+    describe,
+    listing,
+)
 from gekernel_core._plugins.opset import RuleInfo
 from gekernel_core._plugins.registry import Registry
 from gekernel_core._plugins.result import Result, Status
@@ -113,7 +120,7 @@ class Diagnostics:
             if node in self.unapplied:
                 labels.setdefault(self.unapplied[node], []).append(node.label)
         return [
-            f"At {len(nodes)} node(s) that it matched, first {nodes[0]!r}, {reason}."
+            f"{reason[0].upper()}{reason[1:]}. It matched at {listing(map(repr, nodes), 1)}."
             for reason, nodes in labels.items()
         ]
 

@@ -32,7 +32,7 @@ def command(gekernel):
     ],
 )
 def test_a_range_is_read_as_it_is_typed(command, words, stated):
-    assert f"holds only for {stated} as" in command("--dim", *words).out
+    assert f"holds only for {stated}, as" in command("--dim", *words).out
 
 
 @pytest.mark.parametrize("text", ["s=..", "s=1...5", "s=1-5", "s=1:5", "s=-1..5", "s=1..5..9"])

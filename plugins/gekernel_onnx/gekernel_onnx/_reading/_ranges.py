@@ -55,7 +55,7 @@ class Ranges:
 
     def notes(self) -> Iterator[str]:
         if listed := " ".join(f"{name}={sizes}" for name, sizes in self.by_name.items()):
-            yield f"The output holds only for {listed} as its metadata says. No runtime checks it."
+            yield f"The output holds only for {listed}, as its metadata says. No runtime checks it."
 
 
 def _stated(model: ModelProto) -> dict[str, DimRange]:
