@@ -411,3 +411,32 @@ def test_a_reshape_of_a_tensor_that_turns_out_empty_loads_when_optimised(fold):
         none = Slice(x, a, a, zero)  sizes = Shape(none)  rows = Gather(sizes, zero)
         target = Concat<axis = 0>(rows, one, c)  y = Reshape(none, target) }"""
     fold(parse(text, 13), valid=False).agrees({"x": ramp(2, 3, 1)}, optimised=True)
+
+
+def scan(inputs, attrs="", port="float[]"):
+    ports = ", ".join(f"{port} in_{name}" for name in inputs)
+    body = f"body = b ({ports}) => (float[] out) {{ out = Neg(in_{inputs[-1]}) }}"
+    return f"p = Scan<{attrs or 'num_scan_inputs = 1'}, {body}>({', '.join(inputs)})"
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [
+        scan("v", "num_scan_inputs = 1, scan_input_axes = [2]"),
+        scan("vw", "num_scan_inputs = 2"),
+        scan("v", port="float[5]"),
+        scan("vw"),
+        "p = com.microsoft.FusedMatMul(v, w)",
+        "n = Size(v) zero = Sub(n, n) i = Cast<to = 7>(v) d = Div(i, zero) p = Cast<to = 1>(d)",
+        "n = Size(v) zero = Sub(n, n) i = Cast<to = 7>(v) d = Mod(i, zero) p = Cast<to = 1>(d)",
+        "p = Transpose<perm = [0, 2, 1]>(v)",
+    ],
+)
+def test_other_kinds_of_node_that_never_run_still_load(fold, unfit):
+    text = f"""g (float[n] x, bool c) => (float[] y)
+        <int64[1] zeros = {{0}}, int64[1] one = {{1}}, int64[2] sizes = {{2, 4}}> {{
+        end = Add(one, one) target = Slice(sizes, zeros, end) v = Reshape(x, target)
+        y = If(c) <then_branch = t () => (float[] p) {{ {unfit} }},
+                   else_branch = e () => (float[] q) {{ q = Abs(v) }}> }}"""
+    model = parse(text, domains=["com.microsoft"], w=noise(5, 5))
+    fold(model, valid=False, strict=True).agrees({"x": ramp(8), "c": NO})

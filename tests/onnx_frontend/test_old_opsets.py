@@ -65,3 +65,14 @@ def test_branches_whose_shapes_turn_out_to_differ_still_load(fold, ir, other):
     feeds = [{"x": ramp(2, 3), "c": np.array(c)} for c in (True, False)]
     folded = fold(parse(text, 9, ir), valid=False).agrees(*feeds).agrees(*feeds, optimised=True)
     assert "Reshape" not in folded.ops
+
+
+@pytest.mark.parametrize("other", ["float[m, n]", "float[n]"])
+def test_one_branch_does_not_lend_its_sizes_to_the_other(fold, other):
+    text = f"""g (float[2, 3] x, {other} z, bool c) => (int64[?] size) {{
+        s = Shape(x)  target = Abs(s)  v = Reshape(x, target)
+        y = If(c) <then_branch = p () => (a) {{ a = Neg(v) }},
+                   else_branch = q () => (b) {{ b = Neg(z) }}>
+        size = Shape(y) }}"""
+    feed = {"x": ramp(2, 3), "z": ramp(4, 5) if "m" in other else ramp(5), "c": np.array(False)}
+    fold(parse(text, 10), valid=False).agrees(feed, optimised=True)

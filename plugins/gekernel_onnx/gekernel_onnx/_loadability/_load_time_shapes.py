@@ -7,6 +7,7 @@ may be empty, and then does not count.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from operator import ne
 
 from gekernel_core import NotChanged, ParamInvalid
 from gekernel_core.folding import Node, Value
@@ -14,8 +15,11 @@ from gekernel_onnx._ops.iterations import Scan
 from gekernel_onnx._ops.sequences import common_shape
 from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._inference import OnnxInference, Sizes, sizes_of
+from gekernel_onnx._schema._ports import has_wrong_shape
 
 _BRANCHES_MAY_DIFFER_SINCE = 11
+# Where inference and onnxruntime's kernels round a size of these apart, our rules leave it open.
+_ROUNDING = ("AveragePool", "ConvTranspose", "LpPool", "MaxPool", "Resize", "Slice", "Upsample")
 
 
 class LoadTimeShapes:
@@ -24,6 +28,7 @@ class LoadTimeShapes:
     def __init__(self, inference: OnnxInference) -> None:
         self._inference = inference
         self._assumed: dict[Value, Sizes] = {}
+        self._disputed: set[Value] = set()
 
     def assumes_inputs(self, node: Node) -> bool:
         """Whether it takes more for granted about the node's inputs than is proved."""
@@ -31,20 +36,39 @@ class LoadTimeShapes:
 
     def refused_inputs(self, node: Node) -> list[int]:
         """The positions of the inputs that must pass a barrier for the node to load, if any."""
-        if loses_its_size(node):
+        if loses_its_size(node) or _divides_by_zero(node):
             return [1]
         present = [position for position, value in enumerate(node.inputs) if value]
         choices = [[], *([position] for position in present), present]
         return next((erased for erased in choices if self._accepts(node, erased)), [])
 
-    def refused_results(self, node: Node) -> list[int]:
-        """The positions at which the branches of an old If give shapes that cannot be merged."""
+    def disputed_sizes(self, node: Node) -> Sizes:
+        """What an optimiser would fold a Shape or a Size with, if a kernel may give other sizes."""
+        is_misled = node.type in ("Shape", "Size") and node.input(0) in self._disputed
+        return self._sizes(node.input(0)) if is_misled else None
+
+    def refuses_scan(self, node: Node) -> bool:
+        """Whether the inputs of a Scan, whose body has been taken, do not fit it or each other."""
+        if node.type != "Scan" or not _opsets.is_well_formed(node) or (node.version or 0) < 9:
+            return False
+        if (scan := _scan(node)) is None:
+            return True
+        ends = map(self._sizes, scan.body.outputs)
+        return (
+            len({length for length in scan.lengths if isinstance(length, int)}) > 1
+            or any(map(has_wrong_shape, node.attrs["body"].input, scan.body.inputs))
+            or any(map(_conflict, map(self._sizes, scan.states), ends))
+        )
+
+    def refused_results(self, node: Node, *, both_may_run: bool) -> list[int]:
+        """The positions at which an old If's branches differ. Inference takes each for both."""
         if node.type != "If" or not _opsets.is_well_formed(node) or len(node.bodies) != 2:
             return []
         if (node.version or 0) >= _BRANCHES_MAY_DIFFER_SINCE:
             return []
         pairs = zip(*(map(self._sizes, body.outputs) for body in node.bodies), strict=False)
-        return [position for position, pair in enumerate(pairs) if _conflict(*pair)]
+        differ = ne if both_may_run else _conflict
+        return [position for position, pair in enumerate(pairs) if differ(*pair)]
 
     def _accepts(self, node: Node, erased: Sequence[int]) -> bool:
         outputs = node.outputs
@@ -60,6 +84,10 @@ class LoadTimeShapes:
         self._assume_each(outputs, shapes)
         if fused := _with_constant_target(node):
             self._assume_each(outputs, self._inference.on_loading(fused, given) or ())
+        sizes = self._sizes(outputs[0]) or ()
+        is_disputed = any(sizes[axis] is not None for axis in open_axes(node))
+        if is_disputed or not self._disputed.isdisjoint(node.operands):
+            self._disputed.update(filter(self._assumed.__contains__, node.results))
         return True
 
     def enter(self, node: Node) -> None:
@@ -110,6 +138,20 @@ def _conflict(first: Sizes, second: Sizes) -> bool:
         return False
     pairs = zip(first, second, strict=False)
     return len(first) != len(second) or any(None not in (a, b) and a != b for a, b in pairs)
+
+
+def open_axes(node: Node) -> list[int]:
+    """The static axes to which a node that rounds sizes gives an unknown one."""
+    if node.type not in _ROUNDING or not _opsets.is_well_formed(node):
+        return []
+    pairs = zip(node.input(0).shape or (), node.results[0].shape or (), strict=False)
+    return [i for i, (a, b) in enumerate(pairs) if isinstance(a, int) and not isinstance(b, int)]
+
+
+def _divides_by_zero(node: Node) -> bool:
+    """onnxruntime checks a constant integer divisor as it loads the node."""
+    divisor = node.input(1).constant if node.type in ("Div", "Mod") else None
+    return divisor is not None and divisor.dtype.kind in "iu" and not divisor.array().all()
 
 
 def loses_its_size(node: Node) -> bool:

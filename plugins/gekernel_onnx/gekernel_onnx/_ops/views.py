@@ -131,7 +131,9 @@ def _merge_unit_transpose(node: Node, build: Builder) -> Value | None:
         return None
     transpose = node if is_transpose else earlier
     shape = transpose.input(0).known_shape
-    moved = [axis for axis in permutation(transpose, len(shape)) if shape[axis] != 1]
+    order = permutation(transpose, len(shape))
+    pairs = zip(order, shapes.transposed(shape, order), strict=True)
+    moved = [axis for axis, size in pairs if size != 1]
     if moved != sorted(moved) or _leads_to_repeat(transpose, build):
         return None
     return _shortest_view(node, [node.input(0), earlier.input(0)], build)

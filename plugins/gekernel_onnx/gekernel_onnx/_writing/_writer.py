@@ -125,7 +125,7 @@ class Writer:
         for value in (*constants, *results):
             self._name(value, names)
 
-        erased = self._erased.get(graph, ())
+        erased = [i for i in self._erased.get(graph, ()) if graph.outputs[i].dtype is not None]
         written = Written(graph, proto, [(value, self._names[value]) for value in results], erased)
         self.graphs.append(written)
         for field in _REBUILT:
@@ -145,7 +145,8 @@ class Writer:
         for position in erased:
             port = proto.output[position]
             port.name = self._barriers.append(proto, graph.outputs[position], port.name)
-            port.type.tensor_type.ClearField("shape")
+            if port.type.HasField("tensor_type"):
+                port.type.tensor_type.ClearField("shape")
         keep_needed_records(written)
 
     def _captured(self, graph: Graph) -> Names:
@@ -222,7 +223,7 @@ class Writer:
         passed = {
             position: self._barriers.append(graph, x, self._names[x])
             for position in self._refused.get(node, ())
-            if (x := node.inputs[position])
+            if (x := node.inputs[position]) and x.dtype is not None
         }
         proto = graph.node.add()
         proto.CopyFrom(node.source)
