@@ -147,3 +147,47 @@ def test_a_quantized_concat_passes_over_an_empty_part(fold):
         y = Shape<start=1>(joined) }"""
     folded = fold(parse(text, domains=["com.microsoft"]))
     folded.agrees({"a": np.zeros((0, 1), np.uint8), "b": np.zeros((2, 3), np.uint8)})
+
+
+def test_running_statistics_are_not_shared_outside_a_kept_function(fold):
+    text = """g (float[4,2,5] x) => (float[4,2,5] y) { y = my.Norm(x, g, b, m, v) }
+        <domain: "my", opset_import: ["": 21]> Norm (x, g, b, m, v) => (y) {
+            y, new_m, new_v = BatchNormalization<training_mode=1>(x, g, b, m, v) }"""
+    ones, zeros = np.ones(2, np.float32), np.zeros(2, np.float32)
+    model = parse(text, domains=["my"], g=ones, b=zeros, m=zeros, v=ones)
+    fold(model, keep_functions=True).agrees({"x": noise(4, 2, 5) + 3})
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'y = Resize(x, "", scales)',
+        'y = MaxPool<kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER">(x)',
+        "y, i = MaxPool<kernel_shape=[1], strides=[4], ceil_mode=1>(x)",
+        'y = ConvTranspose<strides=[2], output_padding=[1], auto_pad="SAME_UPPER">(x, w)',
+        "y = Slice(x, two, most, two, back)",
+    ],
+)
+def test_a_size_that_inference_gets_wrong_is_kept_from_the_optimiser(fold, node):
+    def model(length):
+        text = f"""g (float[1,1,{length}] x) => (float[?,?,?] z, int64[3] s)
+            <int64[1] two = {{2}}, int64[1] most = {{{2**63 - 1}}}, int64[1] back = {{-1}}>
+            {{ {node} z = Neg(y) s = Shape(z) }}"""
+        return parse(text, 19, scales=np.float32([1, 1, 0.9]), w=noise(1, 1, 1))
+
+    fold(model("n"), dims={"n": 10}).agrees({"x": noise(1, 1, 10)}, optimised=True)
+    assert "SequenceAt" not in fold(model(10)).ops
+
+
+def test_an_average_that_skips_elements_keeps_its_ceil_mode(fold):
+    text = """g (float[1,1,3,4] x) => (float[1,1,?,?] y) { y = AveragePool<kernel_shape=[2,3],
+        strides=[3,2], ceil_mode=1, auto_pad="SAME_LOWER", count_include_pad=1>(x) }"""
+    fold(parse(text, 12)).agrees({"x": noise(1, 1, 3, 4)})
+
+
+def test_an_unrolled_loop_stacks_no_rare_dtype(fold):
+    text = """g (float[3] x) => (float[2,3] y) <int64 trips = {2}> {
+        stack = Loop(trips, "") <body = b (int64 i, bool c) => (bool d, float8e4m3fn[3] q) {
+            d = Identity(c) f = Cast<to=1>(i) sum = Add(x, f) q = Cast<to=17>(sum) }>
+        y = Cast<to=1>(stack) }"""
+    fold(parse(text), unroll_loops=True).agrees({"x": noise(3)})

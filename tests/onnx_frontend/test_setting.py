@@ -88,6 +88,7 @@ def test_a_value_that_cannot_be_set(fold, text, values, cause):
          [[1, 0]], [[2, 0]]),
         ("y, z = TopK(x, i)", [4], [5]),
         ("y, z = Split(x, i)", [1, 2], [1, 1]),
+        ("y = Split(x, i)", [3], [2]),
         ("y = Tile(x, i)", [0, 2], [-1, 2]),
         ("y = ConstantOfShape(i)", [0, 2], [-1, 2]),
         ("y = Unsqueeze(x, i)", [-4, 3], [0, 4]),

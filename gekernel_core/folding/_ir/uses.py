@@ -12,6 +12,8 @@ class Uses:
     def __init__(self, main: Graph) -> None:
         self.graph_of: dict[Node, Graph] = {}
         """Every live node, with the graph that holds it."""
+        self.owner_of: dict[Graph | None, Node] = {}
+        """Every body, with its node."""
         self._users: defaultdict[Value, dict[Node | None, int]] = defaultdict(dict)
         graphs = [main]
         while graphs:
@@ -20,7 +22,9 @@ class Uses:
                 self._add(value, None)
             for node in graph.nodes:
                 self.graph_of[node] = graph
-                graphs += node.bodies
+                for body in node.bodies:
+                    graphs.append(body)
+                    self.owner_of[body] = node
                 for value in _reads(node):
                     self._add(value, node)
 

@@ -93,6 +93,13 @@ class Builder:
         """The nodes that read the value. One that comes later has not been simplified yet."""
         return [node for node in self._uses().of(value) if node is not None]
 
+    def returned_to(self, value: Value) -> Node | None:
+        """The node whose body computes the value and gives it as an output, if there is one."""
+        uses = self._uses()
+        if value.producer is None or None not in uses.of(value):
+            return None
+        return uses.owner_of.get(uses.graph_of.get(value.producer))
+
     def find(self, dims: "Sequence[int | Dim] | Dim", dtype: DType) -> Value | None:
         """A vector or scalar with these symbolic elements that is computed already, if any is."""
         wanted = Value.of_dims(dims, dtype)

@@ -76,7 +76,6 @@ class Rewriter:
                 elif proposal := self.propose(rule, node):
                     self._require_in_scope(rule, node, proposal[0])
                     self._visit(rule, node, visit, *proposal)
-                    self._require_loadable(rule, proposal[1])
                     self._commit(rule, node, proposal[0])
                     return True
                 else:
@@ -186,6 +185,7 @@ class Rewriter:
             self.under_way.remove(node)
             chain.depth -= 1
         self.legalizer.require_admissible(rule, node, added, replacement.outputs)
+        self._require_loadable(rule, new)
         return added
 
     def _require_in_scope(self, rule: RuleInfo | None, node: Node, replacement: Graph) -> None:

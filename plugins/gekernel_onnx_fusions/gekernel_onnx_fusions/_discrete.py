@@ -48,8 +48,11 @@ def _is_rounded(result: Value, build: Builder) -> bool:
     """The search ends at a layer, whose sums runtimes round apart anyway."""
 
     def successors(value: Value) -> list[Value]:
-        readers = (node for node in build.readers(value) if node.type not in LAYERS)
-        return [each for node in readers for each in node.results if _may_be_float(each)]
+        readers = (*build.readers(value), build.returned_to(value))
+        nodes = [node for node in readers if node and node.type not in LAYERS]
+        found = [each for node in nodes for each in node.results]
+        found += (each for node in nodes for body in node.bodies for each in body.inputs)
+        return list(filter(_may_be_float, found))
 
     values = reachable(result, successors)
     return any(_rounds(node, value) for value in values for node in build.readers(value))

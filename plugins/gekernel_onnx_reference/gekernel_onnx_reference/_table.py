@@ -73,10 +73,11 @@ _WITHDRAWN_AFTER = {
 }
 
 IN_FLOAT64 = frozenset(
-    """Acos Acosh Asin Asinh Atan Atanh Attention CausalConvWithState Celu Conv ConvTranspose Cosh
-    Det Einsum Elu Expm1 GRU GeGLU Gelu Gemm GlobalLpPool GroupedMatMul LRN LSTM LinearAttention
-    Log1p LogCumSumExp LpPool Mish RNN ReduceLogSum ReduceLogSumExp Selu Sinh
-    SoftmaxCrossEntropyLoss Softplus SwiGLU Swish Tan""".split()  # noqa: SIM905
+    """Acos Acosh AffineGrid Asin Asinh Atan Atanh Attention CausalConvWithState Celu Conv
+    ConvTranspose Cosh Det Einsum Elu Expm1 GRU GeGLU Gelu Gemm GlobalLpPool GroupedMatMul LRN
+    LSTM LinearAttention LinearClassifier LinearRegressor Log1p LogCumSumExp LpPool Mish RNN
+    ReduceLogSum ReduceLogSumExp SVMRegressor Selu Sinh SoftmaxCrossEntropyLoss Softplus
+    SwiGLU Swish Tan""".split()  # noqa: SIM905
 )
 """These call BLAS or a transcendental function, whose float32 results depend on the CPU."""
 

@@ -113,6 +113,8 @@ def _split_shapes(node: Node) -> list[Shape]:
 def _split(node: Node, ge: Evaluator) -> Sequence[Value]:
     x = node.input(0)
     if len(node.outputs) == 1 == node.attrs.get("num_outputs", 1):
+        if x.shape is not None and (sizes := node.optional(1)) and sizes.constant:
+            _split_shapes(node)  # It declines a size that does not fit.
         return [ge.bypass("SplitV", x)]
     if not is_known(x):
         raise NotConstant

@@ -12,6 +12,7 @@ ops = standard_ops()
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 _FIRST_SPATIAL_AXIS = 2
+_NEW_AVERAGE = 19
 
 
 @ops.shape(*_POOLS, dtype=lambda node: [node.input(0).dtype, INT64])
@@ -47,7 +48,11 @@ def _resolve_ceil_mode(node: Node, build: Builder) -> list[Value | None] | None:
         return None
     if node.attrs.get("auto_pad", "").startswith("SAME"):
         is_dilated = any(window.dilation > 1 for window in windows)
-        return None if is_dilated else build.copy(node, x, ceil_mode=None)
+        # Such pads may be negative, which an older kernel counts only in `ceil_mode`.
+        skips = any(Dim.less(window.kernel, window.stride) for window in windows)
+        counts_pads = node.attrs.get("count_include_pad") and (node.version or 0) < _NEW_AVERAGE
+        is_needed = is_dilated or (skips and counts_pads)
+        return None if is_needed else build.copy(node, x, ceil_mode=None)
     axes = list(zip(windows, sizes, strict=True))
     if not any(_drops_last_window(*axis) for axis in axes):
         return None

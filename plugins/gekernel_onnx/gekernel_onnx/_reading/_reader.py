@@ -32,7 +32,7 @@ from gekernel_onnx._schema._attributes import (
     subgraphs,
 )
 from gekernel_onnx._schema._dtypes import to_numpy
-from gekernel_onnx._schema._functions import Functions, bound_body, fits_opsets
+from gekernel_onnx._schema._functions import Functions, all_nodes, bound_body, fits_opsets
 from gekernel_onnx._storage import Storage
 
 # A function's input that its caller omits is `None`.
@@ -78,6 +78,11 @@ class Reader:
         self._options = options
         self._registry = registry
         self._functions = Functions(model)
+        self._calls_may_train = any(
+            node.op_type == "BatchNormalization" and len(node.output) > 1
+            for function in model.functions
+            for node in all_nodes(function.node)
+        )
         self._traits: dict[Hashable, _Traits] = {}
         self.interface = interface
         self._symbols: dict[str, Dim] = {}
@@ -108,7 +113,9 @@ class Reader:
         graph.sort()
         for node in graph.nodes:
             if node.type == "BatchNormalization" and len(node.outputs) > 1:
-                _keep_statistics_apart(node)
+                _keep_statistics_apart(node, node.operands[3:])
+            elif self._calls_may_train and self.is_call(node):
+                _keep_statistics_apart(node, node.operands)
         for name in output_names:
             if (value := scope.get(name)) is None:
                 raise FoldError(f"nothing produces the output {name!r}; export the model again")
@@ -396,13 +403,12 @@ def _keep_constants_apart(node: Node) -> None:
             value, first.unique = first, True
 
 
-def _keep_statistics_apart(node: Node) -> None:
+def _keep_statistics_apart(node: Node, statistics: list[Value]) -> None:
     """In training, onnxruntime updates the running mean and variance in place.
 
     So they are not shared, and those that each run computes afresh do not become constants.
     """
     node.key = None
-    statistics = node.operands[3:]
     for value in statistics:
         value.unique = True
         if source := value.producer:
