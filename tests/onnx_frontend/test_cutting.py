@@ -154,7 +154,7 @@ def test_a_function_that_is_cut_off_goes(fold):
         (CHAIN, {"inputs": [""]}, "--input: there is no tensor ''"),
         (CHAIN, {"inputs": ["a"], "input_shapes": {"a": (1, 5, 1)}}, "it takes 2 dim"),
         (CHAIN, {"values": {"a": 1}}, "also give it to --input"),
-        (BRANCHED, {"outputs": ["inner"]}, r"inside the If node that gives \['y'\]"),
+        (BRANCHED, {"outputs": ["inner"]}, r"inside the If node that gives y,"),
         (FUNCTION, {"inputs": ["hidden"]}, "inside the function F"),
         (CUSTOM % "", {"inputs": ["a"]}, "the dtype of 'a' cannot be inferred"),
         (

@@ -440,3 +440,25 @@ def test_other_kinds_of_node_that_never_run_still_load(fold, unfit):
                    else_branch = e () => (float[] q) {{ q = Abs(v) }}> }}"""
     model = parse(text, domains=["com.microsoft"], w=noise(5, 5))
     fold(model, valid=False, strict=True).agrees({"x": ramp(8), "c": NO})
+
+
+_DEAD = """If(c) <then_branch = t () => (float[?,?] p) {
+                      w = Constant<value = float[8,1] {1,1,1,1,1,1,1,1}>() p = MatMul(a, w) },
+                  else_branch = e () => (float[?,?] q) { q = Neg(a) }>"""
+
+
+@pytest.mark.parametrize(
+    ("main", "function"),
+    [
+        ("y = local.F(flat, c)", f"b = {_DEAD}"),
+        (f"a = local.F(flat, c) y = {_DEAD}", "b = Relu(a)"),
+    ],
+    ids=["within", "behind"],
+)
+def test_dead_code_at_a_kept_function_does_not_stop_the_load(fold, main, function):
+    text = f"""g (float[n,2,3] x, bool c) => (float[?,?] y) <int64[1] rest = {{-1}}> {{
+            s = Shape<start = 1>(x) width = ReduceProd(s) target = Concat<axis = 0>(rest, width)
+            flat = Reshape(x, target) {main} }}
+        <domain: "local", opset_import: ["": 21]> F (a, c) => (b) {{ {function} }}"""
+    folded = fold(parse(text, domains=["local"]), keep_functions=True)
+    folded.agrees({"x": np.ones((4, 2, 3), np.float32), "c": np.array(False)}, optimised=True)

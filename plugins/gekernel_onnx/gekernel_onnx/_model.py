@@ -28,7 +28,12 @@ from gekernel_core.folding import (
 )
 from gekernel_onnx._loadability._argument_ranges import nodes_reached, require_arguments_in_range
 from gekernel_onnx._loadability._decided_branches import DecidedBranches
-from gekernel_onnx._loadability._load_errors import LoadError, barrier_notes, find_load_errors
+from gekernel_onnx._loadability._load_errors import (
+    LoadError,
+    barrier_notes,
+    find_load_errors,
+    refused_calls,
+)
 from gekernel_onnx._ops import has_rule
 from gekernel_onnx._reading._interface import Interface
 from gekernel_onnx._reading._reader import Reader
@@ -254,12 +259,11 @@ class OnnxModel(Model):
         return header + self._storage.size_of(item.constant)
 
     def apply(self, target: Path | None) -> int:
-        self._load_errors = errors = find_load_errors(
+        self._load_errors = find_load_errors(
             self.graph, self._source, self._inference, skips_ops=bool(self._options.skip_ops)
         )
-        self._writer = Writer(
-            self._source, self._shell, self._reader, self._storage, errors, self.target
-        )
+        self._load_errors += self._refused_calls()
+        self._writer = self._write()
         self._ops = None
         if self._cut:
             from gekernel_onnx._reading._cutting import describe_outputs
@@ -267,6 +271,18 @@ class OnnxModel(Model):
             main = self._writer.output.graph
             describe_outputs(main, self.graph, self._proto.graph.output)
         return self._storage.measure(self._writer.output, target)
+
+    def _write(self) -> Writer:
+        parts = self._source, self._shell, self._reader, self._storage
+        return Writer(*parts, self._load_errors, self.target)
+
+    def _refused_calls(self) -> list[LoadError]:
+        nodes = self.graph.all_nodes() if self._source.functions else ()
+        if not (calls := list(filter(self._reader.is_call, nodes))):
+            return []
+        trial = self._write()
+        ValueInfoWriter(trial.graphs, self._options).write()
+        return refused_calls(calls, trial.output, self._source)
 
     def record_shapes(self, target: Path | None) -> int:
         assert self._writer is not None

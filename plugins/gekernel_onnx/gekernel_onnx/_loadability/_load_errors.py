@@ -5,21 +5,19 @@ through a shape barrier, so a false alarm costs a few nodes and never a result.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from google.protobuf.message import EncodeError
-from onnx import ModelProto, checker, shape_inference
+from onnx import ModelProto
 
 from gekernel_core.folding import Graph, Node
 from gekernel_onnx._loadability._decided_branches import kernel_may_be_lenient
 from gekernel_onnx._loadability._load_time_shapes import LoadTimeShapes, loses_its_size, open_axes
 from gekernel_onnx._loadability._narrowing_casts import misread_casts
-from gekernel_onnx._schema import _opsets, _ports
-from gekernel_onnx._schema._inference import OnnxInference, Sizes, sizes_of
+from gekernel_onnx._loadability._whole_model import complaint, inferred_sizes
+from gekernel_onnx._schema import _opsets
+from gekernel_onnx._schema._inference import OnnxInference, Sizes
 
 _MOST_NOTES = 3
-_REFUSALS = (checker.ValidationError, EncodeError, RuntimeError, ValueError)
 
 
 class LoadError(NamedTuple):
@@ -41,14 +39,32 @@ def find_load_errors(
     errors = list(_refused(graph, LoadTimeShapes(inference), in_body=False))
     if errors and (always_run := {error.node for error in errors}.intersection(graph.nodes)):
         # Weak runtimes lack a barrier's ops, and may well take what onnxruntime never did.
-        before = _complaint(original)
+        before = complaint(original)
         old = {node for node in always_run if node.origin is None and _mention(node) in before}
         errors = [error for error in errors if error.node not in old]
     if any(error.disputed for error in errors):
-        inferred = _inferred_sizes(original)
+        inferred = inferred_sizes(original)
         errors = [error for error in errors if not _was_disputed(error, inferred)]
     reason = "onnxruntime would infer sizes as if it changed nothing"
     return errors + [LoadError(node, [0], reason) for node in misread_casts(graph, skips_ops)]
+
+
+def refused_calls(
+    calls: Sequence[Node], output: ModelProto, original: ModelProto
+) -> list[LoadError]:
+    """The calls of kept functions, if the output fails an inference that the original passes.
+
+    A runtime follows shapes into a function and out of it. The fold does not, so it cannot tell
+    which call is at fault.
+    """
+    if not complaint(output) or complaint(original):
+        return []
+    reason = "code in its function, or behind it, does not fit the shapes that are now known"
+    return [LoadError(call, inputs, reason) for call in calls if (inputs := _typed_inputs(call))]
+
+
+def _typed_inputs(node: Node) -> list[int]:
+    return [position for position, x in enumerate(node.inputs) if x and x.dtype is not None]
 
 
 def barrier_notes(errors: Sequence[LoadError]) -> list[str]:
@@ -58,8 +74,9 @@ def barrier_notes(errors: Sequence[LoadError]) -> list[str]:
         f"{node.type} node {node.label!r}: {reason}."
         for node, _, reason, returned, _ in errors[:_MOST_NOTES]
     ]
-    rest = len(errors) - len(notes)
-    return notes + [f"{rest} more node(s) have a shape barrier."] * (rest > 0)
+    if len(errors) > len(notes):
+        notes.append(f"{len(errors)} nodes in all have a shape barrier.")
+    return notes
 
 
 def _refused(graph: Graph, shapes: LoadTimeShapes, *, in_body: bool) -> Iterator[LoadError]:
@@ -109,29 +126,10 @@ def _is_suspect(node: Node) -> bool:
     )
 
 
-def _complaint(model: ModelProto) -> str:
-    """What ONNX's inference says against a model, unless a false record may be the cause."""
-    with suppress(*_REFUSALS):
-        try:
-            shape_inference.infer_shapes(model, strict_mode=True)
-        except shape_inference.InferenceError as error:
-            return "" if "existing" in str(error) else str(error)
-    return ""
-
-
 def _was_disputed(error: LoadError, inferred: dict[str, Sizes]) -> bool:
     """Whether the original's Shape or Size was given the same sizes."""
     read = (error.node.origin or error.node).source.input
     return bool(error.disputed) and error.disputed in map(inferred.get, read)
-
-
-def _inferred_sizes(model: ModelProto) -> dict[str, Sizes]:
-    """What ONNX's inference finds in the main graph."""
-    with suppress(*_REFUSALS, shape_inference.InferenceError):
-        graph = shape_inference.infer_shapes(model).graph
-        ports = (*graph.value_info, *graph.output)
-        return {port.name: sizes_of(_ports.declared(port.type.tensor_type)) for port in ports}
-    return {}
 
 
 def _mention(node: Node) -> str:

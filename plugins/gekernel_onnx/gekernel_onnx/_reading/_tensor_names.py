@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx import GraphProto, ModelProto, NodeProto
 
 from gekernel_core import FoldError
-from gekernel_core.folding import suggestion
+from gekernel_core.folding import listing, suggestion
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._schema._functions import all_nodes
 
@@ -40,7 +40,7 @@ def _output_of(model: ModelProto, name: str, option: str) -> str:
         if name and has_within(node, name):
             raise FoldError(
                 f"{option}: {name!r} is inside the {node.op_type} node that gives "
-                f"{list(node.output)}, and only the main graph can be cut. Cut before or after "
+                f"{listing(node.output)}, and only the main graph can be cut. Cut before or after "
                 "that node, select that branch with --set, or first fold with --unroll-loops"
             )
     for function in model.functions:
@@ -52,8 +52,8 @@ def _output_of(model: ModelProto, name: str, option: str) -> str:
             )
     known = [*sorted(defined_names(graph)), *(node.name for node in graph.node if node.name)]
     own = [port.name for port in graph.output] if option == "--output" else []
-    listing = f"; the outputs are {own}" if 0 < len(own) < 10 else ""
-    raise FoldError(f"{option}: there is no tensor {name!r}{listing}.{suggestion(name, known)}")
+    choices = f"; the outputs are {own}" if 0 < len(own) < 10 else ""
+    raise FoldError(f"{option}: there is no tensor {name!r}{choices}.{suggestion(name, known)}")
 
 
 def has_within(node: NodeProto, name: str) -> bool:
