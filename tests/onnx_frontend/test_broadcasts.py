@@ -113,7 +113,8 @@ def test_a_comparison_of_positions_that_decides_nothing_goes(registry, logic):
 
     @given(st.randoms(use_true_random=True))
     def check(random):
-        start, bound = random.randint(-1, 1), random.randint(-1, 1)
+        start = random.randint(-1, 1)
+        bound = start + random.choice([-1, -1, -1, 0, 0, 1])
         step = random.choice([1, 1, 2, -1])
         comparison = random.choice(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
         nodes = [

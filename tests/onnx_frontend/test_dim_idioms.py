@@ -1,5 +1,6 @@
 """Sizes keep their meaning through the casts, slices and pads that exporters write."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,7 +29,7 @@ def test_a_shape_passes_through_int32(registry):
 def test_what_may_wrap_in_int32_keeps_its_casts(fold, number):
     text = f"""g (float[N] x) => (int64[M] y) <int64[1] large = {{2147483647}}> {{
         s = Shape(x) {number} narrow = Cast<to = 6>(n) y = Cast<to = 7>(narrow) }}"""
-    assert fold(parse(text)).agrees({"x": ramp(3) * 2**30}).ops["Cast"] >= 2
+    assert fold(parse(text)).agrees({"x": ramp(3) * np.float32(2**30)}).ops["Cast"] >= 2
 
 
 def test_slices_that_are_shifted_have_one_size(registry):

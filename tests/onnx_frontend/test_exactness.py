@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import gekernel_onnx
-from support.folded import assert_same, noise, parse, session
+from support.folded import assert_same, needs_opset, noise, parse, session
 
 
 def random_ceil_pool(rng):
@@ -131,6 +131,7 @@ def test_only_a_power_of_two_scales_a_dynamic_size_exactly(fold, scale, is_exact
     folded.agrees({"x": np.zeros(5_592_407, np.uint8)})
 
 
+@needs_opset(25)
 def test_attention_scores_cover_the_past_without_present_outputs(fold):
     text = """g (float[1,2,3,4] q, float[1,2,5,4] k, float[1,2,p,4] past)
         => (float[1,2,3,?] scores, int64[4] size) {

@@ -129,7 +129,7 @@ def test_a_normalization_whose_squares_overflow_float16(
     registry, call, opset, outputs, size, dtype
 ):
     w, b = (abs(noise(*size, dtype=dtype, seed=seed)) + 1 for seed in (1, 2))
-    x = noise(2, 4, 5, dtype=dtype) * 500
+    x = noise(2, 4, 5, dtype=dtype) * dtype(500)
     assert_agrees(registry, f"{outputs} = {call}", opset, outputs, x=x, w=w, b=b)
 
 

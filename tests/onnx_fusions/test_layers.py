@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
 import gekernel_core as core
-from support.folded import assert_same, noise, parse
+from support.folded import assert_same, needs_opset, noise, parse
 
 from .layers import FEW, Numbers, convolutions, gemms, normalizations, projections
 
@@ -237,6 +237,7 @@ def test_the_layer_keeps_its_name_and_its_weights_theirs(fold):
 
 
 @pytest.mark.parametrize(("shape", "is_fused"), [((2, 4, 3), False), ((2, 3), True)])
+@needs_opset(29)
 def test_the_gemm_of_op_set_29_has_its_channels_last(fold, shape, is_fused):
     text = f"""g (float{list(shape)} x) => (float{[*shape[:-1], 4]} y) {{
         t = Gemm(x, w) {NORMALIZE} }}"""

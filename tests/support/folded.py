@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 import onnxruntime as ort
+import pytest
 from onnx import numpy_helper
 
 import gekernel_core as core
@@ -13,6 +14,11 @@ import gekernel_core as core
 ort.set_default_logger_severity(4)
 
 _ONCE = ("dims", "input_shapes", "values")
+
+
+def needs_opset(version):
+    is_unknown = onnx.defs.onnx_opset_version() < version
+    return pytest.mark.skipif(is_unknown, reason=f"the installed onnx lacks op set {version}")
 
 
 def parse(text, opset=21, ir=10, domains=(), **weights):

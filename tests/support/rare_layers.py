@@ -63,7 +63,7 @@ def _(d):
 
 @makes("GlobalAveragePool GlobalLpPool GlobalMaxPool")
 def _(d):
-    return [d.real(*d.shape(2))], d.some(p=[1, 2, 3])
+    return [d.real(*d.pick(d.shape(2), d.dims(4, 1, 3)))], d.some(p=[1, 2, 3])
 
 
 @makes("MaxUnpool")

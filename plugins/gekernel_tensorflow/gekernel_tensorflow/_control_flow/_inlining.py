@@ -7,6 +7,7 @@ import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
+from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 from tensorboard.compat.proto.types_pb2 import DT_INT32
@@ -151,7 +152,7 @@ def _expand(
     def add(role: str, number: int, inputs: Iterable[str]) -> str:
         """An Identity of this `DT_*` number, or with 0 a NoOp."""
         name, op = links.names.claim(f"{call.name}/{role}"), "Identity" if number else "NoOp"
-        attrs = {"T": {"type": number}} if number else {}
+        attrs = {"T": AttrValue(type=number)} if number else {}
         links.put(NodeDef(name=name, op=op, input=inputs, device=call.device, attr=attrs))
         added.append(name)
         return name
