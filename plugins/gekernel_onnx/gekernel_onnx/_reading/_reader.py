@@ -21,8 +21,8 @@ from onnx import (
 
 from gekernel_core import Dim, FoldError, Registry
 from gekernel_core.folding import Graph, Node, Options, Value
-from gekernel_onnx._ops.common import VIEWS
 from gekernel_onnx._reading._interface import Interface, is_differentiated
+from gekernel_onnx._reading._unshared import keep_constants_apart, keep_statistics_apart
 from gekernel_onnx._schema import _opsets, _ports
 from gekernel_onnx._schema._attributes import (
     Attributes,
@@ -113,9 +113,9 @@ class Reader:
         graph.sort()
         for node in graph.nodes:
             if node.type == "BatchNormalization" and len(node.outputs) > 1:
-                _keep_statistics_apart(node, node.operands[3:])
+                keep_statistics_apart(node, node.operands[3:])
             elif self._calls_may_train and self.is_call(node):
-                _keep_statistics_apart(node, node.operands)
+                keep_statistics_apart(node, node.operands)
         for name in output_names:
             if (value := scope.get(name)) is None:
                 raise FoldError(f"nothing produces the output {name!r}; export the model again")
@@ -271,7 +271,7 @@ class Reader:
             node.pinned, node.essential = pinned, True
         if node.type in _opsets.QUANTIZERS:
             node.pinned = node.pinned or _opsets.PINNED[node.type]
-            _keep_constants_apart(node)
+            keep_constants_apart(node)
         if bodies:
             rules = self._registry.find_rules(node.type, domain=node.domain, version=node.version)
             # An unknown op may give the names and nodes of its graphs a meaning of its own.
@@ -391,31 +391,6 @@ def _require_one_meaning(node: Node, scope: _Scope) -> None:
                 f"the value {inner.name!r} is defined twice, in a branch of an If and outside "
                 "it, and runtimes do not take the branch's own; rename one of them"
             )
-
-
-def _keep_constants_apart(node: Node) -> None:
-    """Runtimes do not fuse a quantized op whose constants have other readers."""
-    for value in node.operands:
-        value.unique = True
-        while value.producer and value.producer.inputs and (first := value.producer.inputs[0]):
-            if first.unique:
-                break
-            value, first.unique = first, True
-
-
-def _keep_statistics_apart(node: Node, statistics: list[Value]) -> None:
-    """In training, onnxruntime updates the running mean and variance in place.
-
-    So they are not shared, and those that each run computes afresh do not become constants.
-    """
-    node.key = None
-    for value in statistics:
-        value.unique = True
-        if source := value.producer:
-            source.key, source.pinned = None, "a BatchNormalization updates its result in place"
-            if source.type in ("Identity", *VIEWS):
-                # Its input has the same memory.
-                statistics += (x for x in source.operands[:1] if x not in statistics)
 
 
 def _differ(first: Value, second: Value) -> bool:
