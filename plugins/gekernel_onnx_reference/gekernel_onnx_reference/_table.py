@@ -79,7 +79,10 @@ IN_FLOAT64 = frozenset(
     ReduceLogSum ReduceLogSumExp SVMRegressor Selu Sinh SoftmaxCrossEntropyLoss Softplus
     SwiGLU Swish Tan""".split()  # noqa: SIM905
 )
-"""These call BLAS or a transcendental function, whose float32 results depend on the CPU."""
+"""These call BLAS or a transcendental function, whose float32 results depend on the CPU.
+
+DFT and STFT are left out, since ONNX's operator tests expect the rounding noise of float32.
+"""
 
 # Before these releases of onnx, its code for the op is missing, wrong or far slower than priced.
 _REPAIRED_IN = {
