@@ -25,8 +25,9 @@ KEEPING = [
                        else_branch = b () => (float[] q) { q = Mul(v, half) }>""",
     """next = Loop(i, yes, v) <body = inner (int64 j, bool c, float[] u) => (bool d, float[] w) {
            d = Identity(c) w = Add(u, x) }>""",
+    # onnxruntime runs no Scan whose output lacks a rank.
     """next = Scan(v, table) <num_scan_inputs = 1,
-           body = inner (float[] u, float[] r) => (float[] w) { w = Add(u, r) }>""",
+           body = inner (float[] u, float[] r) => (float[?, ?] w) { w = Add(u, r) }>""",
 ]
 CHANGING = [
     "next = Concat<axis = 0>(v, x)",
