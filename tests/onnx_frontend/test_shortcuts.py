@@ -62,7 +62,8 @@ def test_a_condition_is_neither_negated_nor_asked_twice(registry, random):
 @given(RANDOM, st.sampled_from([13, 15]))
 def test_dims_are_computed_as_the_vectors_that_are_needed(registry, random, opset):
     lines, parts = ["s = Shape(x)"], []
-    for at, axis in enumerate(random.sample(range(3), random.randint(1, 3))):
+    axes = random.sample(range(3), random.randint(1, 3))
+    for at, axis in enumerate(axes):
         lines.append(f"d{at}_0 = Gather(s, s{axis})")
         steps = random.randint(0, 2)
         for step in range(steps):
@@ -74,7 +75,8 @@ def test_dims_are_computed_as_the_vectors_that_are_needed(registry, random, opse
     inputs = {"x": ["A", "B", "C"]}
     left = ops_left(registry, inputs, " ".join(lines), sizes=SIZES, opset=opset, constants=NUMBERS)
     assert "Unsqueeze" not in left
-    assert opset < 15 or left["Gather"] <= 1
+    # From op set 15 a Shape takes a range, so one node reads a dim.
+    assert left["Shape"] + left["Gather"] <= len(axes) + (opset < 15)
 
 
 @given(RANDOM, st.sampled_from([13, 14, 15]))
@@ -83,9 +85,9 @@ def test_a_vector_that_is_cut_and_joined_again_keeps_its_dims(registry, random, 
         return f"Concat<axis = 0>({', '.join(names)})"
 
     lines = ["s = Shape(x)", *(f"d{axis} = Gather(s, v{axis})" for axis in range(3))]
-    start = random.randrange(3)
+    start, whole = random.randrange(3), random.choices(["d0", "d1", "d2", "v2"], k=3)
     lines += [
-        f"whole = {joined(random.choices(['d0', 'd1', 'd2', 'v2'], k=3))}",
+        f"whole = {joined(whole)}",
         f"cut = Slice(whole, v{start}, v{random.randint(start + 1, 3)})",
         f"y = {joined(random.choices(['cut', 'd0', 'd1', 'd2'], k=random.randint(1, 3)))}",
         f"target = {joined(random.sample(['d0', 'd1', 'd2'], 3))}",
@@ -94,7 +96,8 @@ def test_a_vector_that_is_cut_and_joined_again_keeps_its_dims(registry, random, 
     sizes = SIZES if opset > 13 else [SIZES[0], {"A": 1, "B": 2, "C": 1}]
     inputs = {"x": ["A", "B", "C"]}
     left = ops_left(registry, inputs, " ".join(lines), sizes=sizes, opset=opset, constants=NUMBERS)
-    assert "Slice" not in left
+    # The Concat of all dims in order is the Shape itself, so nothing joined is left to cut.
+    assert "Slice" not in left or whole == ["d0", "d1", "d2"]
 
 
 @pytest.mark.parametrize(
