@@ -60,13 +60,14 @@ class Library:
         return {node.op for name in self.needed(nodes) for node in self.functions[name].node_def}
 
     def pruned(self, graph: GraphDef, needed: set[str]) -> GraphDef:
-        """A copy of the graph with only these functions."""
-        copy, unneeded = deepcopy(graph), self.functions.keys() - needed
-        if unneeded:
-            old, new = graph.library, copy.library
-            del new.function[:], new.gradient[:]
-            new.function.extend(each for each in old.function if each.signature.name in needed)
-            new.gradient.extend(each for each in old.gradient if each.function_name not in unneeded)
+        """The graph, or a copy of it, with only these functions."""
+        if not (unneeded := self.functions.keys() - needed):
+            return graph
+        copy = deepcopy(graph)
+        old, new = graph.library, copy.library
+        del new.function[:], new.gradient[:]
+        new.function.extend(each for each in old.function if each.signature.name in needed)
+        new.gradient.extend(each for each in old.gradient if each.function_name not in unneeded)
         return copy
 
 
