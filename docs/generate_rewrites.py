@@ -5,6 +5,7 @@ from inspect import getdoc
 from pathlib import Path
 
 import gekernel_core as core
+from gekernel_core.folding import listing
 
 PAGE = Path(__file__).with_name("rewrites.md")
 _MOST_OPS = 4
@@ -78,9 +79,8 @@ def _table(rewrites: dict[tuple[str, str], set[str]]) -> str:
     for (name, summary), types in sorted(rewrites.items()):
         if not summary:
             raise SystemExit(f"the rewrite {name} has no docstring")
-        ops = sorted(types)
-        more = f" and {len(ops) - _MOST_OPS + 1} more" if len(ops) > _MOST_OPS else ""
-        rows.append(f"| `{name}` | {', '.join(ops[: _MOST_OPS - bool(more)])}{more} | {summary} |")
+        ops = listing(sorted(types), _MOST_OPS - (len(types) > _MOST_OPS))
+        rows.append(f"| `{name}` | {ops} | {summary} |")
     return "\n".join(rows)
 
 

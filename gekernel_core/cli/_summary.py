@@ -5,7 +5,7 @@ from shlex import quote
 
 from gekernel_core.cli import _terminal as terminal
 from gekernel_core.cli._terminal import counted, say
-from gekernel_core.folding import Blocker, Cause, Kept, Report, ShapeStop
+from gekernel_core.folding import Blocker, Cause, Kept, Report, ShapeStop, listing
 
 _Explained = Kept | ShapeStop | Blocker
 
@@ -156,9 +156,7 @@ def _waiting(nodes: Sequence[_Explained]) -> int:
 
 
 def some(names: Sequence[str], verbose: bool) -> str:
-    listed = names if verbose else names[:_NAMES_SHOWN]
-    rest = f" and {len(names) - len(listed):,} more" if len(listed) < len(names) else ""
-    return ", ".join(listed) + rest
+    return listing(names, len(names) if verbose else _NAMES_SHOWN)
 
 
 def _advise(nodes: Sequence[Kept | ShapeStop], lacking: str) -> None:

@@ -12,6 +12,7 @@ from gekernel_onnx._schema import _opsets
 from gekernel_onnx._schema._attributes import subgraphs
 from gekernel_onnx._schema._dtypes import to_onnx
 from gekernel_onnx._schema._functions import bound_body
+from gekernel_onnx._schema._inference import sizes_of
 from gekernel_onnx._schema._notation import default_attrs
 
 # The standard gave these a function in a later version, whose meaning is the same.
@@ -71,11 +72,8 @@ def _function(node: Node, call: NodeProto) -> tuple[FunctionProto, int]:
 def _type_of(node: Node, position: int) -> bytes:
     if (value := node.inputs[position]) is None:
         return b""
-    dims = None if value.shape is None else [d if isinstance(d, int) else None for d in value.shape]
-    kind: bytes = helper.make_tensor_type_proto(
-        to_onnx(value.known_dtype), dims
-    ).SerializeToString()
-    return kind
+    kind = helper.make_tensor_type_proto(to_onnx(value.known_dtype), sizes_of(value.shape))
+    return bytes(kind.SerializeToString())
 
 
 def _terms(op: Any, node: Node, inner: NodeProto, version: int, inputs: list[Any]) -> list[Any]:

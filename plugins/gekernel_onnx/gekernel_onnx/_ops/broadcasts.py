@@ -7,7 +7,7 @@ from gekernel_core import Dim, guards
 from gekernel_core.folding import Builder, Node, Value, shapes
 from gekernel_onnx._ops.affine import ORDERINGS, compared
 from gekernel_onnx._ops.common import VIEWS, dims_vector, standard_ops
-from gekernel_onnx._ops.elementwise import has_no_zero, ignores_layout
+from gekernel_onnx._ops.elementwise import has_no_zero, ignores_layout, is_small
 from gekernel_onnx._ops.regions import BROADCASTING, is_single
 from gekernel_onnx._ops.shape_ops import fill_value
 from gekernel_onnx._schema._dtypes import INT64
@@ -20,7 +20,6 @@ _STEPS = frozenset({*_BROADCASTING, "Cast", "Neg", "Not"})
 _REPEATS = frozenset({"ConstantOfShape", "Expand", "Tile"})
 
 _MOST_STEPS = 4
-_MOST_BYTES_TO_SCAN = 2**16
 _FIRST_WITH_EXPAND = 8
 
 
@@ -146,7 +145,7 @@ def _drop_neutral_mask(node: Node, build: Builder) -> Value | None:
 
 def _uniform_truth(mask: Value, build: Builder) -> bool | None:
     """What all elements of a mask are, if that is known."""
-    if mask.constant is not None and mask.constant.nbytes <= _MOST_BYTES_TO_SCAN:
+    if is_small(mask):
         return bool(mask.array.all()) if mask.array.all() or not mask.array.any() else None
     is_negated = False
     for _ in range(_MOST_STEPS):

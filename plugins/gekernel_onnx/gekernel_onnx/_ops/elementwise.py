@@ -186,16 +186,17 @@ def ignores_layout(node: Node, inputs: list[Value]) -> bool:
 
 def has_no_zero(value: Value) -> bool:
     """Nor a NaN."""
-    return _is_small(value) and bool((np.abs(value.array) > 0).all())
+    return is_small(value) and bool((np.abs(value.array) > 0).all())
 
 
 def _may_hold_negative_zero(value: Value) -> bool:
     if guards.kind(value.known_dtype) != "float":
         return False
-    return not _is_small(value) or bool((np.signbit(value.array) & (value.array == 0)).any())
+    return not is_small(value) or bool((np.signbit(value.array) & (value.array == 0)).any())
 
 
-def _is_small(value: Value) -> bool:
+def is_small(value: Value) -> bool:
+    """Whether it is a constant that is cheap to scan."""
     return value.constant is not None and value.constant.nbytes <= _MOST_BYTES_TO_SCAN
 
 

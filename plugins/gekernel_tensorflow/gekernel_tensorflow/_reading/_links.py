@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from gekernel_core import FoldError
-from gekernel_core.folding import Names, reachable, suggestion
+from gekernel_core.folding import Names, listing, reachable, suggestion
 from gekernel_tensorflow._ops import KNOWN
 from gekernel_tensorflow._schema._attributes import colocated
 
@@ -26,8 +26,7 @@ def parse(reference: str) -> tuple[str, int]:
 
 
 def format_names(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_LISTED
-    return ", ".join(map(repr, names[:_MOST_LISTED])) + f" and {rest:,} more" * (rest > 0)
+    return listing(map(repr, names), _MOST_LISTED)
 
 
 class Links:
